@@ -1,0 +1,76 @@
+"""The only code that knows the device.
+
+Each family of primitives is a module that exists twice, under `cpu` and `cuda`, with the same
+functions. Everything else is written once, over `Backend.xp` and those families.
+"""
+
+import os
+import sys
+from functools import cache
+from importlib import import_module
+from importlib.util import find_spec
+from typing import TYPE_CHECKING, Any
+
+_GPU_CELLS = 200_000  # host data of fewer values stays on the CPU under "auto"
+
+
+class Backend:
+    """An array module, `xp`, and the families of primitives, each imported on first use."""
+
+    if TYPE_CHECKING:
+        from gpucvi.backend.cpu import arrays, centres, forests, lists, tables, tiles, trees
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self.xp: Any = import_module("cupy" if name == "cuda" else "numpy")
+
+    def __getattr__(self, family: str) -> Any:
+        if family.startswith("_"):
+            raise AttributeError(family)
+        module = import_module(f"{__name__}.{self.name}.{family}")
+        setattr(self, family, module)
+        return module
+
+
+def on_device(data: Any) -> bool:
+    """Tell whether `data` lives in GPU memory."""
+    if type(data).__module__.partition(".")[0] == "cudf":
+        return True
+    if hasattr(data, "__dlpack_device__"):
+        return data.__dlpack_device__()[0] in (2, 13)  # DLPack's CUDA and managed memory
+    return hasattr(data, "__cuda_array_interface__")
+
+
+def cuda_problem() -> str | None:
+    """Say why the GPU cannot be used, and the fix; None when it can."""
+    if "cupy" not in sys.modules and find_spec("cupy") is None:
+        return "CuPy is not installed; install gpucvi with its cuda12 or cuda13 extra"
+    try:
+        if import_module("cupy").is_available():
+            return None
+    except (ImportError, RuntimeError) as error:
+        return f"CuPy does not load ({error}); install the extra that matches the CUDA driver"
+    return "CuPy finds no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES"
+
+
+def get_backend(name: str = "auto", data: Any = None) -> Backend:
+    """Resolve a `backend=` option for work on `data`; GPUCVI_BACKEND stands in for "auto"."""
+    source = "backend"
+    if name == "auto":
+        source, name = "GPUCVI_BACKEND", os.environ.get("GPUCVI_BACKEND") or "auto"
+    if name not in ("auto", "cpu", "cuda"):
+        raise ValueError(f"{source} must be 'auto', 'cpu' or 'cuda', not {name!r}.")
+    if name == "auto":
+        gains = on_device(data) or _count_cells(data) >= _GPU_CELLS
+        name = "cuda" if gains and cuda_problem() is None else "cpu"
+    elif name == "cuda" and (problem := cuda_problem()):
+        raise RuntimeError(f"The cuda backend is not usable: {problem}. Or use the cpu backend.")
+    return _load(name)
+
+
+def _count_cells(data: Any) -> int:
+    size = getattr(data, "size", 0)
+    return size if isinstance(size, int) else 0
+
+
+_load = cache(Backend)

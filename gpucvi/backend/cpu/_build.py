@@ -1,0 +1,113 @@
+"""Kernels that build a k-d tree."""
+
+import numpy as np
+
+from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.lanes import item
+from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
+
+_ROW = 0xFFFFFFFF  # a key holds a coarse coordinate above, and the row in these bits
+_PROBES = 16  # rows that choose a node's widest column
+
+
+@kernel
+def split(
+    start: int, stop: int, span: int, smallest: int, X: Array, groups: Array, keys: Array
+) -> None:
+    """Halve the node of capacity `span` at keys[start:stop], down to nodes of `smallest`.
+
+    Coordinates are rounded to 24 bits, which can loosen a box but not change an answer. Keys
+    differ, so selection stays linear among equal points, and leaves them in row order.
+    """
+    d = X.shape[1]
+    rounded = np.empty(1, np.float32)
+    pattern = rounded.view(np.int32)
+    while span > smallest:
+        for first in range(start, stop - span // 2, span):
+            node = keys[first : min(first + span, stop)]
+            mixed = False
+            if len(groups):
+                for i in range(len(node)):
+                    mixed |= item(groups, node[i] & _ROW) != item(groups, node[0] & _ROW)
+            if mixed:
+                for i in range(len(node)):
+                    row = node[i] & _ROW
+                    node[i] = np.int64(item(groups, row)) << 32 | row
+            else:
+                column, width = _widest(X, node)
+                origin = np.float64(item(X, (node[len(node) // 2] & _ROW) * d + column))
+                scale = 1 / width if width > 0 else 1.0
+                for i in range(len(node)):
+                    row = node[i] & _ROW
+                    rounded[0] = (item(X, row * d + column) - origin) * scale
+                    ordered = np.int64(pattern[0])
+                    node[i] = (ordered ^ (ordered >> 31 & 0x7FFFFFFF)) << 32 | row
+            _select(node, span // 2)
+        span //= 2
+
+
+@kernel
+def _widest(X: Array, node: Array) -> tuple[int, float]:
+    """Return the column in which some of the node's rows spread most, and that spread."""
+    d = X.shape[1]
+    step = max(len(node) // (_PROBES if len(node) < 1024 else 8 * _PROBES), 1)
+    column, width = 0, 0.0
+    for c in range(d):
+        low, high = np.inf, -np.inf
+        for i in range(0, len(node), step):
+            value = np.float64(item(X, (item(node, i) & _ROW) * d + c))
+            low, high = min(low, value), max(high, value)
+        if high - low > width:
+            column, width = c, high - low
+    return column, width
+
+
+@kernel
+def _select(keys: Array, count: int) -> None:
+    """Move the `count` lowest keys to the front, by partitions that do not branch on the data."""
+    low, high, seed = 0, len(keys), 1
+    while low < count < high:
+        size = high - low
+        seed = (seed * 1103515245 + 12345) & 0x7FFFFFFF
+        third = (seed * size >> 31) // 3
+        a, b, c = item(keys, low + third), item(keys, low + size // 2), item(keys, high - 1 - third)
+        pivot = max(min(a, b), min(max(a, b), c))
+        pivot += pivot == min(a, b, c)  # so that the lower side is never empty
+        front = np.uint64(low)
+        for i in range(np.uint64(low), np.uint64(high)):
+            key = keys[i]
+            keys[i] = keys[front]
+            keys[front] = key
+            front += np.uint64(key < pivot)
+        if front <= count:
+            low = np.int64(front)
+        else:
+            high = np.int64(front)
+
+
+def node_ranges(values: Array, n_leaves: int) -> tuple[Array, Array]:
+    """Return the least and greatest of `values` (by position) in each node, column by column."""
+    shape = (2 * n_leaves, *values.shape[1:])
+    empty = np.inf if values.dtype.kind == "f" else NO_ROW
+    lower, upper = np.full(shape, empty, values.dtype), np.full(shape, -empty, values.dtype)
+    if n_leaves:
+        _fill_ranges(*(array.reshape(len(array), -1) for array in (values, lower, upper)))
+    return lower, upper
+
+
+@kernel
+def _fill_ranges(values: Array, lower: Array, upper: Array) -> None:
+    n, d = values.shape
+    n_leaves = len(lower) // 2
+    for leaf in range(-(-n // LEAF_SIZE)):
+        first = leaf * LEAF_SIZE
+        for c in range(d):
+            low = high = item(values, first * d + c)
+            for i in range(LEAF_SIZE):
+                value = item(values, min(first + i, n - 1) * d + c)
+                low, high = min(low, value), max(high, value)
+            lower[n_leaves + leaf, c], upper[n_leaves + leaf, c] = low, high
+    for node in range(n_leaves - 1, 0, -1):
+        for c in range(d):
+            lower[node, c] = min(lower[2 * node, c], lower[2 * node + 1, c])
+            upper[node, c] = max(upper[2 * node, c], upper[2 * node + 1, c])

@@ -1,0 +1,206 @@
+"""The tree search. The queries of one leaf walk the tree together, one in each vector lane."""
+
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    absolute,
+    bits,
+    convert,
+    item,
+    least,
+    load,
+    maximum,
+    splat,
+    store,
+    where,
+)
+from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Rule
+
+_FAR = np.finfo(np.float64).max
+_NO_KEY = NO_ROW << 32  # a key holds a match's row above its position
+
+
+def present(values: Array | None, dtype: type) -> Array:
+    """Stand an empty array in for an absent one, so that one compiled kernel serves both."""
+    return np.empty(0, dtype) if values is None else values
+
+
+def rule_arrays(rule: Rule) -> list[Array]:
+    """Return a rule's groups, components, ranks and weights, as kernels take them."""
+    return list(map(present, rule, (np.int32, np.int32, np.float64, np.float64)))
+
+
+@inline
+def _price(distance: Any, own: Any, other: float, additive: bool) -> Any:
+    return distance + (own + other) if additive else maximum(maximum(own, other), distance)
+
+
+@inline
+def _before(value: Any, key: int, other_value: Any, other_key: Any) -> Any:
+    return (value < other_value) | ((value == other_value) & (key < other_key))
+
+
+@kernel
+def walk(
+    start: int,
+    stop: int,
+    points: Array,
+    rows: Array,
+    lower: Array,
+    upper: Array,
+    first_rows: Array,
+    manhattan: bool,
+    source: Array,
+    skip_self: bool,
+    queries: Array,
+    groups: Array,
+    components: Array,
+    ranks: Array,
+    weights: Array,
+    additive: bool,
+    least_group: Array,
+    last_group: Array,
+    least_component: Array,
+    last_component: Array,
+    least_rank: Array,
+    least_weight: Array,
+    bounds: Array,
+    positions: Array,
+    costs: Array,
+) -> None:
+    """Fill columns start to stop of `positions` and `costs`, as `trees.search` describes."""
+    n, d = points.shape
+    k, n_leaves = len(positions), len(first_rows) // 2
+    last = (k - 1) * WIDTH
+    coordinates = np.empty((d, WIDTH))
+    integers = np.zeros((4, WIDTH), np.int32)  # each lane's position, row, group and component
+    reals = np.zeros((2, WIDTH))  # each lane's rank and weight
+    best_costs, best_keys = np.empty((k, WIDTH)), np.empty((k, WIDTH), np.int64)
+    stack, stacked_costs = np.empty(32, np.int64), np.empty((32, WIDTH))
+
+    def appraise(node: int) -> tuple[Any, float]:
+        """Return the least that the node costs each lane, and its gap to the lanes it may serve.
+
+        Rounding is monotone, so no point in the box comes out nearer than the box does.
+        """
+        gap = splat(0.0)
+        for c in range(d):
+            x = load(coordinates, c * WIDTH)
+            side = maximum(item(lower, node * d + c) - x, x - item(upper, node * d + c))
+            side = maximum(side, 0.0)
+            gap += side if manhattan else side * side
+        cost = gap
+        if len(weights):
+            cost = _price(gap, load(reals, WIDTH), item(least_weight, node), additive)
+        row = item(first_rows, node)
+        useful = _before(cost, np.int64(row) << 32, load(best_costs, last), load(best_keys, last))
+        if len(groups):
+            own = load(integers, 2 * WIDTH)
+            useful &= (own >= item(least_group, node)) & (own <= item(last_group, node))
+        if len(components):
+            own = load(integers, 3 * WIDTH)
+            useful &= (own != item(least_component, node)) | (own != item(last_component, node))
+        if len(ranks):
+            useful &= _before(item(least_rank, node), row, load(reals, 0), load(integers, WIDTH))
+        return where(useful, cost, np.inf), least(where(useful, gap, np.inf))
+
+    def visit(r: int) -> None:
+        """Offer point r to every lane."""
+        cost = splat(0.0)
+        for c in range(d):
+            side = load(coordinates, c * WIDTH) - item(points, r * d + c)
+            cost += absolute(side) if manhattan else side * side
+        if len(weights):
+            cost = _price(cost, load(reals, WIDTH), item(weights, r), additive)
+        key = np.int64(item(rows, r)) << 32 | r
+        held_cost, held_key = load(best_costs, last), load(best_keys, last)
+        taken = _before(cost, key, held_cost, held_key) & (load(integers, 0) != r)
+        if len(groups):
+            taken &= load(integers, 2 * WIDTH) == item(groups, r)
+        if len(components):
+            taken &= load(integers, 3 * WIDTH) != item(components, r)
+        if len(ranks):
+            taken &= _before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
+        if k == 1 or bits(taken):
+            # From the back, each slot that the point beats takes the slot before it, or the point.
+            cost = where(taken, cost, np.inf)
+            for offset in range(last, 0, -WIDTH):
+                prior_cost, prior_key = (
+                    load(best_costs, offset - WIDTH),
+                    load(best_keys, offset - WIDTH),
+                )
+                shifts = _before(cost, key, prior_cost, prior_key)
+                store(best_costs, offset, where(shifts, prior_cost, where(taken, cost, held_cost)))
+                store(best_keys, offset, where(shifts, prior_key, where(taken, key, held_key)))
+                taken, held_cost, held_key = shifts, prior_cost, prior_key
+            store(best_costs, 0, where(taken, cost, held_cost))
+            store(best_keys, 0, where(taken, key, held_key))
+
+    while start < stop:
+        size = 1
+        while start + size < stop and queries[start + size] // WIDTH == queries[start] // WIDTH:
+            size += 1
+        for slot in range(k):
+            store(best_costs, slot * WIDTH, _FAR)
+            store(best_keys, slot * WIDTH, _NO_KEY)
+        for lane in range(WIDTH):  # spare lanes repeat the last query
+            q = item(queries, start + min(lane, size - 1))
+            for c in range(d):
+                coordinates[c, lane] = item(source, q * d + c)
+            integers[0, lane] = q if skip_self else -1
+            if len(groups):
+                integers[2, lane] = groups[q]
+            if len(components):
+                integers[3, lane] = components[q]
+            if len(ranks):
+                integers[1, lane], reals[0, lane] = rows[q], ranks[q]
+            if len(weights):
+                reals[1, lane] = weights[q]
+            if len(bounds):
+                best_costs[0, lane] = min(bounds[components[q]], _FAR)
+
+        node, depth = 1, 0
+        while node:
+            if node < n_leaves:
+                left_cost, left_gap = appraise(2 * node)
+                right_cost, right_gap = appraise(2 * node + 1)
+                right = right_gap < left_gap or (
+                    right_gap == left_gap and first_rows[2 * node + 1] < first_rows[2 * node]
+                )
+                stack[depth] = 2 * node + 1 - right
+                store(stacked_costs, depth * WIDTH, left_cost if right else right_cost)
+                depth += max(left_gap, right_gap) < np.inf
+                node = 2 * node + right if min(left_gap, right_gap) < np.inf else 0
+            else:
+                first = (node - n_leaves) * LEAF_SIZE
+                for r in range(first, min(first + LEAF_SIZE, n)):
+                    visit(r)
+                node = 0
+            while depth and not node:
+                depth -= 1
+                cost = load(stacked_costs, depth * WIDTH)
+                key = np.int64(item(first_rows, stack[depth])) << 32
+                if bits(_before(cost, key, load(best_costs, last), load(best_keys, last))):
+                    node = stack[depth]
+
+        for slot in range(k):
+            keys = load(best_keys, slot * WIDTH)
+            store(integers, 0, convert(where(keys == _NO_KEY, -1, keys), np.int32))
+            cost = where(keys == _NO_KEY, np.inf, load(best_costs, slot * WIDTH))
+            if size == WIDTH:
+                store(positions, slot * len(queries) + start, load(integers, 0))
+                store(costs, slot * len(queries) + start, cost)
+            else:
+                store(best_costs, slot * WIDTH, cost)
+                for lane in range(size):
+                    positions[slot, start + lane] = integers[0, lane]
+                    costs[slot, start + lane] = best_costs[slot, lane]
+        # Threads may overwrite each other here, but only with the cost of another real match.
+        for lane in range(size if len(bounds) else 0):
+            if costs[0, start + lane] < bounds[integers[3, lane]]:
+                bounds[integers[3, lane]] = costs[0, start + lane]
+        start += size

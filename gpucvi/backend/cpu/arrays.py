@@ -1,0 +1,45 @@
+"""Moving arrays to and from this backend, and running array code on it."""
+
+from collections.abc import Callable, Iterable
+from importlib import import_module
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend import on_device
+from gpucvi.backend.cpu.threads import Item, Result, run_each, run_ranges
+from gpucvi.backend.types import Array
+
+_BLOCK = 1 << 16  # values whose temporaries stay in cache
+_TASKS = 4  # each task may hold arrays as long as the data, and uses threads itself
+
+
+def asarray(data: Any) -> Array:
+    """Return any host or device array as an array of this backend, copied only if need be."""
+    if on_device(data):
+        return import_module("gpucvi.backend.cuda.arrays").asarray(data).get()
+    if not hasattr(data, "__array__") and hasattr(data, "__dlpack__"):
+        return np.from_dlpack(data)
+    return np.asarray(data)
+
+
+def to_host(array: Array) -> np.ndarray:
+    """Return an array of this backend as a NumPy array."""
+    return array
+
+
+def run_tasks(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `work(item)` for each item, in order; items may run side by side."""
+    return run_each(work, items, at_once=_TASKS)
+
+
+def run_blocks(work: Callable[[slice], Result], n: int, width: int = 1) -> list[Result]:
+    """Return `work(block)` for slices that cover n rows of `width` values, sized for the device."""
+    return run_ranges(lambda start, stop: work(slice(start, stop)), n, -(-_BLOCK // width))
+
+
+def take(values: Array, indices: Array) -> Array:
+    """Return `values[indices]` along the first axis, for valid indices, of which -1 is the last."""
+    taken = np.empty(indices.shape + values.shape[1:], values.dtype)
+    run_blocks(lambda block: values.take(indices[block], 0, taken[block], "wrap"), len(indices))
+    return taken

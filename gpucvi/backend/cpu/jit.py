@@ -1,0 +1,25 @@
+"""How numba kernels are compiled.
+
+numba's cache watches only the file that a kernel is in. So a kernel calls compiled code from its
+own file and from `lanes`, and from nowhere else.
+"""
+
+from collections.abc import Callable
+from typing import Any
+
+import numba
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile on first use, release the GIL, and keep the code on disk where that is allowed."""
+    compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
+    try:
+        compiled.enable_caching()
+    except RuntimeError:  # no folder is writable: compile in each process
+        return compiled
+    return compiled
+
+
+def inline(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Mark a helper that is pasted into the kernels that call it."""
+    return numba.njit(inline="always", error_model="numpy")(function)

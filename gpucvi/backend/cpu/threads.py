@@ -1,0 +1,72 @@
+"""One pool of threads for all CPU work.
+
+Kernels release the GIL and cover a range of rows, and Python threads share out the ranges. Unlike
+numba's own parallel loops this compiles fast, nests, and is safe in forked and threaded programs.
+"""
+
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from functools import cache
+from typing import Any, TypeVar
+
+import numba
+
+Item = TypeVar("Item")
+Result = TypeVar("Result")
+
+
+def thread_count() -> int:
+    """Return NUMBA_NUM_THREADS, which defaults to the cores that this process may use."""
+    config: Any = numba.config
+    return config.NUMBA_NUM_THREADS
+
+
+@cache
+def _pool() -> ThreadPoolExecutor:
+    return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="gpucvi")
+
+
+if hasattr(os, "register_at_fork"):
+    os.register_at_fork(after_in_child=_pool.cache_clear)
+
+
+def run_each(
+    work: Callable[[Item], Result], items: Iterable[Item], *, at_once: int | None = None
+) -> list[Result]:
+    """Return `work(item)` for each item, in order, computed on up to `at_once` threads.
+
+    The caller works too and never waits for a thread that has not started, so calls may nest.
+    """
+    pending = list(enumerate(items))[::-1]
+    results: list[Any] = [None] * len(pending)
+
+    def drain() -> None:
+        while True:
+            try:
+                index, item = pending.pop()
+            except IndexError:
+                return
+            try:
+                results[index] = work(item)
+            except BaseException:
+                pending.clear()
+                raise
+
+    n_threads = min(thread_count(), len(pending), at_once or len(pending))
+    helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    try:
+        drain()
+    finally:
+        for helper in helpers:
+            if not helper.cancel():
+                helper.result()
+    return results
+
+
+def run_ranges(work: Callable[..., Result], n: int, step: int, *arguments: Any) -> list[Result]:
+    """Return `work(start, stop, *arguments)` for each block of `step` in range(n), in order.
+
+    The blocks do not depend on the number of threads, so neither does a sum over them.
+    """
+    return run_each(lambda start: work(start, min(start + step, n), *arguments), range(0, n, step))

@@ -1,0 +1,97 @@
+"""Building k-d trees and searching them."""
+
+import numpy as np
+
+from gpucvi.backend.cpu import _build, _radius, _walk
+from gpucvi.backend.cpu.arrays import take
+from gpucvi.backend.cpu.threads import run_each, run_ranges
+from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
+
+_SUBTREE = 1 << 14  # rows that one thread splits down to leaves
+
+
+def build(X: Array, norm: Norm, groups: Array | None = None) -> Tree:
+    """Build a tree on C-contiguous rows, splitting by `groups` (int32) first where given.
+
+    Backends may order the points differently: no answer depends on the order.
+    """
+    n_leaves = 1 << (-(-len(X) // LEAF_SIZE) - 1).bit_length()
+    keys = np.arange(len(X), dtype=np.int64)
+    labels = _walk.present(groups, np.int32)
+    span = n_leaves * LEAF_SIZE
+    while span > _SUBTREE:
+        run_ranges(_build.split, len(X), span, span, span // 2, X, labels, keys)
+        span //= 2
+    run_ranges(_build.split, len(X), span, span, LEAF_SIZE, X, labels, keys)
+    rows = keys.astype(np.int32)
+    points = take(X, rows)
+    (lower, upper), (first_rows, _) = run_each(
+        lambda values: _build.node_ranges(values, n_leaves), [points, rows]
+    )
+    return Tree(points, rows, lower, upper, first_rows, norm)
+
+
+def search(
+    tree: Tree,
+    k: int,
+    rule: Rule,
+    queries: Array,
+    bounds: Array | None = None,
+    source: Tree | None = None,
+) -> Neighbors:
+    """Find the k cheapest matches that `rule` admits for each of `queries`.
+
+    Parameters
+    ----------
+    queries : int32 array
+        Ascending positions.
+    bounds : float64 array, optional
+        For k = 1 and a rule with components: one cost for each component, which the search lowers
+        in place as it finds cheaper matches. A query may come back empty, but only if its match
+        costs more than its component's final bound.
+    source : Tree, optional
+        The tree that `queries` refer to, if not the one searched. The rule is then empty.
+    """
+    found = Neighbors(np.empty((k, len(queries)), np.int32), np.empty((k, len(queries))))
+    n_leaves = len(tree.first_rows) // 2
+    arrays = _walk.rule_arrays(rule)
+    ranges = [_build.node_ranges(values, n_leaves if len(values) else 0) for values in arrays]
+    run_ranges(
+        _walk.walk,
+        len(queries),
+        _batch(tree),
+        *tree[:5],
+        tree.norm == "manhattan",
+        (source or tree).points,
+        source is None,
+        queries,
+        *arrays,
+        rule.additive,
+        *ranges[0],
+        *ranges[1],
+        ranges[2][0],
+        ranges[3][0],
+        _walk.present(bounds, np.float64),
+        *found,
+    )
+    return found
+
+
+def sum_within(tree: Tree, radius: float, width: float | None = None) -> Array:
+    """Count, for each position, the other points at a reduced distance d of at most `radius`.
+
+    With `width`, each counts as exp(-d / width), or exp(-d² / width) under the Manhattan norm.
+    The result is float64.
+    """
+    sums = np.empty(len(tree.rows))
+    manhattan = tree.norm == "manhattan"
+    boxes = tree.points, tree.lower, tree.upper
+    run_ranges(
+        _radius.sum_within, len(sums), _batch(tree), *boxes, manhattan, radius, width or 0.0, sums
+    )
+    return sums
+
+
+def _batch(tree: Tree) -> int:
+    """Return how many queries a thread takes at a time: fewer where each costs more."""
+    return 4096 if tree.points.shape[1] <= 3 else 256

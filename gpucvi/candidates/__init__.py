@@ -1,0 +1,1 @@
+"""Making candidate partitions and comparing them."""

@@ -1,0 +1,1 @@
+"""Merging many partitions into one."""

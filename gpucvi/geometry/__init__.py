@@ -1,0 +1,1 @@
+"""A dataset and what is computed once from it: neighbours, trees and hierarchies."""

@@ -1,0 +1,153 @@
+"""A set of rows, and the searches on it that every algorithm and index shares."""
+
+import threading
+from collections.abc import Callable, Collection, Hashable
+from typing import Any, TypeVar
+
+from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.backend.index import Index
+from gpucvi.backend.types import Array, Neighbors, Norm, Rule
+from gpucvi.geometry.inputs import check_choice, read_points
+
+Value = TypeVar("Value")
+
+METRICS = ("euclidean", "cosine")
+_NORMS: dict[str, Norm] = {
+    "euclidean": "euclidean",
+    "cosine": "euclidean",
+    "manhattan": "manhattan",
+    "precomputed": "precomputed",
+}
+
+
+class Dataset:
+    """Checked rows on one backend. Whatever is computed from them alone is kept.
+
+    Under the cosine metric `X` holds the rows scaled to length 1, whose squared distance is twice
+    the cosine distance. `groups` makes the index keep each group's points together.
+    """
+
+    def __init__(
+        self,
+        backend: Backend,
+        X: Array,
+        metric: str = "euclidean",
+        device_output: bool = False,
+        groups: Array | None = None,
+    ) -> None:
+        self.backend, self.xp = backend, backend.xp
+        self.X, self.metric = X, metric
+        self.n_rows, self.n_features = X.shape
+        self.device_output = device_output
+        self._groups = groups
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, Any] = {}
+
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Return `compute()`, which runs once for each key however many threads ask."""
+        with self._locks.setdefault(key, threading.RLock()):
+            if key not in self._kept:
+                self._kept[key] = compute()
+            return self._kept[key]
+
+    @property
+    def index(self) -> Index:
+        """The search index, which defines the positions."""
+        norm = _NORMS[self.metric]
+        return self.shared("index", lambda: Index(self.backend, self.X, norm, self._groups))
+
+    @property
+    def rows(self) -> Array:
+        """The row at each position."""
+        return self.index.tree.rows
+
+    def neighbors(self, k: int) -> Neighbors:
+        """Return each position's k nearest other points; the longest search so far is reused."""
+        with self._locks.setdefault("neighbors", threading.RLock()):
+            found = self._kept.get("neighbors")
+            if found is None or len(found.costs) < k:
+                found = self._kept["neighbors"] = self.index.search(k, Rule())
+        return Neighbors(found.positions[:k], found.costs[:k])
+
+    def by_position(self, values: Array) -> Array:
+        """Reorder one value a row into the index's order."""
+        return self.backend.arrays.take(values, self.rows)
+
+    def by_row(self, values: Array) -> Array:
+        """Reorder one value a position into the rows' order."""
+        return self.backend.arrays.take(values, self.positions)
+
+    @property
+    def positions(self) -> Array:
+        """The position of each row."""
+
+        def invert() -> Array:
+            positions = self.xp.empty_like(self.rows)
+            positions[self.rows] = self.xp.arange(self.n_rows, dtype=self.xp.int32)
+            return positions
+
+        return self.shared("positions", invert)
+
+    def distances(self, reduced: Array) -> Array:
+        """Turn an array of reduced distances into distances of the metric."""
+        if self.metric == "euclidean":
+            return self.xp.sqrt(reduced)
+        return reduced / 2 if self.metric == "cosine" else reduced
+
+    def reduce(self, distance: float) -> float:
+        """Turn a distance of the metric into a reduced distance."""
+        if self.metric == "euclidean":
+            return distance * distance
+        return distance * 2 if self.metric == "cosine" else distance
+
+    def subset(self, rows: Array, groups: Array | None = None) -> "Dataset":
+        """Return the dataset of some rows, in the order given."""
+        X = self.backend.arrays.take(self.X, rows)
+        if self.metric == "precomputed":
+            X = self.xp.ascontiguousarray(X[:, rows])
+        return Dataset(self.backend, X, self.metric, self.device_output, groups)
+
+    def export(self, array: Array) -> Array:
+        """Return a result where the user's data lives: CuPy for device input, else NumPy."""
+        return export(self.backend, array, self.device_output)
+
+
+def export(backend: Backend, array: Array, to_device: bool) -> Array:
+    """Return an array of `backend` as a CuPy or a NumPy array."""
+    return get_backend("cuda").arrays.asarray(array) if to_device else backend.arrays.to_host(array)
+
+
+def read_dataset(
+    X: Any, metric: str = "euclidean", backend: str = "auto", metrics: Collection[str] = METRICS
+) -> Dataset:
+    """Check a user's data and options, and choose the backend."""
+    check_choice("metric", metric, metrics)
+    chosen = get_backend(backend, X)
+    points = read_points(chosen, X)
+    if metric == "cosine":
+        points = unit_rows(chosen, points)
+    return Dataset(chosen, points, metric, on_device(X))
+
+
+def unit_rows(backend: Backend, X: Array) -> Array:
+    """Scale each row to length 1, with the same rounding on every backend."""
+    xp = backend.xp
+    scaled = xp.empty_like(X)
+
+    def scale(block: slice) -> None:
+        largest = xp.abs(X[block]).max(axis=1, keepdims=True)
+        if not largest.all():
+            raise ValueError(
+                f"Row {block.start + int(largest.argmin())} of X is all zeros, so it has no "
+                "cosine distance. Drop such rows, or use metric='euclidean'."
+            )
+        rows = X[block].astype(xp.float64) / largest
+        squares, width = rows * rows, X.shape[1]
+        while width > 1:  # by halves, because sum() adds in an order that depends on the device
+            half = width // 2
+            squares[:, :half] += squares[:, width - half : width]
+            width -= half
+        scaled[block] = rows / xp.sqrt(squares[:, :1])
+
+    backend.arrays.run_blocks(scale, len(X), X.shape[1])
+    return scaled

@@ -1,0 +1,108 @@
+"""Checking the data and the options that users give."""
+
+import math
+import numbers
+from collections.abc import Collection
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend import Backend, on_device
+from gpucvi.backend.types import Array
+
+_WIDEST = 1e140  # squared differences, and sums of them, must stay inside float64
+
+
+def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
+    """Return `X` as a C-contiguous matrix of finite float32 or float64 values on `backend`."""
+    if hasattr(X, "nnz"):
+        raise TypeError(f"{name} is sparse, and this needs dense data; use {name}.toarray().")
+    columns = list(X.columns) if hasattr(X, "columns") else None
+    points = backend.arrays.asarray(X if on_device(X) else _numbers(X, columns, name))
+    if points.ndim != 2:
+        fix = f"; for a single column use {name}.reshape(-1, 1)" if points.ndim == 1 else ""
+        raise ValueError(f"{name} must have shape (rows, columns), not {points.shape}{fix}.")
+    if 0 in points.shape or len(points) >= 2**31 - 1:
+        raise ValueError(
+            f"{name} has shape {points.shape}; it needs 1 column or more, and 1 to 2**31 - 2 rows."
+        )
+    if points.dtype.kind not in "biuf":
+        raise ValueError(f"{name} must hold real numbers, not {points.dtype}.")
+    single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
+    points = backend.xp.ascontiguousarray(points, np.float32 if single else np.float64)
+    _check_values(backend, points, columns, name)
+    return points
+
+
+def _numbers(X: Any, columns: list[Any] | None, name: str) -> np.ndarray:
+    """Convert host data to an array, naming the first cell that is not a number."""
+    if np.ma.isMaskedArray(X):
+        X = X.astype(np.float64).filled(np.nan)
+    try:
+        dlpack_only = hasattr(X, "__dlpack__") and not hasattr(X, "__array__")
+        array = np.from_dlpack(X) if dlpack_only else np.asarray(X)
+    except ValueError as error:
+        raise ValueError(f"The rows of {name} differ in length: {error}") from None
+    if array.dtype.kind not in "OUS" or array.ndim != 2:
+        return array
+    try:
+        return array.astype(np.float64)
+    except (TypeError, ValueError):
+        for (row, column), value in np.ndenumerate(array):
+            try:
+                float(value)
+            except (TypeError, ValueError):
+                cell = _name_cell(row, column, columns)
+                raise ValueError(
+                    f"{name} holds {str(value)!r} in {cell}, which is not a number. "
+                    "Leave that column or row out."
+                ) from None
+        raise
+
+
+def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
+    return f"row {row}, column {column if columns is None else columns[column]!r}"
+
+
+def _check_values(backend: Backend, points: Array, columns: list[Any] | None, name: str) -> None:
+    xp = backend.xp
+    values = points.reshape(-1)
+    largest = max(abs(float(values.min())), abs(float(values.max())))
+    if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
+        return
+    worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(points.dtype).max)))
+    cell, value = _name_cell(*divmod(worst, points.shape[1]), columns), float(values[worst])
+    if not math.isfinite(value):
+        found = "NaN" if math.isnan(value) else "infinity"
+        raise ValueError(f"{name} holds {found} in {cell}. Drop or fill such values first.")
+    raise ValueError(
+        f"The largest value of {name}, {value:g} in {cell}, is outside {1 / _WIDEST:g} to "
+        f"{_WIDEST:g}, where squared distances fit float64. Rescale the data."
+    )
+
+
+def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
+    """Require an option to be one of `choices`."""
+    if not isinstance(value, str) or value not in choices:
+        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+
+
+def check_integer(name: str, value: Any, least: int = 1) -> None:
+    """Require an option to be an integer of at least `least`."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
+        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+
+
+def check_positive(name: str, value: Any) -> None:
+    """Require an option to be a number above zero."""
+    if isinstance(value, bool) or not isinstance(value, numbers.Real) or not float(value) > 0:
+        raise ValueError(f"{name} must be a number above 0, not {value!r}.")
+
+
+def make_random(random_state: Any) -> np.random.Generator:
+    """Return a host generator for a seed, None, or a NumPy generator of either kind."""
+    if isinstance(random_state, np.random.RandomState):
+        return np.random.default_rng(random_state.randint(2**31))
+    if random_state is not None and not isinstance(random_state, np.random.Generator):
+        check_integer("random_state", random_state, 0)
+    return np.random.default_rng(random_state)

@@ -1,0 +1,29 @@
+"""Each point's nearest admissible point: read from its list where possible, else searched for."""
+
+from gpucvi.backend.types import Array, Neighbors, Rule
+from gpucvi.geometry.dataset import Dataset
+
+
+def no_matches(data: Dataset, wanted: Array | None = None) -> Neighbors:
+    """Return the state in which nothing is known; `wanted` masks the positions to be matched."""
+    xp = data.xp
+    costs = xp.zeros(data.n_rows) if wanted is None else xp.where(wanted, 0.0, xp.inf)
+    return Neighbors(xp.full(data.n_rows, -1, xp.int32), costs)
+
+
+def update_matches(
+    data: Dataset, rule: Rule, lists: Neighbors, best: Neighbors, bounds: Array | None = None
+) -> Neighbors:
+    """Bring `best` up to date in place, and return it; the arguments are those of `lists.scan`.
+
+    With `bounds`, only the points that can hold their component's cheapest match are sure to get one.
+    """
+    xp = data.xp
+    queries = data.backend.lists.scan(lists, data.rows, rule, best, bounds)
+    if len(queries):
+        positions, costs = (part[0] for part in data.index.search(1, rule, queries, bounds))
+        if bounds is not None and rule.components is not None:
+            above = xp.nextafter(bounds, xp.inf)[rule.components[queries]]
+            costs = xp.where(positions < 0, above, costs)
+        best.positions[queries], best.costs[queries] = positions, costs
+    return best

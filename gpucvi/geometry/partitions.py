@@ -1,0 +1,138 @@
+"""Named partitions of one dataset, however the user holds them."""
+
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING, Any
+
+from gpucvi.backend.types import Array
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+GIVEN = "given"  # the algorithm of labels that come without one
+
+
+@dataclass(frozen=True)
+class Candidate:
+    """One partition and how it was made. If that failed, `labels` is None and `reason` says why."""
+
+    name: str
+    labels: Array | None
+    algorithm: str = GIVEN
+    params: dict[str, Any] = field(default_factory=dict)
+    reason: str = ""
+
+
+class Candidates(Mapping[str, Array]):
+    """Label arrays by name (or by number), with the algorithm and parameters behind each.
+
+    `first + second` joins two sweeps. `records` holds each `Candidate`.
+    """
+
+    def __init__(self, records: Iterable[Candidate]) -> None:
+        self._by_name: dict[str, Candidate] = {}
+        for record in records:
+            name, copy = record.name, 1
+            while name in self._by_name:
+                copy += 1
+                name = f"{record.name} #{copy}"
+            self._by_name[name] = replace(record, name=name)
+        self.records = tuple(self._by_name.values())
+
+    def __getitem__(self, key: str | int) -> Array:
+        return (self._by_name[key] if isinstance(key, str) else self.records[key]).labels
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._by_name)
+
+    def __len__(self) -> int:
+        return len(self.records)
+
+    def __add__(self, other: "Candidates") -> "Candidates":
+        return Candidates(self.records + other.records)
+
+    def __repr__(self) -> str:
+        return f"<{len(self)} candidates>\n{self.table}"
+
+    @property
+    def table(self) -> "pd.DataFrame":
+        """One row a candidate: algorithm, params, n_clusters, noise (a share) and reason."""
+        import pandas as pd
+
+        rows = [
+            (record.algorithm, record.params, *_summarise(record.labels), record.reason)
+            for record in self.records
+        ]
+        columns = ["algorithm", "params", "n_clusters", "noise", "reason"]
+        return pd.DataFrame(rows, index=pd.Index(list(self), name="name"), columns=columns)
+
+
+def _summarise(labels: Array | None) -> tuple[float, float]:
+    if labels is None:
+        return float("nan"), float("nan")
+    return int(labels.max()) + 1, float((labels < 0).mean())
+
+
+def name_setting(algorithm: str, params: Mapping[str, Any]) -> str:
+    """Name a candidate as the call that makes it, such as "DBSCAN(eps=0.25)"."""
+    shown = (
+        f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
+        for key, value in params.items()
+    )
+    return f"{algorithm}({', '.join(shown)})"
+
+
+def read_partitions(partitions: Any, name: str = "partitions") -> tuple[Candidate, ...]:
+    """List what a sweep, list, dict or DataFrame holds. The labels are not yet checked.
+
+    A dict's value is one label array, or several from the algorithm that its key names.
+    """
+    records = Candidates(_flatten(partitions, name)).records
+    if not records:
+        raise ValueError(f"{name} is empty; give at least one array of labels.")
+    return records
+
+
+def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
+    if isinstance(partitions, Candidates):
+        yield from partitions.records
+    elif hasattr(partitions, "columns"):
+        for number, column in enumerate(partitions.columns):
+            yield Candidate(str(column), partitions.iloc[:, number])
+    elif isinstance(partitions, Mapping):
+        for key, value in partitions.items():
+            if not _holds_several(value):
+                yield Candidate(str(key), value)
+                continue
+            for record in _flatten(value, name):
+                title = f"{key}[{record.name}]" if record.algorithm == GIVEN else record.name
+                yield replace(record, name=title, algorithm=str(key))
+    elif isinstance(partitions, Iterable) and not isinstance(partitions, str):
+        for number, value in enumerate(partitions):
+            if isinstance(value, Candidates):
+                yield from value.records
+            elif _is_array(value):
+                yield Candidate(str(number), value)
+            else:
+                raise ValueError(
+                    f"{name} must be a list of label arrays, but its item {number} is {value!r}. "
+                    "Put a single array in a list."
+                )
+    else:
+        raise ValueError(
+            f"{name} must be a list, dict or DataFrame of label arrays, or the result of sweep(), "
+            f"not {type(partitions).__name__}."
+        )
+
+
+def _is_array(value: Any) -> bool:
+    if hasattr(value, "shape"):
+        return len(value.shape) > 0
+    protocols = "__len__", "__dlpack__", "__cuda_array_interface__"
+    return not isinstance(value, str | bytes) and any(hasattr(value, name) for name in protocols)
+
+
+def _holds_several(value: Any) -> bool:
+    if isinstance(value, list | tuple):
+        return len(value) == 0 or _is_array(value[0])
+    return isinstance(value, Mapping) or (getattr(value, "ndim", 1) == 2 and value.shape[1] > 1)

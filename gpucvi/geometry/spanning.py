@@ -1,0 +1,91 @@
+"""Minimum spanning trees and forests, by Borůvka's algorithm."""
+
+import math
+from typing import NamedTuple
+
+from gpucvi.backend.types import Array, Neighbors, Rule
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.nearest import no_matches, update_matches
+
+_LIST_CELLS = 1 << 25  # longer lists give their last entry and are not kept
+
+
+class Forest(NamedTuple):
+    """Edges between positions, in no particular order, and the trees that they make."""
+
+    tails: Array  # (edges,) int32
+    heads: Array
+    costs: Array  # (edges,) float64, as the rule prices them
+    components: Array  # (n,) int32: each position's tree, from 0
+
+
+def list_length(data: Dataset, min_samples: int = 1) -> int:
+    """Return how many neighbours settle most edges of a spanning tree without a search."""
+    spare = 3 if data.n_features <= 3 else 8
+    return max(min(min_samples + spare, _LIST_CELLS // data.n_rows), spare)
+
+
+def core_distances(data: Dataset, min_samples: int) -> Array:
+    """Return each position's reduced distance to its `min_samples`-th nearest row, itself first.
+
+    It is infinite when there are fewer rows than that.
+    """
+    xp, k = data.xp, min_samples - 1
+    if k == 0 or k >= data.n_rows:
+        return xp.full(data.n_rows, xp.inf if k else 0.0)
+    if k <= (length := list_length(data, min_samples)):
+        return data.neighbors(length).costs[k - 1]
+
+    def search_in_batches() -> Array:
+        queries, step = xp.arange(data.n_rows, dtype=xp.int32), max(_LIST_CELLS // 4 // k, 1)
+        batches = (queries[start : start + step] for start in range(0, data.n_rows, step))
+        return xp.concatenate([data.index.search(k, Rule(), q).costs[-1].copy() for q in batches])
+
+    return data.shared(("core distances", min_samples), search_in_batches)
+
+
+def spanning_tree(data: Dataset, min_samples: int = 1) -> Forest:
+    """Return the minimum spanning tree under max(distance, both core distances), kept for reuse."""
+
+    def grow() -> Forest:
+        cores = core_distances(data, min_samples) if min_samples > 1 else None
+        lists = data.neighbors(list_length(data, min_samples))
+        return spanning_forest(data, Rule(weights=cores), lists)
+
+    return data.shared(("spanning tree", min_samples), grow)
+
+
+def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = math.inf) -> Forest:
+    """Return the minimum spanning forest of the edges that `rule` admits at a cost up to `limit`.
+
+    Edges are ordered by (cost, lower row, higher row), so the forest is unique. An edge of
+    infinite cost does not exist. `lists` is as for `lists.scan`.
+    """
+    backend, xp, take = data.backend, data.xp, data.backend.arrays.take
+    components, sizes = xp.arange(data.n_rows, dtype=xp.int32), xp.ones(data.n_rows)
+    best, rounds = no_matches(data), []
+    while True:
+        # Each component but the largest finds its cheapest exit. The largest has the costliest
+        # search, and is reached from the other side.
+        bounds = xp.full(len(sizes), limit, xp.float64)
+        largest = int(sizes.argmax())
+        bounds[largest] = -1
+        update_matches(data, rule._replace(components=components), lists, best, bounds)
+        exits = backend.forests.cheapest_exits(best, data.rows, components, len(sizes))
+        exits[largest] = -1
+        heads, costs = take(best.positions, exits), take(best.costs, exits)
+
+        numbers = xp.arange(len(sizes), dtype=xp.int32)
+        parents = xp.where((exits >= 0) & (costs <= limit), take(components, heads), numbers)
+        is_root = (take(parents, parents) == numbers) & (
+            numbers <= parents
+        )  # alone, or a pair's first
+        joined = xp.flatnonzero(~is_root)
+        rounds.append((take(exits, joined), take(heads, joined), take(costs, joined)))
+        if len(joined):
+            roots = backend.forests.find_roots(xp.where(is_root, numbers, parents))
+            merged = take(xp.cumsum(is_root, dtype=xp.int32) - 1, roots)
+            components, sizes = take(merged, components), xp.bincount(merged, sizes)
+        if len(joined) == 0 or len(sizes) == 1:
+            tails, heads, costs = (xp.concatenate(part) for part in zip(*rounds, strict=True))
+            return Forest(tails, heads, costs, components)
