@@ -1,0 +1,1 @@
+"""The clustering algorithms, as scikit-learn estimators that share their work."""

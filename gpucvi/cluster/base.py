@@ -1,0 +1,141 @@
+"""What the estimators have in common."""
+
+import numbers
+from abc import ABC, abstractmethod
+from typing import Any, ClassVar, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin
+from sklearn.utils.validation import check_array, validate_data
+
+from gpucvi.backend import on_device
+from gpucvi.backend.types import Array
+from gpucvi.geometry.dataset import METRICS, Dataset, read_dataset
+from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.labels import Partition
+
+DENSITY_METRICS = (*METRICS, "manhattan", "precomputed")
+
+
+class Clusterer(ClusterMixin, BaseEstimator, ABC):
+    """A scikit-learn clusterer that can also work on a `Dataset` shared with other settings.
+
+    A subclass takes `metric` and `backend`, and defines `_check_parameters` and `_partition`. It
+    overrides `_fit` to record more than the labels.
+    """
+
+    metrics: ClassVar[tuple[str, ...]] = DENSITY_METRICS
+    metric: str
+    backend: str
+
+    def partition(self, data: Dataset) -> Partition:
+        """Cluster a dataset, under its own metric and on its own backend.
+
+        This sets no attribute and may run on several threads. Whatever other settings can reuse
+        is kept in `data`.
+        """
+        self._check_parameters()
+        check_choice("metric", data.metric, self.metrics)
+        return self._partition(data)
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Cluster the rows of `X`, and return this estimator; `y` is ignored."""
+        self._check_parameters()
+        data = self._read(X)
+        return self._record(data, self._fit(data))
+
+    @abstractmethod
+    def _check_parameters(self) -> None:
+        """Raise a ValueError for any parameter that is wrong whatever the data."""
+
+    @abstractmethod
+    def _partition(self, data: Dataset) -> Partition:
+        """Return the labels by row, numbered by `number_clusters`."""
+
+    def _fit(self, data: Dataset) -> Partition:
+        """Do as `_partition`, and set the algorithm's own fitted attributes."""
+        return self._partition(data)
+
+    def _record(self, data: Dataset, found: Partition, engine: str = "native") -> Self:
+        self.labels_, self.n_clusters_ = data.export(found.labels), found.n_clusters
+        self.backend_, self.engine_ = data.backend.name, engine
+        return self
+
+    def _read(self, X: Any, reset: bool = True) -> Dataset:
+        """Check `X`, and record its columns or compare them with those recorded."""
+        try:
+            data = read_dataset(X, self.metric, self.backend, self.metrics)
+        except ValueError as error:
+            raise _with_standard_wording(error, X) from None
+        named = hasattr(X, "columns") and not on_device(X)
+        validate_data(self, X if named else data.X, reset=reset, skip_check_array=True)
+        return data
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        return tags
+
+
+def _with_standard_wording(error: ValueError, X: Any) -> Exception:
+    """Add scikit-learn's own complaint, whose type and words its estimator protocol fixes."""
+    try:
+        if not on_device(X):
+            check_array(X, ensure_all_finite=False)
+    except (TypeError, ValueError) as standard:
+        kind = TypeError if isinstance(standard, TypeError) else ValueError
+        return kind(f"{error}\n{standard}")
+    return error
+
+
+def number_clusters(data: Dataset, labels: Array) -> Partition:
+    """Number integer labels, one a row, by first row; -1 stays."""
+    return Partition(*data.backend.tables.renumber(labels))
+
+
+def check_range(name: str, value: Any, most: float = np.inf) -> None:
+    """Require an option to be a number from 0 to `most`."""
+    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
+    if not (real and 0 <= value <= most):
+        allowed = "of at least 0" if most == np.inf else f"from 0 to {most:g}"
+        raise ValueError(f"{name} must be a number {allowed}, not {value!r}.")
+
+
+def check_flag(name: str, value: Any) -> None:
+    """Require an option to be True or False."""
+    if not isinstance(value, bool | np.bool_):
+        raise ValueError(f"{name} must be True or False, not {value!r}.")
+
+
+def check_enough_rows(data: Dataset, name: str, value: int) -> None:
+    """Require the data to have as many rows as an option counts."""
+    if value > data.n_rows:
+        raise ValueError(
+            f"{name}={value} needs at least {value} rows, but X has n_samples={data.n_rows}. "
+            f"Lower {name}."
+        )
+
+
+def read_weights(data: Dataset, sample_weight: Any, negative: bool = False) -> Array | None:
+    """Return one finite float64 weight a row, or None; `negative` allows weights below zero."""
+    if sample_weight is None:
+        return None
+    xp = data.xp
+    given = sample_weight if on_device(sample_weight) else np.asarray(sample_weight, np.float64)
+    weights = data.backend.arrays.asarray(given).astype(xp.float64)
+    if weights.ndim == 0:
+        weights = xp.full(data.n_rows, float(weights))
+    if weights.shape != (data.n_rows,):
+        raise ValueError(
+            f"sample_weight has shape {weights.shape}; give one weight a row, ({data.n_rows},)."
+        )
+    wrong = ~xp.isfinite(weights) if negative else ~xp.isfinite(weights) | (weights < 0)
+    if wrong.any():
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"sample_weight holds {float(weights[row])} in row {row}; weights must be finite"
+            f"{'' if negative else ' and not negative'}."
+        )
+    if not weights.any():
+        raise ValueError("Every sample_weight is zero; give at least one row some weight.")
+    return weights

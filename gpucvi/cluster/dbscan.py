@@ -1,0 +1,161 @@
+"""DBSCAN: a cut of the shared hierarchy in a sweep, and a forest of the core points on its own."""
+
+from typing import Any, Self
+
+from gpucvi.backend.types import Array, Neighbors, Rule
+from gpucvi.cluster.base import Clusterer, number_clusters, read_weights
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.hierarchy import cut, hierarchy
+from gpucvi.geometry.inputs import check_integer, check_positive
+from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.nearest import no_matches
+from gpucvi.geometry.spanning import core_distances, list_length, spanning_forest
+
+_LONGEST_LIST = 64  # for a larger min_samples, counting within eps beats listing neighbours
+_BATCH_CELLS = 1 << 22
+
+
+class DBSCAN(Clusterer):
+    """Join the rows that have many others nearby (Ester et al., 1996).
+
+    Core points, their clusters and noise are scikit-learn's. A border point joins its nearest core
+    point, so the clusters do not depend on the order of the rows. Memory is linear in rows at any
+    `eps`.
+
+    Parameters
+    ----------
+    eps : float, default=0.5
+        The radius of a neighbourhood, inclusive.
+    min_samples : int, default=5
+        The rows (or weight) that a core point has in its neighbourhood, itself included.
+    min_cluster_size : int, default=1
+        Clusters of fewer rows, border points included, become noise.
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+    backend : {"auto", "cpu", "cuda"}, default="auto"
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        Clusters numbered by first row; -1 is noise.
+    core_sample_indices_ : array of shape (n_core_samples,)
+    components_ : array of shape (n_core_samples, n_features)
+        The core points' rows of `X`; scaled to length 1 under the cosine metric.
+    n_clusters_ : int
+    backend_, engine_ : str
+
+    Examples
+    --------
+    >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [6], [20]]).tolist()
+    [0, 0, 1, 1, -1]
+    """
+
+    def __init__(
+        self,
+        eps: float = 0.5,
+        *,
+        min_samples: int = 5,
+        min_cluster_size: int = 1,
+        metric: str = "euclidean",
+        backend: str = "auto",
+    ) -> None:
+        self.eps = eps
+        self.min_samples = min_samples
+        self.min_cluster_size = min_cluster_size
+        self.metric = metric
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`; each counts as its `sample_weight` towards `min_samples`."""
+        self._check_parameters()
+        data = self._read(X)
+        is_core, components, lists = self._connect(data, read_weights(data, sample_weight, True))
+        cores = data.xp.flatnonzero(data.by_row(is_core))
+        self.core_sample_indices_ = data.export(cores)
+        self.components_ = data.export(data.backend.arrays.take(data.X, cores))
+        return self._record(data, self._label(data, is_core, components, lists))
+
+    def _check_parameters(self) -> None:
+        check_positive("eps", self.eps)
+        check_integer("min_samples", self.min_samples)
+        check_integer("min_cluster_size", self.min_cluster_size)
+
+    def _radius(self, data: Dataset) -> float:
+        return min(data.reduce(float(self.eps)), 1e308)  # infinity marks what does not exist
+
+    def _partition(self, data: Dataset) -> Partition:
+        min_samples, radius = int(self.min_samples), self._radius(data)
+        if min_samples > min(_LONGEST_LIST, data.n_rows):
+            return self._label(data, *self._connect(data))
+        components = cut(data, hierarchy(data, min_samples), radius)
+        lists = data.neighbors(list_length(data, min_samples))
+        return self._label(data, core_distances(data, min_samples) <= radius, components, lists)
+
+    def _connect(self, data: Dataset, weights: Array = None) -> tuple[Array, Array, Neighbors]:
+        """Return the mask of core points and their components, by position, and the lists used."""
+        min_samples, radius = int(self.min_samples), self._radius(data)
+        listed = weights is None and min_samples <= _LONGEST_LIST
+        lists = data.neighbors(list_length(data, min_samples if listed else 1))
+        if listed:
+            is_core = core_distances(data, min_samples) <= radius
+        elif weights is None:
+            is_core = data.index.sum_within(radius) + 1 >= min_samples
+        else:
+            is_core = _weigh_within(data, data.by_position(weights), radius, min_samples)
+        rule = Rule(weights=data.xp.where(is_core, 0.0, data.xp.inf))
+        return is_core, spanning_forest(data, rule, lists, radius).components, lists
+
+    def _label(
+        self, data: Dataset, is_core: Array, components: Array, lists: Neighbors
+    ) -> Partition:
+        xp, take = data.xp, data.backend.arrays.take
+        labels = xp.where(is_core, components, xp.int32(-1))
+        borders, cores = _nearest_cores(data, is_core, lists, self._radius(data))
+        labels[borders] = take(labels, cores)
+        found = number_clusters(data, data.by_row(labels))
+        if self.min_cluster_size == 1 or found.n_clusters == 0:
+            return found
+        kept = xp.bincount(found.labels + 1) >= self.min_cluster_size
+        kept[0] = False
+        numbers = xp.where(kept, kept.cumsum(dtype=xp.int32) - 1, xp.int32(-1))
+        return Partition(take(numbers, found.labels + 1), int(kept.sum()))
+
+
+def _nearest_cores(
+    data: Dataset, is_core: Array, lists: Neighbors, radius: float
+) -> tuple[Array, Array]:
+    """Return the positions of the border points, and of the nearest core point of each."""
+    xp = data.xp
+    rule = Rule(components=is_core.astype(xp.int32))
+    best = no_matches(data, ~is_core & (lists.costs[0] <= radius))
+    queries = data.backend.lists.scan(lists, data.rows, rule, best)
+    queries = queries[best.costs[queries] <= radius]  # their lists end inside the radius
+    if len(queries):
+        positions, costs = data.index.search(1, rule, queries)
+        best.positions[queries], best.costs[queries] = positions[0], costs[0]
+    borders = xp.flatnonzero(best.costs <= radius)
+    return borders, best.positions[borders]
+
+
+def _weigh_within(data: Dataset, weights: Array, radius: float, least: int) -> Array:
+    """Tell which positions have a weight of at least `least` within `radius`, their own included.
+
+    The lists grow only for the points that they leave open.
+    """
+    xp, take = data.xp, data.backend.arrays.take
+    counts = data.index.sum_within(radius)
+    lightest, heaviest = float(weights.min()), float(weights.max())
+    sure = least * (1 + 1e-9), least * (1 - 1e-9)  # closer calls are left to the sum itself
+    enough = weights + counts * lightest >= sure[0]
+    is_open = ~enough & (weights + counts * heaviest >= sure[1])
+    k = 8
+    while len(queries := xp.flatnonzero(is_open).astype(xp.int32)):
+        step = max(_BATCH_CELLS // k, 1)
+        for start in range(0, len(queries), step):
+            batch = queries[start : start + step]
+            sums, unseen = weights[batch], xp.maximum(counts[batch] - k, 0)
+            for positions, costs in zip(*data.index.search(k, Rule(), batch), strict=True):
+                sums += xp.where(costs <= radius, take(weights, positions), 0.0)
+            enough[batch] = sums + unseen * lightest >= least
+            is_open[batch] = ~enough[batch] & (sums + unseen * heaviest >= least)
+        k *= 3
+    return enough
