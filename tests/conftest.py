@@ -1,7 +1,38 @@
+import shutil
+
 import pytest
 
+from gpucvi.backend import cuda_problem
+from tests.emulation import emulated_cupy
 
-@pytest.fixture(params=["cpu"])
+GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def _provide(device):
+    if device == "emulated":
+        if shutil.which("g++") is None:
+            pytest.skip("emulating CUDA needs g++")
+        with emulated_cupy():
+            yield "cuda"
+    elif device == "gpu" and (problem := cuda_problem()):
+        pytest.skip(problem)
+    else:
+        yield "cuda" if device == "gpu" else "cpu"
+
+
+@pytest.fixture(params=["cpu", "emulated", GPU])
 def backend(request):
     """The value of a `backend=` option: each test that takes it runs on every backend."""
-    return request.param
+    yield from _provide(request.param)
+
+
+@pytest.fixture(params=["emulated", GPU])
+def cuda(request):
+    """As `backend`, without the CPU. The test may `import cupy`."""
+    yield from _provide(request.param)
+
+
+@pytest.fixture
+def emulated():
+    """As `cuda`, for tests of the emulation itself or with stand-ins for GPU libraries."""
+    yield from _provide("emulated")

@@ -1,0 +1,53 @@
+"""Moving arrays to and from the GPU, and running array code on it."""
+
+from collections.abc import Callable, Iterable
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpucvi.backend import on_device
+from gpucvi.backend.cpu import arrays as host_arrays
+from gpucvi.backend.cpu.threads import Item, Result
+from gpucvi.backend.types import Array
+
+_BLOCK = 1 << 25  # values that fill the device, and whose temporaries fit a small one
+
+
+def asarray(data: Any) -> Array:
+    """Return any host or device array as a CuPy array, copied only if need be."""
+    if isinstance(data, cupy.ndarray):
+        # Kernels run on the current device, and cannot read another's memory.
+        return data if data.device.id == cupy.cuda.runtime.getDevice() else data.copy()
+    if not on_device(data):
+        host = host_arrays.asarray(data)
+        if host.dtype.kind not in "biufc":
+            raise ValueError(f"The GPU holds only numbers, not {host.dtype}.")
+        wide = host.dtype.kind == "f" and host.dtype.itemsize > 8
+        return cupy.asarray(host, np.float64 if wide else host.dtype.newbyteorder("="))
+    if hasattr(data, "to_cupy"):
+        return asarray(data.to_cupy())
+    if hasattr(data, "__dlpack__"):  # first, because it also orders the producer's stream
+        return asarray(cupy.from_dlpack(data))
+    return asarray(cupy.asarray(data))
+
+
+def to_host(array: Array) -> np.ndarray:
+    """Return a CuPy array as a NumPy array."""
+    return array.get()
+
+
+def run_tasks(work: Callable[[Item], Result], items: Iterable[Item]) -> list[Result]:
+    """Return `work(item)` for each item, one after another on the current stream."""
+    return [work(item) for item in items]
+
+
+def run_blocks(work: Callable[[slice], Result], n: int, width: int = 1) -> list[Result]:
+    """Return `work(block)` for slices that cover n rows of `width` values, sized for the device."""
+    step = -(-_BLOCK // width)
+    return [work(slice(start, min(start + step, n))) for start in range(0, n, step)]
+
+
+def take(values: Array, indices: Array) -> Array:
+    """Return `values[indices]` along the first axis, for valid indices, of which -1 is the last."""
+    return values.take(indices, axis=0)
