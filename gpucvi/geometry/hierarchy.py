@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
@@ -89,6 +89,16 @@ def _sorted_edges(data: Dataset, forest: Forest) -> tuple[Array, Array, Array]:
     return take(tails, order), take(heads, order), costs
 
 
+@inline
+def _find(sets: Array, point: int) -> int:
+    while item(sets, 2 * point) >= 0:
+        parent = item(sets, 2 * point)
+        if item(sets, 2 * parent) >= 0:
+            sets[point, 0] = item(sets, 2 * parent)
+        point = parent
+    return point
+
+
 @kernel
 def _merge(tails: Array, heads: Array, children: Array, larger: Array) -> None:
     """Join the edges in order. A child is a position, or n plus the number of an earlier merge."""
@@ -97,15 +107,8 @@ def _merge(tails: Array, heads: Array, children: Array, larger: Array) -> None:
     for point in range(n):
         sets[point, 0], sets[point, 1] = -1, point
 
-    def find(point: int) -> int:
-        while (parent := item(sets, 2 * point)) >= 0:
-            if item(sets, 2 * parent) >= 0:
-                sets[point, 0] = item(sets, 2 * parent)
-            point = parent
-        return point
-
     for edge in range(n - 1):
-        big, small = find(item(tails, edge)), find(item(heads, edge))
+        big, small = _find(sets, item(tails, edge)), _find(sets, item(heads, edge))
         if item(sets, 2 * small) < item(sets, 2 * big):
             big, small = small, big
         children[edge, 0], children[edge, 1] = sets[big, 1], sets[small, 1]

@@ -1,0 +1,26 @@
+"""What the `centres` families of both backends agree on."""
+
+from typing import NamedTuple
+
+from gpucvi.backend.types import Array
+
+SEED_BLOCK = 256
+
+
+class Assignment(NamedTuple):
+    """Each row's centre, and how far the centres may move before that can change (Hamerly, 2010).
+
+    A row's lead, the distance to its second centre less that to its first, shrinks by no more than
+    its own centre's move plus the longest move. `travel` adds those up for each cluster, and a
+    margin is the lead plus the travel when it was measured: so a row that stays costs no write.
+    """
+
+    labels: Array  # (n,) int32; -1 at first
+    margins: Array  # (n,) float64; 0 at first
+    travel: Array  # (k,) float64
+    slack: float  # a bound on the relative error of a distance
+
+
+def sum_block(n_clusters: int) -> int:
+    """Return how many rows are summed at a time: enough that their sums are smaller than they."""
+    return max(2048, 8 * n_clusters)

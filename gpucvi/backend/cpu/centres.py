@@ -1,0 +1,239 @@
+"""Rows against a few centres: distances, the nearest centre, and sums by cluster.
+
+`X` is a C-contiguous (n, d) matrix, `centres` is (k, d) float64, and `weights` is (n,) float64 or
+None. A *cost* is a squared distance, computed in the type of `X` to the centre rounded to that
+type: from coordinate differences, first column first, by fused multiply-add. Sums are float64, and
+add the rows of each `sum_block` in order, then the blocks in order.
+"""
+
+import numpy as np
+
+from gpucvi.backend.assignment import SEED_BLOCK, Assignment, sum_block
+from gpucvi.backend.cpu._walk import present
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    convert,
+    fma,
+    item,
+    load,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    total,
+    where,
+)
+from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi.backend.types import Array
+
+_BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
+_TASK = 1 << 23  # multiplications that are worth a thread
+
+
+def distances(X: Array, centres: Array) -> Array:
+    """Return the squared distance from each centre to each row: (k, n), in the type of `X`."""
+    return try_seeds(X, None, centres, None)[0]
+
+
+def try_seeds(
+    X: Array, weights: Array | None, centres: Array, closest: Array | None
+) -> tuple[Array, Array]:
+    """Return `distances`, each capped by its row's `closest`, and their weighted sums.
+
+    The sums are (k, blocks) float64, one for each SEED_BLOCK rows, added in any fixed order.
+    """
+    n, k = len(X), len(centres)
+    capped, sums = np.empty((k, n), X.dtype), np.zeros((k, -(-n // SEED_BLOCK)))
+    inputs = X, present(weights, np.float64), centres.astype(X.dtype), present(closest, X.dtype)
+    run_ranges(_try_seeds, n, _step(centres, SEED_BLOCK), *inputs, capped, sums)
+    return capped, sums
+
+
+def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
+    """Return each row's nearest centre (int32, the first of equals) and its cost (float64)."""
+    labels, costs = np.empty(len(X), np.int32), np.empty(len(X))
+    inputs = X, np.empty(0), centres.astype(X.dtype), centres, np.empty(0), 0.0
+    run_ranges(_assign, len(X), _step(centres, _BATCH), *inputs, labels, costs, np.empty(0), 1)
+    return labels, costs
+
+
+def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Array:
+    """Sum each cluster's rows about its own origin; rows labelled -1 (of int32) are left out.
+
+    The result is (k, d + 2): the sums of weight * (row - origin), the sum of the weights, and the
+    number of rows that have weight.
+    """
+    block = sum_block(len(origins))
+    parts = np.zeros((-(-len(X) // block), len(origins), X.shape[1] + 2))
+    inputs = X, present(weights, np.float64), labels, origins
+    run_ranges(_sums, len(X), _step(origins[:1], block), *inputs, parts.ravel(), block)
+    return parts.sum(axis=0)
+
+
+def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment) -> Array:
+    """Set `state.labels` to the nearest centres, and return the change in `sums` about `centres`.
+
+    A row that moves is taken from its old cluster, then added to its new one. A row whose margin
+    exceeds its cluster's `state.travel` is known to stay, and a backend may skip it.
+    """
+    block = sum_block(len(centres))
+    parts = np.zeros((-(-len(X) // block), len(centres), X.shape[1] + 2))
+    inputs = X, present(weights, np.float64), centres.astype(X.dtype), centres
+    bounds = state.travel, state.slack, state.labels, state.margins
+    run_ranges(_assign, len(X), _step(centres, block), *inputs, *bounds, parts.ravel(), block)
+    return parts.sum(axis=0)
+
+
+def _step(centres: Array, block: int) -> int:
+    """Return the rows of one task, a multiple of `block`."""
+    k, d = centres.shape
+    return block * max(_TASK // (block * (k + 16) * (d + 2)), 1)
+
+
+@kernel
+def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
+    """Fill out[j, i] for centre j and rows[i], i < size. Spare lanes repeat the last row."""
+    k, d = centres.shape
+    for first in range(0, size, WIDTH):
+        for chunk in range(0, d, 64):  # what is written stays in the nearest cache
+            for lane in range(WIDTH):
+                offset = item(rows, min(first + lane, size - 1)) * d
+                for c in range(chunk, min(chunk + 64, d)):
+                    columns[np.uint64(c * WIDTH + lane)] = item(X, offset + c)
+        for j in range(0, k, 4):  # four independent sums hide the latency of each
+            j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
+            sum0 = sum1 = sum2 = sum3 = splat(X.dtype.type(0))
+            for c in range(d):
+                x = load(columns, c * WIDTH)
+                side0, side1 = x - item(centres, j * d + c), x - item(centres, j1 * d + c)
+                side2, side3 = x - item(centres, j2 * d + c), x - item(centres, j3 * d + c)
+                sum0, sum1 = fma(side0, side0, sum0), fma(side1, side1, sum1)
+                sum2, sum3 = fma(side2, side2, sum2), fma(side3, side3, sum3)
+            store(out, j * _BATCH + first, sum0)
+            store(out, j1 * _BATCH + first, sum1)
+            store(out, j2 * _BATCH + first, sum2)
+            store(out, j3 * _BATCH + first, sum3)
+
+
+@kernel
+def _try_seeds(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    centres: Array,
+    closest: Array,
+    capped: Array,
+    sums: Array,
+) -> None:
+    n, k = len(X), len(centres)
+    rows, columns = np.empty(_BATCH, np.int64), np.empty(X.shape[1] * WIDTH, X.dtype)
+    out = np.empty((k, _BATCH), X.dtype)
+    for first in range(start, stop, _BATCH):
+        size = min(_BATCH, stop - first)
+        for i in range(size):
+            rows[i] = first + i
+        _measure(X, rows, size, centres, columns, out)
+        whole = size - size % WIDTH
+        for j in range(k):
+            lanes = splat(0.0)
+            for i in range(0, whole, WIDTH):
+                costs = load(out, j * _BATCH + i)
+                if len(closest):
+                    costs = minimum(costs, load(closest, first + i))
+                store(capped, j * n + first + i, costs)
+                wide = convert(costs, np.float64)
+                lanes += wide * load(weights, first + i) if len(weights) else wide
+            added = total(lanes)
+            for i in range(whole, size):
+                cost = min(out[j, i], closest[first + i]) if len(closest) else out[j, i]
+                capped[j, first + i] = cost
+                added += cost * (weights[first + i] if len(weights) else 1.0)
+            sums[j, first // SEED_BLOCK] += added
+
+
+@inline
+def _add(
+    X: Array, row: int, weight: float, origins: Array, label: int, part: Array, at: int
+) -> None:
+    """Add a row to its cluster's sums, in the block that starts at offset `at`."""
+    d = X.shape[1]
+    at += label * (d + 2)
+    for c in range(d):
+        part[np.uint64(at + c)] += weight * (item(X, row * d + c) - item(origins, label * d + c))
+    part[at + d] += weight
+    part[at + d + 1] += (weight > 0) - (weight < 0)
+
+
+@kernel
+def _sums(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    labels: Array,
+    origins: Array,
+    parts: Array,
+    block: int,
+) -> None:
+    k, d = origins.shape
+    for first in range(start, stop, block):
+        at = first // block * k * (d + 2)
+        for row in range(first, min(first + block, stop)):
+            if labels[row] >= 0:
+                _add(X, row, weights[row] if len(weights) else 1.0, origins, labels[row], parts, at)
+
+
+@kernel
+def _assign(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    rounded: Array,
+    centres: Array,
+    travel: Array,
+    slack: float,
+    labels: Array,
+    values: Array,
+    parts: Array,
+    block: int,
+) -> None:
+    """Find nearest centres. `values` gets the costs or, with `travel`, holds the margins."""
+    k, d = centres.shape
+    rows, columns = np.empty(_BATCH, np.int64), np.empty(d * WIDTH, X.dtype)
+    out, found = np.empty((k, _BATCH), X.dtype), np.empty((2, WIDTH))
+    tracked = len(travel) > 0
+    while start < stop:
+        size = 0
+        while start < stop and size < _BATCH:
+            rows[np.uint64(size)] = start
+            size += not tracked or item(values, start) <= item(travel, max(item(labels, start), 0))
+            start += 1
+        _measure(X, rows, size, rounded, columns, out)
+        for first in range(0, size, WIDTH):
+            best, second = load(out, first), splat(X.dtype.type(np.inf))
+            winner = splat(np.int32(0))
+            for j in range(1, k):
+                cost = load(out, j * _BATCH + first)
+                winner = where(cost < best, j, winner)
+                best, second = minimum(best, cost), minimum(second, maximum(best, cost))
+            near, far = convert(best, np.float64), convert(second, np.float64)
+            store(found, 0, convert(winner, np.float64))
+            store(
+                found,
+                WIDTH,
+                sqrt(far) * (1 - slack) - sqrt(near) * (1 + slack) if tracked else near,
+            )
+            for lane in range(min(WIDTH, size - first)):
+                row, new = item(rows, first + lane), int(item(found, lane))
+                old, value = item(labels, row), item(found, WIDTH + lane)
+                labels[row], values[row] = new, value + item(travel, new) if tracked else value
+                if tracked and new != old:
+                    weight = item(weights, row) if len(weights) else 1.0
+                    at = row // block * k * (d + 2)
+                    if old >= 0:
+                        _add(X, row, -weight, centres, old, parts, at)
+                    _add(X, row, weight, centres, new, parts, at)

@@ -1,0 +1,85 @@
+"""Lloyd's algorithm. The rows stay on the backend, and the centres move on the host."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucvi.backend import Backend
+from gpucvi.backend.assignment import Assignment
+from gpucvi.backend.types import Array
+
+
+class Solution(NamedTuple):
+    """Centres, and each row's nearest."""
+
+    centres: np.ndarray  # (k, d) float64, on the host
+    labels: Array  # (n,) int32
+    n_iter: int
+
+
+def lloyd(
+    backend: Backend,
+    X: Array,
+    weights: Array | None,
+    centres: np.ndarray,
+    max_iter: int,
+    tolerance: float,
+) -> Solution:
+    """Iterate until the squared moves of the centres add up to at most `tolerance`.
+
+    A centre is the mean of its rows, so only the rows that come or go can move it. They are summed
+    about the centre itself, which keeps the precision wherever the origin is.
+    """
+    xp, arrays = backend.xp, backend.arrays
+    k, d = centres.shape
+    slack = (d + 4) * float(np.finfo(X.dtype).eps) + 1e-12
+    labels, margins = xp.full(len(X), -1, xp.int32), xp.zeros(len(X))
+    travel, masses = np.zeros(k), np.zeros((k, 2))  # each cluster's weight, and rows with weight
+    n_iter, shift = 0, np.inf
+    while shift > 0:
+        state = Assignment(labels, margins, arrays.asarray(travel), slack)
+        sums = arrays.to_host(backend.centres.reassign(X, weights, arrays.asarray(centres), state))
+        if shift <= tolerance or n_iter == max_iter:
+            break
+        masses += sums[:, d:]
+        if masses[:, 1].all():
+            moved = centres + sums[:, :d] / masses[:, :1]
+        else:
+            moved = _fill_empty(backend, X, weights, centres, labels, masses[:, 1] == 0)
+            labels[:], margins[:], masses[:] = -1, 0, 0
+        moves = moved.astype(X.dtype).astype(np.float64, copy=False) - centres.astype(X.dtype)
+        squares = np.einsum("ij,ij->i", moves, moves)
+        lengths = np.sqrt(squares) * (1 + 4 * slack)
+        travel += lengths + lengths.max()
+        centres, n_iter, shift = moved, n_iter + 1, squares.sum()
+    if not masses.any():
+        labels = backend.centres.nearest(X, arrays.asarray(centres))[0]
+    return Solution(centres, labels, n_iter)
+
+
+def means(
+    backend: Backend, X: Array, weights: Array | None, labels: Array, origins: np.ndarray
+) -> np.ndarray:
+    """Return each cluster's mean, on the host; an empty cluster stays at its origin."""
+    arrays = backend.arrays
+    sums = arrays.to_host(backend.centres.sums(X, weights, labels, arrays.asarray(origins)))
+    return origins + sums[:, :-2] / np.where(sums[:, -1:] > 0, sums[:, -2:-1], 1)
+
+
+def _fill_empty(
+    backend: Backend,
+    X: Array,
+    weights: Array | None,
+    centres: np.ndarray,
+    labels: Array,
+    is_empty: np.ndarray,
+) -> np.ndarray:
+    """Give the rows farthest from their centres to the empty clusters, and return the means."""
+    arrays = backend.arrays
+    costs = backend.centres.nearest(X, arrays.asarray(centres))[1]
+    costs = arrays.to_host(costs if weights is None else costs * (weights > 0))
+    farthest = np.argsort(-costs, kind="stable")[: is_empty.sum()]
+    rows = arrays.asarray(farthest[costs[farthest] > 0])
+    filled, origins = np.flatnonzero(is_empty)[: len(rows)], centres.copy()
+    labels[rows], origins[filled] = arrays.asarray(filled), arrays.to_host(X[rows])
+    return means(backend, X, weights, labels, origins)

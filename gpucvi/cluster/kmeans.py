@@ -1,0 +1,240 @@
+"""K-means."""
+
+import numbers
+import warnings
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
+from sklearn.exceptions import ConvergenceWarning
+from sklearn.utils.validation import check_is_fitted
+
+from gpucvi.backend import get_backend
+from gpucvi.backend.types import Array
+from gpucvi.cluster._lloyd import Solution, lloyd, means
+from gpucvi.cluster._seeding import Seeding
+from gpucvi.cluster.base import (
+    Clusterer,
+    check_enough_rows,
+    check_range,
+    number_clusters,
+    read_weights,
+)
+from gpucvi.geometry.dataset import METRICS, Dataset
+from gpucvi.geometry.inputs import check_choice, check_integer, make_random, read_points
+from gpucvi.geometry.labels import Partition
+
+
+class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
+    """Split the rows into k clusters with a small sum of squared distances to their means.
+
+    Parameters
+    ----------
+    n_clusters : int, default=8
+    init : {"k-means++", "random"}, array of shape (n_clusters, n_features) or callable
+        The first centres. A callable takes `(X, n_clusters, random_state)` and returns them.
+    n_init : int or "auto", default="auto"
+        The number of starts, of which the best is kept. "auto" is 10 for "random" and a callable,
+        and otherwise 1.
+    max_iter : int, default=300
+    tol : float, default=1e-4
+        Stop when the centres' squared moves add up to this share of the columns' mean variance.
+    random_state : int, NumPy generator or None, default=0
+    metric : {"euclidean", "cosine"}, default="euclidean"
+        "cosine" scales each row to length 1 first. Centres and distances refer to those rows.
+    backend : {"auto", "cpu", "cuda"}, default="auto"
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_samples,)
+        Clusters numbered by first row.
+    cluster_centers_ : array of shape (n_clusters, n_features)
+        In the order of the labels, not of `init`. Centres without rows come last.
+    inertia_ : float
+        The weighted sum of squared distances to the nearest centre.
+    n_clusters_ : int
+        The clusters that have rows: fewer than `n_clusters` if there are fewer distinct rows.
+    n_iter_ : int
+    backend_, engine_ : str
+
+    Examples
+    --------
+    >>> KMeans(2).fit([[0], [2], [10], [12]]).cluster_centers_.tolist()
+    [[1.0], [11.0]]
+    """
+
+    metrics = METRICS
+
+    def __init__(
+        self,
+        n_clusters: int = 8,
+        *,
+        init: Any = "k-means++",
+        n_init: int | str = "auto",
+        max_iter: int = 300,
+        tol: float = 1e-4,
+        random_state: Any = 0,
+        metric: str = "euclidean",
+        backend: str = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.init = init
+        self.n_init = n_init
+        self.max_iter = max_iter
+        self.tol = tol
+        self.random_state = random_state
+        self.metric = metric
+        self.backend = backend
+
+    def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
+        """Cluster the rows of `X`; each counts as its `sample_weight`."""
+        self._check_parameters()
+        data = self._read(X)
+        weights, k = read_weights(data, sample_weight), self.n_clusters
+        centres, labels, self.n_iter_ = self._solve(data, weights)
+        self.inertia_ = _inertia(data, weights, centres)
+        found = number_clusters(data, labels)
+        if found.n_clusters < k:
+            warnings.warn(
+                f"Found {found.n_clusters} clusters for n_clusters={k}: X may have fewer distinct "
+                "rows than that. Lower n_clusters.",
+                ConvergenceWarning,
+                stacklevel=2,
+            )
+        # `predict` keeps the centres' first order, so that it breaks ties as the labels do.
+        numbers = data.xp.full(k, -1, np.int32)
+        numbers[labels] = found.labels
+        self._numbers = data.backend.arrays.to_host(numbers)
+        self._numbers[self._numbers < 0] = np.arange(found.n_clusters, k)
+        ordered = centres[np.minimum(self._numbers.argsort(), len(centres) - 1)]
+        self.cluster_centers_ = data.export(
+            data.backend.arrays.asarray(ordered.astype(data.X.dtype))
+        )
+        self._n_features_out = k
+        return self._record(data, found)
+
+    def predict(self, X: Any) -> Array:
+        """Return the label of each row's nearest centre."""
+        data, centres = self._read_new(X)
+        arrays, numbers = data.backend.arrays, self._numbers
+        nearest = data.backend.centres.nearest(
+            _points(data, centres), arrays.asarray(centres[numbers])
+        )
+        return data.export(arrays.take(arrays.asarray(numbers), nearest[0]))
+
+    def transform(self, X: Any) -> Array:
+        """Return the distance from each row to each centre."""
+        data, centres = self._read_new(X)
+        backend, xp = data.backend, data.xp
+        squares = backend.centres.distances(_points(data, centres), backend.arrays.asarray(centres))
+        return data.export(xp.ascontiguousarray(xp.sqrt(squares).T, data.X.dtype))
+
+    def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
+        """Return minus the weighted sum of squared distances to the nearest centre."""
+        data, centres = self._read_new(X)
+        return -_inertia(data, read_weights(data, sample_weight), centres)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags
+
+    def _read_new(self, X: Any) -> tuple[Dataset, np.ndarray]:
+        check_is_fitted(self, "cluster_centers_")
+        return self._read(X, reset=False), _host_centres(self.cluster_centers_, "cluster_centers_")
+
+    def _check_parameters(self) -> None:
+        check_integer("n_clusters", self.n_clusters)
+        if isinstance(self.init, str):
+            check_choice("init", self.init, ("k-means++", "random"))
+        if self.n_init != "auto":
+            check_integer("n_init", self.n_init)
+        check_integer("max_iter", self.max_iter)
+        check_range("tol", self.tol, 1e300)
+
+    def _partition(self, data: Dataset) -> Partition:
+        return number_clusters(data, self._solve(data, None).labels)
+
+    def _solve(self, data: Dataset, weights: Array | None) -> Solution:
+        """Run every start, and return the first of those with the least inertia."""
+        check_enough_rows(data, "n_clusters", self.n_clusters)
+        seed, tolerance = (
+            int(make_random(self.random_state).integers(2**63)),
+            self.tol * _variance(data),
+        )
+        n_starts = self._count_starts()
+        best, least = None, np.inf
+        for start in range(n_starts):
+            centres = self._first_centres(data, weights, (seed, start))
+            X = _points(data, centres)
+            found = lloyd(data.backend, X, weights, centres, self.max_iter, tolerance)
+            inertia = _inertia(data, weights, found.centres) if n_starts > 1 else 0
+            if best is None or inertia < least * (1 - 1e-9):  # rounding breaks no tie
+                best, least = found, inertia
+        assert best is not None
+        return best
+
+    def _count_starts(self) -> int:
+        if not (callable(self.init) or isinstance(self.init, str)):
+            return 1
+        if self.n_init == "auto":
+            return 1 if self.init == "k-means++" else 10
+        return int(self.n_init)
+
+    def _first_centres(
+        self, data: Dataset, weights: Array | None, seed: tuple[int, int]
+    ) -> np.ndarray:
+        arrays, k, random = data.backend.arrays, self.n_clusters, np.random.default_rng(seed)
+        if not isinstance(self.init, str):
+            given = self.init
+            if callable(given):
+                given = given(data.export(data.X), k, np.random.RandomState(random.integers(2**32)))
+            centres = _host_centres(given, "init")
+            if centres.shape != (k, data.n_features):
+                raise ValueError(
+                    f"init has shape {centres.shape}, but n_clusters and the columns of X call "
+                    f"for {(k, data.n_features)}."
+                )
+            return centres
+        if self.init == "random":
+            shares = None if weights is None else arrays.to_host(weights / weights.sum())
+            size = k if shares is None else min(k, int(np.count_nonzero(shares)))
+            rows: Any = random.choice(data.n_rows, size, replace=False, p=shares)
+        else:
+            seeding = Seeding(data.backend, _points(data), weights, random)
+            if weights is None and isinstance(self.random_state, numbers.Integral):
+                seeding = data.shared(("k-means seeds", seed), lambda: seeding)
+            rows = seeding.first(k)
+        return arrays.to_host(data.X[arrays.asarray(np.array(rows))]).astype(np.float64)
+
+
+def _host_centres(centres: Any, name: str) -> np.ndarray:
+    return read_points(get_backend("cpu"), centres, name).astype(np.float64)
+
+
+def _points(data: Dataset, centres: np.ndarray | None = None) -> Array:
+    """Return the rows, as float64 where their squared differences would leave float32's range."""
+    X = data.X
+    if X.dtype == np.float64:
+        return X
+    largest = data.shared("largest value", lambda: max(-float(X.min()), float(X.max())))
+    if 1e-8 < largest < 1e15 and (centres is None or np.abs(centres).max() < 1e15):
+        return X
+    return data.shared("float64 rows", lambda: X.astype(np.float64))
+
+
+def _inertia(data: Dataset, weights: Array | None, centres: np.ndarray) -> float:
+    backend = data.backend
+    costs = backend.centres.nearest(_points(data, centres), backend.arrays.asarray(centres))[1]
+    return float((costs if weights is None else costs * weights).sum())
+
+
+def _variance(data: Dataset) -> float:
+    """Return the mean of the columns' variances."""
+
+    def compute() -> float:
+        origin = data.backend.arrays.to_host(data.X[:1]).astype(np.float64)
+        mean = means(data.backend, data.X, None, data.xp.zeros(data.n_rows, np.int32), origin)
+        return _inertia(data, None, mean) / data.X.size
+
+    return data.shared("mean variance", compute)
