@@ -1,9 +1,15 @@
 """Turning the labels that users give into cluster numbers."""
 
+import numbers
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
-from gpucvi.backend import Backend
+import numpy as np
+
+from gpucvi.backend import Backend, on_device
 from gpucvi.backend.types import Array
+
+_WHOLE = 2.0**53  # up to here float64 holds every integer
 
 
 class Partition(NamedTuple):
@@ -17,4 +23,136 @@ def read_labels(
     backend: Backend, labels: Any, n_rows: int | None = None, name: str = "labels"
 ) -> Partition:
     """Check and number any integers, strings or categoricals; -1 and "-1" are noise."""
-    return Partition(*backend.tables.renumber(backend.arrays.asarray(labels)))
+    codes = encode_labels(backend, labels, n_rows, name)
+    if len(codes) == 0:
+        raise ValueError(f"{name} is empty; give one label a row.")
+    return Partition(*backend.tables.renumber(codes))
+
+
+def encode_labels(
+    backend: Backend,
+    labels: Any,
+    n_rows: int | None = None,
+    name: str = "labels",
+    *,
+    ranked: bool = False,
+) -> Array:
+    """Check labels, and return integers that are equal where they are, with -1 for noise.
+
+    Integer input comes back as it is, uncopied. With `ranked` the result is instead each label's
+    place among the sorted distinct labels, of which noise is one.
+    """
+    column = _as_column(backend, labels, name)
+    if n_rows is not None and len(column) != n_rows:
+        raise ValueError(
+            f"{name} has {len(column):,} labels, but there are {n_rows:,} rows; "
+            "give one label a row."
+        )
+    if len(column) == 0:
+        return backend.xp.empty(0, np.int32)
+    if not _is_numeric(column):
+        return _encode_objects(backend, column, name, ranked)
+    xp, values = backend.xp, backend.arrays.asarray(column)
+    if values.dtype.kind == "f":
+        wrong = ~xp.isfinite(values) | (xp.floor(values) != values)
+        if wrong.any():
+            row = int(xp.argmax(wrong))
+            raise _bad_label(name, float(values[row]), row)
+    too_wide = not np.can_cast(values.dtype, np.int64) and float(abs(values).max()) >= _WHOLE
+    if ranked or too_wide:
+        ranks = xp.searchsorted(xp.unique(values), values)
+        return ranks if ranked or values.dtype.kind == "u" else xp.where(values == -1, -1, ranks)
+    return values if values.dtype.kind == "i" else values.astype(np.int64)
+
+
+def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[Partition, Array]:
+    """Group the rows that have the same label in every partition, noise being a label.
+
+    Return the groups, and one row of each.
+    """
+    xp, n_rows = backend.xp, len(partitions[0].labels)
+    keys, span = xp.zeros(n_rows, np.int64), 1
+    for labels, n_clusters in partitions:
+        if span * (n_clusters + 1) >= 2**63:
+            codes, span = backend.tables.renumber(keys)
+            keys = codes.astype(np.int64)
+        # A key is a number with one digit a partition.
+        keys *= n_clusters + 1
+        keys += labels + 1
+        span *= n_clusters + 1
+    groups = Partition(*backend.tables.renumber(keys))
+    rows = xp.empty(groups.n_clusters, np.int32)
+    rows[groups.labels] = xp.arange(n_rows, dtype=np.int32)
+    return groups, rows
+
+
+def _is_numeric(column: Any) -> bool:
+    return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
+
+
+def _as_column(backend: Backend, labels: Any, name: str) -> Any:
+    """Return a one-dimensional array, or a pandas or cuDF column whose values need encoding."""
+    if hasattr(labels, "columns") and labels.shape[1] == 1:
+        labels = labels.iloc[:, 0]
+    if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
+        labels = np.where(labels.mask, np.array(None), labels.data)
+    if hasattr(labels, "factorize"):
+        if not _is_numeric(labels) or (on_device(labels) and labels.isna().any()):
+            return labels
+        labels = labels.to_cupy() if on_device(labels) else labels.to_numpy()
+    try:
+        array = backend.arrays.asarray(labels) if on_device(labels) else _host_array(labels)
+    except ValueError as error:
+        raise ValueError(f"{name} must hold one label a row: {error}") from None
+    if array.ndim == 0:
+        raise ValueError(f"{name} must be an array of labels, not {type(labels).__name__}.")
+    if array.shape[1:] not in ((), (1,)):
+        raise ValueError(f"{name} must have shape (rows,), one label a row, not {array.shape}.")
+    return array.reshape(-1)
+
+
+def _host_array(labels: Any) -> np.ndarray:
+    if hasattr(labels, "__dlpack__") and not hasattr(labels, "__array__"):
+        return np.from_dlpack(labels)
+    array = np.asarray(labels)
+    if isinstance(labels, list | tuple) and array.dtype.kind in "fUS":
+        # NumPy would turn a NaN among strings into "nan", and round huge integers.
+        return np.asarray(labels, dtype=object)
+    return array
+
+
+def _encode_objects(backend: Backend, column: Any, name: str, ranked: bool) -> Array:
+    import pandas as pd
+
+    try:
+        codes, distinct = (
+            column.factorize() if hasattr(column, "factorize") else pd.factorize(column)
+        )
+    except TypeError as error:
+        raise ValueError(f"{name} must hold integers or strings, one a row ({error}).") from None
+    xp, codes = backend.xp, backend.arrays.asarray(codes)
+    if codes.min() < 0:
+        raise _bad_label(name, np.nan, int(xp.argmin(codes)))
+    values = (distinct.to_pandas() if hasattr(distinct, "to_pandas") else distinct).tolist()
+    numbering = np.arange(len(values))
+    for code, value in enumerate(values):
+        if isinstance(value, numbers.Complex) and (value.imag or float(value.real % 1)):
+            raise _bad_label(name, value, int(xp.argmax(codes == code)))
+        if value == ("-1" if isinstance(value, str) else b"-1" if isinstance(value, bytes) else -1):
+            numbering[code] = -1
+    if ranked:
+        order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
+        numbering[order] = np.arange(len(values))
+    return backend.arrays.asarray(numbering)[codes]
+
+
+def _bad_label(name: str, value: Any, row: int) -> ValueError:
+    if value != value:
+        return ValueError(
+            f"{name} has a missing value (NaN or None) in row {row}. "
+            "Give that row a label, or -1 for noise."
+        )
+    return ValueError(
+        f"{name} holds {value!r} in row {row}, which is not a whole number. "
+        "Labels are integers, strings or categories."
+    )
