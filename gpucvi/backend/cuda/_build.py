@@ -1,0 +1,45 @@
+"""Building a k-d tree one level at a time, each by one radix sort of all rows."""
+
+import cupy
+import numpy as np
+
+from gpucvi.backend.cuda.launch import BLOCK, REALS, Kernel
+from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
+
+_choose_columns = Kernel("split.cu", "choose_columns", REAL=REALS)
+_make_keys = Kernel("split.cu", "make_keys", REAL=REALS)
+_fill_ranges = Kernel("ranges.cu", "fill_ranges", VALUE=(*REALS, np.int32))
+
+
+def order_rows(X: Array, groups: Array | None, n_leaves: int) -> Array:
+    """Return the row at each position. Sorts are stable, which leaves equal points in row order."""
+    n = len(X)
+    rows, group_starts = cupy.arange(n, dtype=np.int32), None
+    if groups is not None:
+        rows = groups.argsort().astype(np.int32)
+        ordered = groups.take(rows)
+        group_starts = cupy.searchsorted(ordered, ordered)
+    columns, scales = cupy.empty(n_leaves, np.int32), cupy.empty(n_leaves)
+    keys = cupy.empty(n, np.uint64)
+    span = n_leaves * LEAF_SIZE
+    while span > LEAF_SIZE:
+        level = *X.shape, X, rows, span, columns, scales
+        _choose_columns(-(-n // span), *level)
+        _make_keys(n, *level, group_starts, keys)
+        rows = rows.take(keys.argsort())
+        span //= 2
+    return rows
+
+
+def node_ranges(values: Array | None, n_leaves: int) -> tuple[Array, Array]:
+    """Return the least and greatest of `values` (by position) in each node, column by column."""
+    if values is None:
+        return None, None
+    shape = (2 * n_leaves, *values.shape[1:])
+    lower, upper = cupy.empty(shape, values.dtype), cupy.empty(shape, values.dtype)
+    empty = np.inf if values.dtype.kind == "f" else NO_ROW
+    n, d, width = len(values), values.size // len(values), n_leaves
+    while width:
+        _fill_ranges(width, n, d, values, n_leaves, width, empty, lower, upper)
+        width //= 2 * BLOCK
+    return lower, upper
