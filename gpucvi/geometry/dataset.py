@@ -7,7 +7,14 @@ from typing import Any, TypeVar
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule
-from gpucvi.geometry.inputs import check_choice, read_points
+from gpucvi.geometry.inputs import (
+    check_choice,
+    check_pair_matrix,
+    is_sparse,
+    read_points,
+    zero_row_error,
+)
+from gpucvi.geometry.sparse import read_sparse
 
 Value = TypeVar("Value")
 
@@ -20,11 +27,30 @@ _NORMS: dict[str, Norm] = {
 }
 
 
-class Dataset:
+ALL_METRICS = tuple(_NORMS)
+
+
+class Memo:
+    """Keeps results for reuse."""
+
+    def __init__(self) -> None:
+        self._kept: dict[Hashable, Any] = {}
+        self._locks: dict[Hashable, Any] = {}
+
+    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
+        """Return `compute()`, which runs once for each key however many threads ask."""
+        with self._locks.setdefault(key, threading.RLock()):
+            if key not in self._kept:
+                self._kept[key] = compute()
+            return self._kept[key]
+
+
+class Dataset(Memo):
     """Checked rows on one backend. Whatever is computed from them alone is kept.
 
     Under the cosine metric `X` holds the rows scaled to length 1, whose squared distance is twice
     the cosine distance. `groups` makes the index keep each group's points together.
+    Where `is_sparse`, `X` is a float64 SciPy CSR array on the host, and there is no index.
     """
 
     def __init__(
@@ -35,20 +61,13 @@ class Dataset:
         device_output: bool = False,
         groups: Array | None = None,
     ) -> None:
+        super().__init__()
         self.backend, self.xp = backend, backend.xp
         self.X, self.metric = X, metric
         self.n_rows, self.n_features = X.shape
+        self.is_sparse = is_sparse(X)
         self.device_output = device_output
         self._groups = groups
-        self._kept: dict[Hashable, Any] = {}
-        self._locks: dict[Hashable, Any] = {}
-
-    def shared(self, key: Hashable, compute: Callable[[], Value]) -> Value:
-        """Return `compute()`, which runs once for each key however many threads ask."""
-        with self._locks.setdefault(key, threading.RLock()):
-            if key not in self._kept:
-                self._kept[key] = compute()
-            return self._kept[key]
 
     @property
     def index(self) -> Index:
@@ -64,10 +83,15 @@ class Dataset:
     def neighbors(self, k: int) -> Neighbors:
         """Return each position's k nearest other points; the longest search so far is reused."""
         with self._locks.setdefault("neighbors", threading.RLock()):
-            found = self._kept.get("neighbors")
+            found = self.known_neighbors
             if found is None or len(found.costs) < k:
                 found = self._kept["neighbors"] = self.index.search(k, Rule())
         return Neighbors(found.positions[:k], found.costs[:k])
+
+    @property
+    def known_neighbors(self) -> Neighbors | None:
+        """The longest lists found so far, if any."""
+        return self._kept.get("neighbors")
 
     def by_position(self, values: Array) -> Array:
         """Reorder one value a row into the index's order."""
@@ -102,7 +126,8 @@ class Dataset:
 
     def subset(self, rows: Array, groups: Array | None = None) -> "Dataset":
         """Return the dataset of some rows, in the order given."""
-        X = self.backend.arrays.take(self.X, rows)
+        arrays = self.backend.arrays
+        X = self.X[arrays.to_host(rows)] if self.is_sparse else arrays.take(self.X, rows)
         if self.metric == "precomputed":
             X = self.xp.ascontiguousarray(X[:, rows])
         return Dataset(self.backend, X, self.metric, self.device_output, groups)
@@ -118,14 +143,23 @@ def export(backend: Backend, array: Array, to_device: bool) -> Array:
 
 
 def read_dataset(
-    X: Any, metric: str = "euclidean", backend: str = "auto", metrics: Collection[str] = METRICS
+    X: Any,
+    metric: str = "euclidean",
+    backend: str = "auto",
+    metrics: Collection[str] = METRICS,
+    sparse: bool = False,
 ) -> Dataset:
-    """Check a user's data and options, and choose the backend."""
+    """Check a user's data and options, and choose the backend; `sparse` admits such data."""
     check_choice("metric", metric, metrics)
     chosen = get_backend(backend, X)
+    if sparse and is_sparse(X):
+        return Dataset(chosen, read_sparse(X, metric), metric)
     points = read_points(chosen, X)
     if metric == "cosine":
         points = unit_rows(chosen, points)
+    elif metric == "precomputed":
+        check_pair_matrix(chosen, points, "distances")
+        points = chosen.xp.ascontiguousarray(chosen.xp.minimum(points, points.T))
     return Dataset(chosen, points, metric, on_device(X))
 
 
@@ -137,10 +171,7 @@ def unit_rows(backend: Backend, X: Array) -> Array:
     def scale(block: slice) -> None:
         largest = xp.abs(X[block]).max(axis=1, keepdims=True)
         if not largest.all():
-            raise ValueError(
-                f"Row {block.start + int(largest.argmin())} of X is all zeros, so it has no "
-                "cosine distance. Drop such rows, or use metric='euclidean'."
-            )
+            raise zero_row_error(block.start + int(largest.argmin()))
         rows = X[block].astype(xp.float64) / largest
         squares, width = rows * rows, X.shape[1]
         while width > 1:  # by halves, because sum() adds in an order that depends on the device

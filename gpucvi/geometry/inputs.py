@@ -2,7 +2,7 @@
 
 import math
 import numbers
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any
 
 import numpy as np
@@ -13,9 +13,22 @@ from gpucvi.backend.types import Array
 _WIDEST = 1e140  # squared differences, and sums of them, must stay inside float64
 
 
+def is_sparse(X: Any) -> bool:
+    """Tell whether `X` is a SciPy or CuPy sparse matrix."""
+    return hasattr(type(X), "tocsr")
+
+
+def zero_row_error(row: int) -> ValueError:
+    """Return the complaint about a row that has no direction."""
+    return ValueError(
+        f"Row {row} of X is all zeros, so it has no cosine distance. "
+        "Drop such rows, or use metric='euclidean'."
+    )
+
+
 def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
     """Return `X` as a C-contiguous matrix of finite float32 or float64 values on `backend`."""
-    if hasattr(X, "nnz"):
+    if is_sparse(X):
         raise TypeError(f"{name} is sparse, and this needs dense data; use {name}.toarray().")
     columns = list(X.columns) if hasattr(X, "columns") else None
     points = backend.arrays.asarray(X if on_device(X) else _numbers(X, columns, name))
@@ -30,7 +43,10 @@ def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
         raise ValueError(f"{name} must hold real numbers, not {points.dtype}.")
     single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
     points = backend.xp.ascontiguousarray(points, np.float32 if single else np.float64)
-    _check_values(backend, points, columns, name)
+    width = points.shape[1]
+    check_values(
+        backend.xp, points.reshape(-1), lambda at: _name_cell(*divmod(at, width), columns), name
+    )
     return points
 
 
@@ -64,14 +80,13 @@ def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
     return f"row {row}, column {column if columns is None else columns[column]!r}"
 
 
-def _check_values(backend: Backend, points: Array, columns: list[Any] | None, name: str) -> None:
-    xp = backend.xp
-    values = points.reshape(-1)
+def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> None:
+    """Require flat values to be finite, and of a size whose squares float64 can hold."""
     largest = max(abs(float(values.min())), abs(float(values.max())))
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
         return
-    worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(points.dtype).max)))
-    cell, value = _name_cell(*divmod(worst, points.shape[1]), columns), float(values[worst])
+    worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))
+    cell, value = name_cell(worst), float(values[worst])
     if not math.isfinite(value):
         found = "NaN" if math.isnan(value) else "infinity"
         raise ValueError(f"{name} holds {found} in {cell}. Drop or fill such values first.")
@@ -79,6 +94,31 @@ def _check_values(backend: Backend, points: Array, columns: list[Any] | None, na
         f"The largest value of {name}, {value:g} in {cell}, is outside {1 / _WIDEST:g} to "
         f"{_WIDEST:g}, where squared distances fit float64. Rescale the data."
     )
+
+
+def check_pair_matrix(backend: Backend, matrix: Array, holds: str) -> None:
+    """Require a matrix of one value a pair to be square, symmetric and nowhere negative."""
+    xp, n = backend.xp, len(matrix)
+    if matrix.shape != (n, n):
+        raise ValueError(f"A matrix of {holds} must be square, but X has shape {matrix.shape}.")
+    if matrix.min() < 0:
+        row, column = divmod(int(matrix.argmin()), n)
+        raise ValueError(
+            f"X holds {float(matrix[row, column]):g} in row {row}, column {column}, "
+            f"but {holds} cannot be negative."
+        )
+    rounding = 1e-5 * float(matrix.max())
+
+    def check(block: slice) -> None:
+        gaps = xp.abs(matrix[block] - matrix[:, block].T)
+        if gaps.max() > rounding:
+            row, column = divmod(block.start * n + int(gaps.argmax()), n)
+            raise ValueError(
+                f"A matrix of {holds} must be symmetric, but X[{row}, {column}] differs from "
+                f"X[{column}, {row}]. Use (X + X.T) / 2."
+            )
+
+    backend.arrays.run_blocks(check, n, max(n // 16, 1))
 
 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:

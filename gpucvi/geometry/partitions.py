@@ -5,6 +5,8 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from gpucvi.backend.types import Array
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition, read_labels
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -80,6 +82,18 @@ def name_setting(algorithm: str, params: Mapping[str, Any]) -> str:
         for key, value in params.items()
     )
     return f"{algorithm}({', '.join(shown)})"
+
+
+def one_cluster(data: Dataset) -> Candidate:
+    """Return the candidate that puts every row in one cluster."""
+    return Candidate("one cluster", data.xp.zeros(data.n_rows, data.xp.int32), "none")
+
+
+def read_candidate(data: Dataset, record: Candidate) -> Partition:
+    """Check and number a candidate's labels; one that failed is all noise."""
+    if record.labels is None:
+        return Partition(data.xp.full(data.n_rows, -1, data.xp.int32), 0)
+    return read_labels(data.backend, record.labels, data.n_rows, f"partition {record.name!r}")
 
 
 def read_partitions(partitions: Any, name: str = "partitions") -> tuple[Candidate, ...]:

@@ -10,10 +10,13 @@ import operator
 from collections.abc import Callable
 from typing import Any
 
+import numpy as np
 from llvmlite import ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+
+from gpucvi.backend.cpu.jit import inline
 
 WIDTH = 16
 
@@ -239,3 +242,17 @@ def bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
 def view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read the same bits as another type of the same size."""
     return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+
+@inline
+def exp(x: Any) -> Any:
+    """Return e to the power of float64 lanes up to 709, within 1e-14; under 1e-307 counts as 0."""
+    power = maximum(x, -708.0) * 1.4426950408889634
+    rounded = power + 6755399441055744.0  # adding 1.5 * 2**52 leaves an integer in the low bits
+    whole = rounded - 6755399441055744.0
+    rest = fma(whole, -1.9082149292705877e-10, fma(whole, -0.6931471803691238, x))  # ln 2, split
+    series = splat(1.0)
+    for term in range(11, 0, -1):
+        series = fma(series, rest * (1 / term), 1.0)
+    scale = view((view(rounded, np.int64) + 1023) << 52, np.float64)
+    return where(x > -708.0, series * scale, 0.0)

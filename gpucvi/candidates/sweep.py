@@ -1,0 +1,117 @@
+"""Running a clusterer over a grid of settings."""
+
+import itertools
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+from typing import Any
+
+from sklearn.base import clone
+
+from gpucvi.backend.types import BackendName
+from gpucvi.cluster.base import Clusterer
+from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
+from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
+from gpucvi.progress import Report, reporter
+
+
+def sweep(
+    X: Any,
+    estimator: Any,
+    *,
+    backend: BackendName = "auto",
+    progress: bool | Report = False,
+    **grid: Any,
+) -> Candidates:
+    """Cluster the data with every combination of the given parameter values.
+
+    gpucvi's own estimators share their work: one neighbour search serves all settings, one
+    spanning tree every `eps`, and one forest every number of density peaks.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+    estimator : a gpucvi, scikit-learn or cuML clusterer
+        It is left unchanged. If its `random_state` is None, 0 is used.
+    backend : {"auto", "cpu", "cuda"}
+        "auto" leaves the choice to the estimator's own option.
+    progress : bool or callable
+        Print each setting's name, or pass it to this function.
+    **grid
+        A list of values, or a single value, for each parameter.
+
+    Returns
+    -------
+    Candidates
+        Labels by name, for `select`, `cvibi` and `DCEIVI`. A setting that cannot be fitted has no
+        labels, and its reason in `.table`. If none can be fitted, the first error is raised.
+
+    Examples
+    --------
+    >>> import gpucvi
+    >>> found = sweep([[0], [1], [5], [6]], gpucvi.DBSCAN(min_samples=2), eps=[0.5, 1.0, 4.0])
+    >>> found["DBSCAN(eps=1)"].tolist(), found.table.n_clusters.tolist()
+    ([0, 0, 1, 1], [0, 2, 1])
+    """
+    report, settings = reporter(progress), _expand(grid)
+    models = [configure(estimator, setting) for setting in settings]
+    own = isinstance(estimator, Clusterer)
+    if own and backend == "auto":
+        backend = estimator.backend
+    metrics = [model.metric if own else "euclidean" for model in models]
+    datasets = {key: read_dataset(X, key, backend, ALL_METRICS) for key in dict.fromkeys(metrics)}
+    errors = []
+
+    def run(number: int) -> Candidate:
+        record, data = describe(models[number], settings[number]), datasets[metrics[number]]
+        report(record.name)
+        try:
+            return replace(record, labels=data.export(fit_partition(data, models[number]).labels))
+        except ValueError as error:
+            errors.append((number, error))
+            return replace(record, reason=str(error))
+
+    # Other libraries bring their own threads.
+    each = datasets[metrics[0]].backend.arrays.run_tasks if own else map
+    candidates = Candidates(each(run, range(len(models))))
+    if len(errors) == len(models):
+        raise min(errors)[1]
+    return candidates
+
+
+def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
+    """Return a seeded copy of an estimator, with some parameters changed."""
+    if isinstance(estimator, type) or not hasattr(estimator, "fit_predict"):
+        raise TypeError(f"Expected a clusterer, such as gpucvi.DBSCAN(), not {estimator!r}.")
+    model = clone(estimator)
+    if model.get_params().get("random_state", 0) is None:
+        model.set_params(random_state=0)
+    return model.set_params(**setting)
+
+
+def describe(model: Any, setting: dict[str, Any]) -> Candidate:
+    """Name the candidate that a model will make."""
+    algorithm = type(model).__name__
+    return Candidate(name_setting(algorithm, setting), None, algorithm, setting)
+
+
+def fit_partition(data: Dataset, model: Any) -> Partition:
+    """Cluster a dataset with any library's estimator."""
+    if isinstance(model, Clusterer):
+        return model.partition(data)
+    is_cuml = type(model).__module__.startswith("cuml")
+    X = data.X if is_cuml else data.backend.arrays.to_host(data.X)
+    # A copy, because some estimators overwrite their input.
+    return read_labels(data.backend, model.fit_predict(X.copy()), data.n_rows)
+
+
+def _expand(grid: Mapping[str, Any]) -> list[dict[str, Any]]:
+    axes = []
+    for name, values in grid.items():
+        values = values.tolist() if hasattr(values, "tolist") else values
+        several = isinstance(values, Iterable) and not isinstance(values, str | Mapping)
+        values = list(values) if several else [values]
+        if not values:
+            raise ValueError(f"{name} has no values to try.")
+        axes.append([value.item() if getattr(value, "ndim", 1) == 0 else value for value in values])
+    return [dict(zip(grid, values, strict=True)) for values in itertools.product(*axes)]

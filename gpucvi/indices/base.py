@@ -1,0 +1,104 @@
+"""What an internal index is, and how one is applied to partitions."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, Literal, TypeAlias
+
+import numpy as np
+
+from gpucvi.backend.types import BackendName
+from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset
+from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.noise import Noise, treat_noise
+
+Score: TypeAlias = float | UndefinedScoreError
+
+
+def as_numbers(scores: Sequence[Score]) -> np.ndarray:
+    """Return scores as an array, with NaN for the undefined ones."""
+    return np.array([np.nan if isinstance(score, Exception) else score for score in scores], float)
+
+
+class Batch(Memo):
+    """Partitions of one dataset that are scored together; `shared` keeps what indices have in common."""
+
+    def __init__(self, data: Dataset, partitions: Sequence[Partition]) -> None:
+        super().__init__()
+        self.data, self.partitions = data, partitions
+
+    def each(self, score: Callable[[int], float]) -> list[Score]:
+        """Return `score(number)` for each partition's number, or the reason that it is undefined."""
+
+        def attempt(number: int) -> Score:
+            try:
+                return score(number)
+            except UndefinedScoreError as error:
+                return error
+
+        return self.data.backend.arrays.run_tasks(attempt, range(len(self.partitions)))
+
+
+@dataclass(frozen=True)
+class InternalIndex:
+    """An entry of the registry.
+
+    Attributes
+    ----------
+    name
+        As `evaluate`, `select` and the command line take it.
+    compute
+        `compute(batch, **options)` gives each partition's score. The partitions have no noise
+        unless `own_noise`, and may have any number of clusters.
+    better, range, cost, misleads
+        The documentation's catalogue is made from these.
+    metrics, sparse
+        What input it serves.
+    own_noise
+        It has a published rule for noise, and takes no `noise=` option.
+    relative
+        A partition's score depends on the others in the batch, so there is no single score.
+    merit
+        For an index that is not simply maximised or minimised: `merit(batch, scores)` rates each
+        partition so that the highest rating is the one its rule chooses. NaN is undefined.
+    """
+
+    name: str
+    compute: Callable[..., list[Score]]
+    better: Literal["higher", "lower"]
+    range: str
+    cost: str
+    misleads: str
+    metrics: tuple[str, ...] = METRICS
+    sparse: bool = False
+    own_noise: bool = False
+    relative: bool = False
+    merit: Callable[[Batch, np.ndarray], np.ndarray] | None = None
+
+    def check_metric(self, metric: str) -> None:
+        """Require a metric that this index serves."""
+        if not isinstance(metric, str) or metric not in self.metrics:
+            served = ", ".join(map(repr, self.metrics))
+            raise ValueError(
+                f"The {self.name} index cannot use metric={metric!r}; it takes {served}."
+            )
+
+    def read(
+        self, X: Any, labels: Any, metric: str, backend: BackendName
+    ) -> tuple[Dataset, Partition]:
+        """Check a user's data and labels."""
+        self.check_metric(metric)
+        data = read_dataset(X, metric, backend, self.metrics, sparse=self.sparse)
+        return data, read_labels(data.backend, labels, data.n_rows)
+
+    def score(
+        self, X: Any, labels: Any, metric: str, noise: Noise, backend: BackendName, **options: Any
+    ) -> float:
+        """Do the work of the index's public function, ignoring `noise` under its own rule."""
+        data, partition = self.read(X, labels, metric, backend)
+        if not self.own_noise:
+            data, partition = treat_noise(data, partition, noise)
+        (value,) = self.compute(Batch(data, [partition]), **options)
+        if isinstance(value, UndefinedScoreError):
+            raise value
+        return value

@@ -1,0 +1,100 @@
+"""The DCE-IVI index and ensemble."""
+
+import math
+
+import numpy as np
+import pytest
+from sklearn.cluster import AgglomerativeClustering
+from sklearn.datasets import make_moons
+
+import gpucvi
+from gpucvi.candidates import agreement
+from tests import dense
+from tests.test_cvibi import GROUPS, POINTS
+
+
+def test_reference_values(backend):
+    scores = [gpucvi.dce_ivi_score(POINTS, GROUPS[f"c{k}"], backend=backend) for k in range(2, 6)]
+    expected = [0.001605341884, 0.1241939275, 4.093484818, 20.07460577]
+    np.testing.assert_allclose(scores, expected, rtol=1e-9)
+
+
+@pytest.mark.parametrize("kind", dense.KINDS)
+@pytest.mark.parametrize("n_clusters", [2, 5, 30])
+@pytest.mark.parametrize(("n_neighbors", "sigma"), [(3, None), (1, 9.0), (5, 4.0)])
+def test_index_matches_algorithm_2(kind, n_clusters, n_neighbors, sigma, backend):
+    X = dense.make_rows(kind, 180)
+    slabs = np.argsort(np.argsort(X[:, 0])) * n_clusters // 180
+    labels = slabs if n_clusters < 30 else np.arange(180) % 30
+    expected = dense.dce_ivi(dense.rbf(X, sigma), labels, n_neighbors)
+    score = gpucvi.dce_ivi_score(X, labels, n_neighbors=n_neighbors, sigma=sigma, backend=backend)
+    assert score == pytest.approx(expected, rel=1e-10)
+
+
+def test_precomputed_similarities(backend):
+    similarity = np.random.default_rng(0).uniform(0, 7, (40, 40))
+    similarity = np.where(similarity + similarity.T < 5, 0, similarity + similarity.T)
+    labels = np.arange(40) % 3
+    score = gpucvi.dce_ivi_score(similarity, labels, affinity="precomputed", backend=backend)
+    assert score == pytest.approx(dense.dce_ivi(similarity, labels), rel=1e-10)
+
+
+def test_similarities_of_zero_part_or_break_clusters(backend):
+    blocks, options = np.kron(np.eye(3), np.ones((4, 4))), {"affinity": "precomputed", "backend": backend}
+    assert gpucvi.dce_ivi_score(blocks, np.arange(12) // 4, **options) == 0
+    assert gpucvi.dce_ivi_score(blocks, np.arange(12) // 8, **options) == math.inf
+
+
+def test_the_logarithm_stays_finite_where_the_index_underflows(backend):
+    options = {"sigma": 0.01, "backend": backend}
+    assert gpucvi.dce_ivi_score(POINTS, GROUPS.c2, **options) in (0, math.inf)
+    assert math.isfinite(gpucvi.dce_ivi_score(POINTS, GROUPS.c2, log=True, **options))
+
+
+def test_degenerate_partitions(backend):
+    X = np.arange(8.0)[:, None]
+    assert gpucvi.dce_ivi_score(X, [0] * 5 + [1] * 3, backend=backend) == math.inf
+    with pytest.raises(gpucvi.UndefinedScoreError, match="one cluster"):
+        gpucvi.dce_ivi_score(X, [0] * 7 + [-1], backend=backend)
+    with pytest.raises(gpucvi.UndefinedScoreError, match="All rows are equal"):
+        gpucvi.dce_ivi_score(np.full((8, 2), 0.1), [0, 1] * 4, backend=backend)
+
+
+def test_the_lowest_index_wins_among_the_thresholds(backend):
+    X = dense.make_rows("random", 120, seed=3)
+    members = [gpucvi.KMeans(k, random_state=k).fit_predict(X) for k in range(2, 11)]
+    model = gpucvi.DCEIVI(members, backend=backend).fit(X)
+    expected = dense.dce_ivi(dense.rbf(X), dense.assign_noise(X, model.labels_))
+    assert len(model.table_) > 1
+    assert model.score_ == pytest.approx(expected) == model.table_.score.min()
+    assert model.threshold_ == model.table_.threshold[model.table_.log_score.idxmin()]
+
+
+def test_members_may_be_estimators_of_any_library(backend):
+    members = [gpucvi.KMeans(3), AgglomerativeClustering(3), GROUPS.c3.map("group {}".format)]
+    model = gpucvi.DCEIVI(members, backend=backend).fit(POINTS)
+    np.testing.assert_array_equal(model.labels_, dense.by_first_row(GROUPS.c3))
+    assert not hasattr(members[0], "labels_")
+
+
+def test_default_members_find_shapes_without_labels(backend):
+    X, truth = make_moons(200, noise=0.04, random_state=0)
+    model = gpucvi.DCEIVI(backend=backend).fit(X)
+    assert model.members_.table.algorithm.tolist() == ["DBSCAN"] * 2 + ["DensityPeaks"] + ["OPTICS"] * 2
+    assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.97
+    assert model.sample_size_ is None
+
+
+def test_large_data_records_its_sample(monkeypatch):
+    monkeypatch.setattr(agreement, "SAMPLE_SIZE", 400)
+    X, truth = make_moons(2000, noise=0.04, random_state=0)
+    model = gpucvi.DCEIVI().fit(X)
+    assert model.sample_size_ == 400
+    assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.97
+
+
+def test_all_noise_warns(backend):
+    with pytest.warns(UserWarning, match="Every row is noise"):
+        model = gpucvi.DCEIVI([[-1] * len(POINTS), GROUPS.c3], backend=backend).fit(POINTS)
+    assert set(model.labels_) == {-1}
+    assert math.isnan(model.score_)
