@@ -1,0 +1,224 @@
+"""Kernels that turn tiles of distance bounds into exact answers.
+
+The sum that defines a distance is slow, because each addition waits for the last. So a pair meets
+three tests: the tile's bounds; where those are loose, a float64 sum in vector order; and only
+then the defining sum, for four pairs side by side.
+"""
+
+import math
+from typing import Any
+
+import numpy as np
+from numba.cpython.unsafe.numbers import trailing_zeros
+
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, maximum, splat, store, total
+from gpucvi.backend.types import Array
+
+_LOOSE = 1.02  # bounds further apart than this ratio are worth narrowing
+
+
+@inline
+def _before(value: Any, key: Any, other_value: Any, other_key: Any) -> Any:
+    return (value < other_value) | ((value == other_value) & (key < other_key))
+
+
+@kernel
+def _rough(coordinates: Array, q: int, points: Array, r: int) -> float:
+    """Return a reduced distance that differs from the defined one only by the order of its sum."""
+    d = points.shape[1]
+    sums, rest = splat(0.0), 0.0
+    for c in range(0, d - WIDTH + 1, WIDTH):
+        sides = load(coordinates, q * d + c) - convert(load(points, r * d + c), np.float64)
+        sums += sides * sides
+    for c in range(d - d % WIDTH, d):
+        side = item(coordinates, q * d + c) - item(points, r * d + c)
+        rest += side * side
+    return total(sums) + rest
+
+
+@kernel
+def _measure(
+    coordinates: Array, q: int, points: Array, listed: Array, count: int, distances: Array
+) -> None:
+    """Write the reduced distances from query q to the first `count` positions of `listed`."""
+    d, last = points.shape[1], count - 1
+    for j in range(0, count, 4):
+        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
+        r0, r1, r2, r3 = listed[j] * d, listed[j1] * d, listed[j2] * d, listed[j3] * d
+        sum0 = sum1 = sum2 = sum3 = 0.0
+        for c in range(d):
+            x = item(coordinates, q * d + c)
+            side0, side1 = x - item(points, r0 + c), x - item(points, r1 + c)
+            side2, side3 = x - item(points, r2 + c), x - item(points, r3 + c)
+            sum0, sum1 = sum0 + side0 * side0, sum1 + side1 * side1
+            sum2, sum3 = sum2 + side2 * side2, sum3 + side3 * side3
+        distances[j], distances[j1], distances[j2], distances[j3] = sum0, sum1, sum2, sum3
+
+
+@kernel
+def measure(coordinates: Array, points: Array, positions: Array, distances: Array) -> None:
+    """Fill `distances` as `tiles.measure` describes."""
+    for q in range(len(positions)):
+        _measure(coordinates, q, points, positions[q], positions.shape[1], distances[q])
+
+
+@kernel
+def _insert(costs: Array, keys: Array, cost: float, key: int) -> None:
+    slot = len(costs) - 1
+    if _before(cost, key, item(costs, slot), item(keys, slot)):
+        while slot and _before(cost, key, item(costs, slot - 1), item(keys, slot - 1)):
+            costs[slot], keys[slot] = item(costs, slot - 1), item(keys, slot - 1)
+            slot -= 1
+        costs[slot], keys[slot] = cost, key
+
+
+@kernel
+def absorb(
+    coordinates: Array,
+    positions: Array,
+    costs: Array,
+    keys: Array,
+    members: Array,
+    start: int,
+    stop: int,
+    values: Array,
+    unit: float,
+    query_slack: Array,
+    slack: Array,
+    points: Array,
+    rows: Array,
+    groups: Array,
+    components: Array,
+    ranks: Array,
+    weights: Array,
+    additive: bool,
+) -> None:
+    """Merge a tile into the block's matches, as `tiles.absorb` describes."""
+    k, width = len(costs), values.shape[1]
+    reorder = points.shape[1] * 2.0**-50  # the relative effect of a sum's order, at most
+    best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
+    listed, floors = np.empty(width, np.int64), np.empty(width)
+    lanes = np.empty(WIDTH)
+
+    def price(distance: float, own: float, r: int) -> float:
+        if len(weights) == 0:
+            return distance
+        other = item(weights, r)
+        return distance + (own + other) if additive else max(distance, own, other)
+
+    for i in range(len(members)):
+        q = item(members, i)
+        me = item(positions, q)
+        own = item(weights, me) if len(weights) else 0.0
+        limit, last_key = costs[k - 1, q], keys[k - 1, q]
+        reach, count = limit / unit, 0
+
+        # List the points that may be matches. Their upper bounds stand in for their costs.
+        for j in range(0, width, WIDTH):
+            lows = convert(load(values, i * width + j), np.float64)
+            if not bits(lows <= reach):
+                continue
+            first = start + j
+            lows = maximum(lows * unit, 0.0)
+            store(lanes, 0, lows)
+            if len(weights):
+                others = load(weights, first)
+                lows = lows + (own + others) if additive else maximum(maximum(others, own), lows)
+            their_rows = load(rows, first)
+            hits = bits(_before(lows, their_rows, limit, last_key >> 32))
+            if len(groups):
+                hits &= bits(load(groups, first) == item(groups, me))
+            if len(components):
+                hits &= bits(load(components, first) != item(components, me))
+            if len(ranks):
+                hits &= bits(
+                    _before(load(ranks, first), their_rows, item(ranks, me), item(rows, me))
+                )
+            hits &= (1 << min(stop - first, WIDTH)) - 1
+            while hits:
+                lane = trailing_zeros(hits)
+                hits &= hits - 1
+                r = first + lane
+                low = high = item(lanes, lane)
+                key = np.int64(item(rows, r)) << 32 | r
+                if r == me or not _before(price(low, own, r), key, limit, last_key):
+                    continue
+                if len(slack):
+                    high += unit * (item(query_slack, i) + item(slack, j + lane))
+                    if high > _LOOSE * low:
+                        middle = _rough(coordinates, q, points, r)
+                        low, high = middle - middle * reorder, middle + middle * reorder
+                if count == 0:
+                    for slot in range(k):
+                        best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
+                listed[count], floors[count] = r, price(low, own, r)
+                count += 1
+                _insert(best_costs, best_keys, price(high, own, r), key)
+                limit, last_key = item(best_costs, k - 1), item(best_keys, k - 1)
+                reach = limit / unit
+        if count == 0:
+            continue
+
+        if len(slack):  # measure those that the final limit leaves, and merge them afresh
+            kept = 0
+            for j in range(count):
+                r = item(listed, j)
+                listed[kept] = r
+                kept += not _before(limit, last_key >> 32, item(floors, j), item(rows, r))
+            _measure(coordinates, q, points, listed, kept, floors)
+            for slot in range(k):
+                best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
+            for j in range(kept):
+                r = item(listed, j)
+                key = np.int64(item(rows, r)) << 32 | r
+                _insert(best_costs, best_keys, price(item(floors, j), own, r), key)
+        for slot in range(k):
+            costs[slot, q], keys[slot, q] = best_costs[slot], best_keys[slot]
+
+
+@kernel
+def tally(
+    coordinates: Array,
+    positions: Array,
+    members: Array,
+    start: int,
+    stop: int,
+    values: Array,
+    unit: float,
+    query_slack: Array,
+    slack: Array,
+    points: Array,
+    radius: float,
+    width: float,
+    sums: Array,
+) -> None:
+    """Add a tile to `sums`, as `tiles.tally` describes."""
+    reorder, reach = points.shape[1] * 2.0**-50, radius / unit
+    listed, distances = np.empty(stop - start, np.int64), np.empty(stop - start)
+    for i in range(len(members)):
+        q, row = item(members, i), values[i]
+        found, count = 0.0, 0
+        for first in range(0, stop - start, WIDTH):
+            if not bits(convert(load(row, first), np.float64) <= reach):
+                continue
+            for j in range(first, min(first + WIDTH, stop - start)):
+                value = np.float64(item(row, j))
+                if value > reach or start + j == item(positions, q):
+                    continue
+                if len(slack) == 0:
+                    found += math.exp(-value * value / width) if width else 1.0
+                elif not width and value + item(query_slack, i) + item(slack, j) < reach:
+                    found += 1.0
+                else:
+                    middle = _rough(coordinates, q, points, start + j)
+                    if middle + middle * reorder <= radius:
+                        found += math.exp(-middle / width) if width else 1.0
+                    elif middle - middle * reorder <= radius:
+                        listed[count] = start + j
+                        count += 1
+        _measure(coordinates, q, points, listed, count, distances)
+        for j in range(count):
+            if distances[j] <= radius:
+                found += math.exp(-distances[j] / width) if width else 1.0
+        sums[q] += found

@@ -1,0 +1,42 @@
+// What a search by tiles needs before each product. Coordinates are float64.
+
+#include "common.cuh"
+
+// coordinates: (any, d); factors: (m, d + 2). One thread packs one member.
+extern "C" __global__ void pack(
+    long long m, long long d, const double* coordinates, const long long* members,
+    const double* centre, double scale, double error, double clip, double underflow,
+    float* factors, double* slack
+) {
+    const long long i = thread_number();
+    if (i >= m) return;
+    const double* point = coordinates + members[i] * d;
+    float* factor = factors + i * (d + 2);
+    double norm = 0;
+    for (long long c = 0; c < d; c++) {
+        const double x = fmin(fmax((point[c] - centre[c]) * scale, -clip), clip);
+        factor[c] = (float)x;
+        norm += x * x;
+    }
+    const double margin = error * norm + underflow;
+    factor[d] = (float)(norm - margin);
+    factor[d + 1] = 1;
+    slack[i] = norm < clip * clip ? 2 * margin : INF;
+}
+
+// columns: (d, m); lower, upper: (n_boxes, d); found: (n_boxes, m). One thread owns one gap.
+extern "C" __global__ void gaps(
+    long long m, long long d, long long n_boxes, const double* columns,
+    const double* lower, const double* upper, double* found
+) {
+    const long long i = thread_number();
+    if (i >= n_boxes * m) return;
+    const long long box = i / m, q = i % m;
+    double sum = 0;
+    for (long long c = 0; c < d; c++) {
+        const double x = columns[c * m + q];
+        const double side = fmax(fmax(lower[box * d + c] - x, x - upper[box * d + c]), 0.0);
+        sum += side * side;
+    }
+    found[i] = sum;
+}

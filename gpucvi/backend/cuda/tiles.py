@@ -1,0 +1,86 @@
+"""The steps of a search by tiles on the GPU; the CPU module states what each does."""
+
+import os
+from collections.abc import Callable
+from functools import cache
+from typing import Any
+
+import cupy
+import numpy as np
+
+from gpucvi.backend.cpu.threads import Result
+from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.tile_types import CLIP, UNDERFLOW, Block, Tile
+from gpucvi.backend.types import Array, Rule
+
+_SPAN = 4096
+_MEMORY_SHARE = 32  # a float32 tile takes at most this part of the device's memory
+
+_pack = Kernel("tiles.cu", "pack")
+_gaps = Kernel("tiles.cu", "gaps")
+_measure = Kernel("absorb.cu", "measure", REAL=REALS, VALUE=REALS)
+_absorb = Kernel("absorb.cu", "absorb", REAL=REALS, VALUE=REALS)
+_tally = Kernel("absorb.cu", "tally", REAL=REALS, VALUE=REALS)
+
+
+def shape() -> tuple[int, int]:
+    return _height(cupy.cuda.runtime.getDevice()), _SPAN
+
+
+@cache
+def _height(device: int) -> int:
+    """Return as many queries as fit: each is one thread, and it takes many to fill a GPU."""
+    memory = cupy.cuda.Device(device).mem_info[1]
+    return min(memory // (_MEMORY_SHARE * _SPAN * 4), 1 << 17)
+
+
+def product_error() -> float:
+    # CUPY_TF32 lets cuBLAS cut both factors to 10 bits after the point.
+    return 0.0 if os.environ.get("CUPY_TF32", "0") in ("", "0") else 2.0**-8
+
+
+def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
+    return [work(start, min(start + step, n)) for start in range(0, n, step)]
+
+
+def pack(
+    coordinates: Array, members: Array, centre: Array, scale: float, error: float
+) -> tuple[Array, Array]:
+    m, d = len(members), coordinates.shape[1]
+    factors, slack = cupy.empty((m, d + 2), np.float32), cupy.empty(m, np.float64)
+    _pack(m, m, d, coordinates, members, centre, scale, error, CLIP, UNDERFLOW, factors, slack)
+    return factors, slack
+
+
+def multiply(queries: Array, points: Array) -> Array:
+    return points.dot(queries.T).T  # `dot` hands a transposed view to cuBLAS without a copy
+
+
+def gaps(columns: Array, lower: Array, upper: Array) -> Array:
+    d, m = columns.shape
+    found = cupy.empty((len(lower), m), np.float64)
+    _gaps(found.size, m, d, len(lower), columns, lower, upper, found)
+    return found
+
+
+def measure(coordinates: Array, points: Array, positions: Array) -> Array:
+    distances = cupy.empty(positions.shape, np.float64)
+    sizes = *positions.shape, points.shape[1]
+    _measure(positions.size, *sizes, coordinates, points, positions, distances, VALUE=np.float32)
+    return distances
+
+
+def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
+    matches = len(block.costs), block.costs, block.keys
+    _absorb(len(tile.members), *_fields(block, tile), points, *matches, rows, *rule)
+
+
+def tally(
+    block: Block, tile: Tile, points: Array, radius: float, width: float, sums: Array
+) -> None:
+    _tally(len(tile.members), *_fields(block, tile), points, radius, width, sums)
+
+
+def _fields(block: Block, tile: Tile) -> tuple[Any, ...]:
+    tile = tile._replace(values=cupy.ascontiguousarray(tile.values.T))
+    return *block.coordinates.shape, block.coordinates, block.positions, len(tile.members), *tile

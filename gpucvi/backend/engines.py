@@ -1,0 +1,84 @@
+"""Which engine answers an index's searches. The choice rests on the data, never on a timing."""
+
+from gpucvi.backend import Backend
+from gpucvi.backend.faiss_search import faiss_problem
+from gpucvi.backend.tile_types import WIDEST
+from gpucvi.backend.types import LEAF_SIZE, Array, Norm, Tree
+
+ENGINES = ("tree", "tiles", "faiss")
+
+_FEW_COLUMNS = 8  # boxes always prune well enough
+_FEW_CELLS = 1 << 16  # any search is over at once
+_PROBES = 12
+_NEIGHBORS = 8
+_NEAR_LEAVES = 32  # the leaves in which a probe's neighbours are looked for
+_TREE_COST = 12  # of a column in a leaf that one query needs, against one in a tile
+_TILE_COLUMNS = 16  # reading a tile's value costs as much as this many columns of its product
+
+
+def usable_engines(backend: Backend) -> list[str]:
+    """List the engines that can search Euclidean data on `backend`."""
+    return [name for name in ENGINES if name != "faiss" or faiss_problem(backend) is None]
+
+
+def check_engine(backend: Backend, engine: str, norm: Norm, n_features: int) -> None:
+    """Require that `engine` is "auto", or can search such data."""
+    if engine not in ("auto", *ENGINES):
+        raise ValueError(f"engine must be 'auto', 'tree', 'tiles' or 'faiss', not {engine!r}.")
+    only = _only_engine(norm, n_features)
+    if only and engine not in ("auto", only):
+        raise ValueError(
+            f"The {engine} engine cannot search {n_features} columns under the {norm} norm; "
+            f"use engine={only!r}."
+        )
+    if engine == "faiss" and (problem := faiss_problem(backend)):
+        raise RuntimeError(f"The faiss engine is not usable: {problem}. Or use engine='tiles'.")
+
+
+def choose_engine(backend: Backend, tree: Tree) -> str:
+    """Name the engine that should search `tree` fastest."""
+    n, d = tree.points.shape
+    if only := _only_engine(tree.norm, d):
+        return only
+    if d <= _FEW_COLUMNS or n * d <= _FEW_CELLS or n <= _NEAR_LEAVES * LEAF_SIZE:
+        return "tree"
+    in_leaves, in_tiles = _probe(backend, tree)
+    if _TREE_COST * d * in_leaves <= (d + _TILE_COLUMNS) * in_tiles:
+        return "tree"
+    return "faiss" if backend.name == "cuda" and faiss_problem(backend) is None else "tiles"
+
+
+def _only_engine(norm: Norm, n_features: int) -> str | None:
+    if norm == "precomputed":
+        return "tiles"
+    return "tree" if norm == "manhattan" or n_features > WIDEST else None
+
+
+def _probe(backend: Backend, tree: Tree) -> tuple[float, float]:
+    """Estimate how many points lie in the leaves, and in the tiles, that a search cannot skip."""
+    xp, n, n_leaves = backend.xp, len(tree.rows), len(tree.first_rows) // 2
+    span = min(backend.tiles.shape()[1], n_leaves * LEAF_SIZE)
+    probes = tree.points[n // (2 * _PROBES) :: n // _PROBES].astype(xp.float64)
+
+    def gaps(size: int) -> Array:
+        """Return the gap from each probe to each full node of `size` positions."""
+        first = n_leaves * LEAF_SIZE // size
+        lower, upper = (ends[first : first + max(n // size, 1)] for ends in tree[2:4])
+
+        def measure(block: slice) -> Array:
+            low, high = lower[block].astype(xp.float64), upper[block].astype(xp.float64)
+            sides = (probe - xp.minimum(xp.maximum(probe, low), high) for probe in probes)
+            return xp.stack([xp.einsum("ij,ij->i", side, side) for side in sides])
+
+        parts = backend.arrays.run_blocks(measure, len(lower), lower.shape[1])
+        return xp.concatenate(parts, axis=1)
+
+    def radius(probe: Array, leaves: Array) -> Array:
+        sides = tree.points[(leaves[:, None] * LEAF_SIZE + xp.arange(LEAF_SIZE)).ravel()] - probe
+        return xp.sort(xp.einsum("ij,ij->i", sides, sides))[_NEIGHBORS : _NEIGHBORS + 1]
+
+    leaf_gaps = gaps(LEAF_SIZE)
+    nearest = xp.argsort(leaf_gaps, axis=1, kind="stable")[:, :_NEAR_LEAVES]
+    radii = xp.stack([radius(*pair) for pair in zip(probes, nearest, strict=True)])
+    leaves, tiles = (float((g < radii).sum()) / len(probes) for g in (leaf_gaps, gaps(span)))
+    return max(leaves, 1) * LEAF_SIZE, min(max(tiles, 1) * span, n)

@@ -1,0 +1,142 @@
+"""Nearest neighbours from FAISS's flat search, made exact.
+
+FAISS works in float32 and loses close neighbours. So it is asked for spare candidates, these are
+ranked by their exact distances, and a query is settled only if an error bound shows that no other
+point can be among its nearest.
+"""
+
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+
+from gpucvi.backend import Backend
+from gpucvi.backend.suppliers import choose_scale, middle, product_error
+from gpucvi.backend.tile_types import UNDERFLOW
+from gpucvi.backend.types import Array, Neighbors, Tree
+
+MOST_NEIGHBORS = 1024  # with its spare candidates, within the 2048 that FAISS's GPU search allows
+_BLOCK_CELLS = 1 << 23
+_CENTRE_ROWS = 255
+
+
+def faiss_problem(backend: Backend) -> str | None:
+    """Say why FAISS cannot serve `backend`, and the fix; None when it can."""
+    package = "faiss-gpu" if backend.name == "cuda" else "faiss-cpu"
+    if find_spec("faiss") is None:
+        return f"FAISS is not installed; install {package}"
+    try:
+        faiss = import_module("faiss")
+    except (ImportError, OSError) as error:
+        return f"FAISS does not load ({error}); reinstall {package}"
+    if backend.name == "cuda" and not (hasattr(faiss, "bfKnn") and faiss.get_num_gpus()):
+        return "this build of FAISS finds no GPU; replace it with faiss-gpu"
+    return None
+
+
+class FaissSearch:
+    """Plain searches of one tree's points."""
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        self.backend, self.tree = backend, tree
+        n, d = tree.points.shape
+        self.centre = middle(backend, tree.points, _CENTRE_ROWS).copy()
+        self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
+        self.points = backend.xp.empty((n, d), backend.xp.float32)
+
+        def convert(block: slice) -> None:
+            self.points[block] = self._pack(tree.points[block].astype(backend.xp.float64))[0]
+
+        backend.arrays.run_blocks(convert, n, d)
+
+    def search(self, k: int, queries: Array, source: Tree | None) -> tuple[Neighbors, Array]:
+        """Return the k nearest points of `queries`, and a mask of the answers that may be wrong."""
+        xp, (n, d) = self.backend.xp, self.points.shape
+        shape = k, len(queries)
+        found = Neighbors(xp.full(shape, -1, xp.int32), xp.full(shape, xp.inf, xp.float64))
+        unsettled = xp.zeros(len(queries), bool)
+        count = min(k + 8 + k // 4, n)
+        step = max(_BLOCK_CELLS // (d + 4 * count), 1)
+        nearest = _device_search(xp) if self.backend.name == "cuda" else _host_search
+        for start in range(0, len(queries), step):
+            block = slice(start, start + step)
+            coordinates = (source or self.tree).points[queries[block]].astype(xp.float64)
+            packed, norms = self._pack(coordinates)
+            estimates, positions = nearest(packed, self.points, count)
+            costs = self.backend.tiles.measure(coordinates, self.tree.points, positions)
+            if source is None:
+                costs = xp.where(positions == queries[block, None], xp.inf, costs)
+            positions, costs = self._rank(positions, costs, k)
+            found.positions[: len(costs), block] = xp.where(costs < xp.inf, positions, -1)
+            found.costs[: len(costs), block] = costs
+            if count < n:
+                # An unlisted point r at distance D has an estimate no lower than the last, and
+                # too high by at most error * (|q|² + |r|²), where |r|² <= 2|q|² + 2D.
+                least = estimates.max(axis=1) - 3 * self.error * norms - 2 * UNDERFLOW
+                unsettled[block] = ~(costs[-1] < least / (1 + 2 * self.error) * self.scale**-2)
+        return found, unsettled
+
+    def _pack(self, coordinates: Array) -> tuple[Array, Array]:
+        """Return float32 points for FAISS, and their squared norms."""
+        xp = self.backend.xp
+        members = xp.arange(len(coordinates), dtype=xp.int64)
+        factors, _ = self.backend.tiles.pack(coordinates, members, self.centre, self.scale, 0.0)
+        return xp.ascontiguousarray(factors[:, :-2]), factors[:, -2].astype(xp.float64)
+
+    def _rank(self, positions: Array, costs: Array, k: int) -> tuple[Array, Array]:
+        """Return the first k of each row's candidates by (cost, row), one column a query."""
+        xp = self.backend.xp
+        by_row = xp.argsort(self.tree.rows[positions], axis=1)
+        order = xp.argsort(xp.take_along_axis(costs, by_row, axis=1), axis=1, kind="stable")
+        order = xp.take_along_axis(by_row, order[:, :k], axis=1)
+        return (
+            xp.take_along_axis(positions, order, axis=1).T,
+            xp.take_along_axis(costs, order, axis=1).T,
+        )
+
+
+def _host_search(queries: Array, points: Array, count: int) -> tuple[Array, Array]:
+    return import_module("faiss").knn(queries, points, count)
+
+
+def _device_search(xp: Any) -> Any:
+    """Return a search of device arrays that is queued on CuPy's current stream."""
+    faiss = import_module("faiss")
+    device = xp.cuda.Device().id
+    resources = open_resources(faiss, device, xp.cuda.get_current_stream().ptr)
+
+    def search(queries: Array, points: Array, count: int) -> tuple[Array, Array]:
+        estimates = xp.empty((len(queries), count), xp.float32)
+        positions = xp.empty((len(queries), count), xp.int64)
+        addresses = [array.data.ptr for array in (queries, points, estimates, positions)]
+        request = describe_search(faiss, addresses, len(queries), points.shape, count, device)
+        faiss.bfKnn(resources, request)
+        return estimates, positions
+
+    return search
+
+
+def open_resources(faiss: Any, device: int, stream: int) -> Any:
+    """Return FAISS's scratch memory and handles, set to work on the stream at an address."""
+    resources = faiss.StandardGpuResources()
+    resources.setPinnedMemory(0)  # nothing passes through the host
+    resources.setDefaultStream(device, faiss.cast_integer_to_cudastream_t(stream))
+    return resources
+
+
+def describe_search(
+    faiss: Any, addresses: list[int], n_queries: int, shape: tuple[int, int], k: int, device: int
+) -> Any:
+    """Return `bfKnn`'s request, given where the queries, points, distances and positions lie."""
+    queries, points, distances, positions = addresses
+    request = faiss.GpuDistanceParams()
+    request.metric, request.k, request.device = faiss.METRIC_L2, k, device
+    request.numVectors, request.dims = shape
+    request.vectors, request.vectorsRowMajor = faiss.cast_integer_to_float_ptr(points), True
+    request.queries, request.queriesRowMajor = faiss.cast_integer_to_float_ptr(queries), True
+    request.numQueries = n_queries
+    request.vectorType = request.queryType = faiss.DistanceDataType_F32
+    request.outDistances = faiss.cast_integer_to_float_ptr(distances)
+    request.outIndices = faiss.cast_integer_to_idx_t_ptr(positions)
+    request.outIndicesType = faiss.IndicesDataType_I64
+    request.use_cuvs = False  # its products may round more coarsely than the error bound allows
+    return request

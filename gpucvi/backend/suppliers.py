@@ -1,0 +1,112 @@
+"""Where tiles come from: matrix products of the points, or a matrix of distances.
+
+Anything else that can give exact distances a tile at a time, such as a sparse matrix, needs only
+the members of `Supplier`.
+"""
+
+import math
+from typing import Protocol
+
+from gpucvi.backend import Backend
+from gpucvi.backend.tile_types import Block, Tile
+from gpucvi.backend.types import LEAF_SIZE, Array, Tree
+
+_CENTRE_ROWS = 15
+_SCALE_ROWS = 256
+_MOST_SCALE = 450  # a power of two that keeps float64's own underflow below UNDERFLOW
+
+
+class Supplier(Protocol):
+    """The source of a search's tiles, each of which covers `span` positions."""
+
+    span: int
+
+    def coordinates(self, source: Tree, queries: Array) -> Array:
+        """Return the `coordinates` of a block of these positions of `source`."""
+
+    def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
+        """Return the tile from `start` on, for the `members` of the block of `queries`."""
+
+
+def padded(count: int) -> int:
+    """Round up to whole leaves."""
+    return -(-count // LEAF_SIZE) * LEAF_SIZE
+
+
+def middle(backend: Backend, points: Array, count: int = _CENTRE_ROWS) -> Array:
+    """Return the float64 median of about `count` rows: a centre that outliers do not move."""
+    sample = points[:: -(-len(points) // count)].astype(backend.xp.float64)
+    return backend.xp.sort(sample, axis=0)[len(sample) // 2]
+
+
+def choose_scale(backend: Backend, points: Array) -> float:
+    """Return the power of two that brings a typical point's offset from the middle near 1."""
+    sample = points[:: -(-len(points) // _SCALE_ROWS)] - middle(backend, points, _SCALE_ROWS)
+    offsets = backend.arrays.to_host(backend.xp.abs(sample).max(axis=1))
+    offsets = sorted(offsets[offsets > 0]) or [1.0]
+    return 2.0 ** min(-math.frexp(offsets[len(offsets) // 2])[1], _MOST_SCALE)
+
+
+def product_error(backend: Backend, n_features: int) -> float:
+    """Bound the error of |q|² + |r|² - 2 q·r in float32, as a share of |q|² + |r|².
+
+    In roundings of that size: the d + 2 terms, which total at most twice as much, lose 2d + 4 in
+    any order; norms summed in float32 lose d; and the rest covers rounding the coordinates, and
+    the float64 sum that is being estimated.
+    """
+    return math.expm1((3 * n_features + 24) * 2.0**-24) + 2 * backend.tiles.product_error()
+
+
+class Products:
+    """Bounds from float32 products.
+
+    The error grows with the distance from the origin, so each tile has its own, among its points.
+    Clipping moves no two points apart, so lower bounds hold for outliers too.
+    """
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        xp, tiles = backend.xp, backend.tiles
+        self.backend, self.span = backend, tiles.shape()[1]
+        self.n, d = tree.points.shape
+        self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
+
+        def prepare(start: int, stop: int) -> tuple[Array, Array, Array]:
+            points = tree.points[start:stop].astype(xp.float64, copy=False)
+            centre = middle(backend, points).copy()
+            members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
+            factors, slack = tiles.pack(points, members, centre, self.scale, self.error)
+            # (-2r, 1, |r|² - e) times a query's (q, |q|² - e, 1) is the lower bound.
+            factors[:, :d] *= -2
+            factors[:, d + 1] = factors[:, d].copy()
+            factors[:, d] = 1
+            return centre, factors, slack
+
+        self._runs = tiles.run(prepare, self.n, self.span)
+
+    def coordinates(self, source: Tree, queries: Array) -> Array:
+        return source.points[queries].astype(self.backend.xp.float64, copy=False)
+
+    def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
+        tiles = self.backend.tiles
+        centre, factors, slack = self._runs[start // self.span]
+        own, own_slack = tiles.pack(block.coordinates, members, centre, self.scale, self.error)
+        stop, values = min(start + self.span, self.n), tiles.multiply(own, factors)
+        return Tile(members, start, stop, values, self.scale**-2, own_slack, slack)
+
+
+class Matrix:
+    """Exact tiles, cut from the source's matrix of distances to the n points searched."""
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        self.xp, self.span, self.n = backend.xp, backend.tiles.shape()[1], len(tree.rows)
+
+    def coordinates(self, source: Tree, queries: Array) -> Array:
+        return self.xp.empty((len(queries), 0))
+
+    def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
+        stop = min(start + self.span, self.n)
+        values = self.xp.ascontiguousarray(source.points[:, start:stop][queries[members]])
+        if spare := padded(stop - start) - (stop - start):
+            filler = self.xp.zeros((len(values), spare), values.dtype)
+            values = self.xp.concatenate([values, filler], axis=1)
+        return Tile(members, start, stop, values)

@@ -1,0 +1,285 @@
+"""Every engine of `Index` against dense definitions, bit for bit."""
+
+import threading
+
+import numpy as np
+import pytest
+from threadpoolctl import threadpool_info, threadpool_limits
+
+from gpucvi.backend import get_backend
+from gpucvi.backend.index import Index
+from gpucvi.backend.suppliers import Products
+from gpucvi.backend.tiled import TiledSearch
+from gpucvi.backend.types import Rule
+from tests.dense import make_rows, squared
+
+KINDS = ["random", "tied", "repeated", "equal", "offset", "tight", "outliers", "tiny", "float32"]
+
+
+def hard_rows(kind, n=203, d=37, seed=0):
+    rng = np.random.default_rng(seed)
+    X = make_rows(kind, n, d, seed)
+    if kind == "tied":
+        return rng.integers(2, size=(n, d)).astype(float)
+    if kind == "tight":
+        return 1e-6 * X + 1e5 * rng.normal(size=(3, d))[np.arange(n) % 3]
+    if kind == "outliers":
+        X[::17] *= 10.0 ** rng.integers(3, 130, size=(len(X[::17]), 1))
+    if kind == "tiny":  # most squared differences are below float64's normal range
+        X[1:] *= 1e-161
+    if kind == "float32":
+        return X.astype(np.float32)
+    return {"equal": np.full((n, d), 0.1), "offset": X + 1e9}.get(kind, X)
+
+
+def dense_search(costs, k):
+    """Each row's k cheapest columns by (cost, column), laid out as `Neighbors` is."""
+    costs = np.hstack([costs, np.full((len(costs), k), np.inf)])
+    order = np.argsort(costs, axis=1, kind="stable")[:, :k]
+    best = np.take_along_axis(costs, order, axis=1)
+    return np.where(best < np.inf, order, -1).T, best.T
+
+
+def dense_costs(distances, groups=None, components=None, ranks=None, weights=None, additive=False):
+    rows = np.arange(len(distances))
+    costs, admitted = distances.astype(float), rows[:, None] != rows
+    if groups is not None:
+        admitted &= groups[:, None] == groups
+    if components is not None:
+        admitted &= components[:, None] != components
+    if ranks is not None:
+        admitted &= (ranks < ranks[:, None]) | ((ranks == ranks[:, None]) & (rows < rows[:, None]))
+    if weights is not None and additive:
+        costs = costs + (weights[:, None] + weights)
+    elif weights is not None:
+        costs = np.maximum(costs, np.maximum(weights[:, None], weights))
+    return np.where(admitted, costs, np.inf)
+
+
+def make_index(backend, X, norm="euclidean", engine="tiles"):
+    chosen = get_backend(backend)
+    return Index(chosen, chosen.arrays.asarray(X), norm, engine=engine)
+
+
+def search_rows(index, k, queries=None, bounds=None, source=None, additive=False, **rule):
+    """Search with a rule given by row; return the queries' rows, their matches' rows and costs."""
+    to_host, to_device = index.backend.arrays.to_host, index.backend.arrays.asarray
+    rows, asked = to_host(index.tree.rows), to_host((source or index).tree.rows)
+    arrays = {name: to_device(values[rows]) for name, values in rule.items()}
+    if queries is not None:
+        asked, queries = asked[queries], to_device(queries.astype(np.int32))
+    found = index.search(k, Rule(**arrays, additive=additive), queries, bounds, source)
+    positions, costs = map(to_host, found)
+    return asked, np.where(positions < 0, -1, rows[positions]), costs
+
+
+def check_search(index, costs, k, **options):
+    asked, rows, found = search_rows(index, k, **options)
+    expected_rows, expected = dense_search(costs[asked], k)
+    np.testing.assert_array_equal(rows, expected_rows)
+    np.testing.assert_array_equal(found, expected)
+
+
+def random_rule(rng, distances):
+    n = len(distances)
+    near = np.sort(distances, axis=1)[np.arange(n), rng.integers(min(n, 9), size=n)].astype(float)
+    parts = {
+        "groups": (np.arange(n) % rng.integers(1, 4)).astype(np.int32),
+        "components": (np.arange(n) % rng.integers(1, 7)).astype(np.int32),
+        "ranks": rng.integers(rng.integers(1, 9), size=n).astype(float),
+        "weights": np.where(rng.random(n) < 0.1, np.inf, near),
+    }
+    rule = {name: values for name, values in parts.items() if rng.random() < 0.5}
+    return rule | {"additive": bool(rng.integers(2))}
+
+
+@pytest.fixture
+def small_tiles(backend, monkeypatch):
+    """Tiles so small that a few hundred rows make ragged blocks and a tree of them."""
+    monkeypatch.setattr(get_backend(backend).tiles, "shape", lambda: (75, 32))
+    return backend
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_every_rule_matches_the_definition(kind, small_tiles):
+    X, rng = hard_rows(kind), np.random.default_rng(1)
+    index, distances = make_index(small_tiles, X), squared(X)
+    check_search(index, dense_costs(distances), 5)
+    for k in 1, 1, 3, 40:
+        rule, queries = random_rule(rng, distances), np.flatnonzero(rng.random(len(X)) < 0.6)
+        check_search(index, dense_costs(distances, **rule), k, queries=queries, **rule)
+
+
+@pytest.mark.parametrize(("n", "d"), [(1, 3), (2, 1), (17, 16), (1100, 9)])
+def test_any_shape_at_the_real_tile_size(n, d, backend):
+    X = hard_rows("random", n, d)
+    index = make_index(backend, X)
+    check_search(index, dense_costs(squared(X)), 20)
+    check_search(index, dense_costs(squared(X)), 2, queries=np.arange(0))
+
+
+@pytest.mark.parametrize("kind", ["random", "tied", "tight", "outliers", "float32"])
+def test_queries_from_another_index(kind, small_tiles):
+    X = hard_rows(kind)
+    Y = np.vstack([X[:30], hard_rows(kind, 60, seed=1), np.full((1, X.shape[1]), 1e30)])
+    index, source = make_index(small_tiles, X), make_index(small_tiles, Y)
+    check_search(index, squared(Y, X), 3, source=source)
+
+
+@pytest.mark.parametrize("kind", ["random", "tied", "equal", "tight"])
+@pytest.mark.parametrize("weighted", [False, True])
+def test_bounds_keep_each_components_cheapest_matches(kind, weighted, small_tiles):
+    X = hard_rows(kind)
+    index, distances = make_index(small_tiles, X), squared(X)
+    components = (np.arange(len(X)) % 6).astype(np.int32)
+    rule = {"components": components}
+    if weighted:
+        rule["weights"] = np.sort(distances, axis=1)[:, 4]
+    (best_rows,), (best,) = dense_search(dense_costs(distances, **rule), 1)
+    cheapest = np.array([best[components == component].min() for component in range(6)])
+    first = np.array([np.inf, np.inf, -1, cheapest[3], cheapest[4] / 2, cheapest[5] * 2])
+    bounds = index.backend.arrays.asarray(first.copy())
+
+    asked, (rows,), (costs,) = search_rows(index, 1, bounds=bounds, **rule)
+
+    final = index.backend.arrays.to_host(bounds)
+    np.testing.assert_array_equal(final, np.minimum(first, cheapest))
+    empty = rows < 0
+    np.testing.assert_array_equal(rows[~empty], best_rows[asked][~empty])
+    np.testing.assert_array_equal(costs[~empty], best[asked][~empty])
+    assert (best > final[components])[asked][empty].all()
+
+
+def check_sums(index, distances, squares):
+    rows = index.backend.arrays.to_host(index.tree.rows)
+    others = dense_costs(distances)[rows]
+    finite = np.sort(others[others < np.inf])
+    for radius in 0.0, finite[len(finite) // 20], finite[len(finite) // 2], np.inf:
+        inside = (others <= radius) & (others < np.inf)
+        counts = index.backend.arrays.to_host(index.sum_within(radius))
+        np.testing.assert_array_equal(counts, inside.sum(axis=1))
+        if 1e-300 < radius < np.inf:
+            sums = index.backend.arrays.to_host(index.sum_within(radius, radius))
+            terms = np.exp(-np.where(inside, squares[rows], np.inf) / radius)
+            # Only the order of the additions differs.
+            np.testing.assert_allclose(sums, terms.sum(axis=1), rtol=1e-12)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+def test_sums_within_a_radius(kind, small_tiles):
+    X = hard_rows(kind, 120)
+    check_sums(make_index(small_tiles, X), squared(X), squared(X))
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+def test_precomputed_distances(dtype, small_tiles):
+    rng = np.random.default_rng(0)
+    matrix = (rng.integers(30, size=(101, 101)) / 7).astype(dtype)  # tied, and not symmetric
+    matrix[rng.random(matrix.shape) < 0.3] = matrix[7] = np.inf
+    index = make_index(small_tiles, matrix, "precomputed", "auto")
+    assert index.engine == "tiles"
+    for k in 1, 1, 4, 110:
+        rule = random_rule(rng, matrix)
+        check_search(index, dense_costs(matrix, **rule), k, **rule)
+    check_sums(index, matrix, matrix.astype(float) ** 2)
+    source = make_index(small_tiles, matrix[:20] + 1, "precomputed")
+    check_search(index, (matrix[:20] + 1).astype(float), 2, source=source)
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("d", [2, 300])
+def test_products_bound_the_distances(kind, d, backend):
+    X = hard_rows(kind, 90, d)
+    index = make_index(backend, X)
+    xp, to_host = index.backend.xp, index.backend.arrays.to_host
+    search, queries = TiledSearch(index.backend, index.tree), xp.arange(90, dtype=xp.int32)
+    block = search._block(None, queries, 1, 0.0)
+    tile = search.supplier.tile(index.tree, queries, block, xp.arange(90, dtype=xp.int64), 0)
+    lows = to_host(tile.values)[:, :90].astype(float)
+    highs = lows + to_host(tile.query_slack)[:, None] + to_host(tile.slack)[:90]
+    distances = squared(to_host(index.tree.points))
+    assert (lows * tile.unit <= distances).all()
+    assert (highs * tile.unit >= distances).all()
+    if kind in ("random", "offset", "outliers"):  # and closely enough to be of use
+        assert np.median((highs - lows) * tile.unit) < 1e-3 * np.median(distances)
+
+
+def test_the_bounds_allow_for_tf32(emulated, monkeypatch):
+    def coarse(factors):
+        return (factors.view(np.int32) & -(1 << 13)).view(np.float32)
+
+    tiles = get_backend(emulated).tiles
+    multiply = tiles.multiply
+    monkeypatch.setattr(tiles, "multiply", lambda a, b: multiply(coarse(a), coarse(b)))
+    monkeypatch.setenv("CUPY_TF32", "1")
+    X = hard_rows("random")
+    check_search(make_index(emulated, X), dense_costs(squared(X)), 8)
+
+
+@pytest.mark.parametrize("case", ["equal rows", "far clusters", "groups", "one component"])
+def test_tiles_that_cannot_match_are_skipped(case, small_tiles, monkeypatch):
+    n, rng, pairs, tile = 512, np.random.default_rng(0), [], Products.tile
+    monkeypatch.setattr(Products, "tile", lambda *a: pairs.append(32 * len(a[4])) or tile(*a))
+    X, labels = rng.normal(size=(n, 40)), np.arange(n, dtype=np.int32) % 8
+    chosen, rule, groups = get_backend(small_tiles), {}, None
+    if case == "equal rows":
+        X[:] = 1
+    elif case == "far clusters":
+        X[:, 0] += 100 * labels
+    elif case == "groups":
+        rule, groups = {"groups": labels}, chosen.arrays.asarray(labels)
+    else:
+        rule = {"components": np.zeros(n, np.int32)}
+    index = Index(chosen, chosen.arrays.asarray(X), "euclidean", groups, engine="tiles")
+    check_search(index, dense_costs(squared(X), **rule), 3, **rule)
+    assert sum(pairs) < n * n / 3
+
+
+def test_the_engine_follows_the_data(backend):
+    rng = np.random.default_rng(0)
+    wide = rng.normal(size=(8000, 48))
+
+    def engine(X, norm="euclidean"):
+        return make_index(backend, X, norm, "auto").engine
+
+    assert engine(wide) in ("tiles", "faiss")
+    assert engine(wide[:, :3].copy()) == "tree"
+    assert engine(wide[:100]) == "tree"
+    assert engine(wide[:, :2] @ rng.normal(size=(2, 48))) == "tree"
+    assert engine(np.ones_like(wide)) == "tree"
+    assert engine(wide, "manhattan") == "tree"
+
+
+def test_only_wide_float32_points_stay_float32(backend):
+    X = hard_rows("float32")
+    assert make_index(backend, X).tree.points.dtype == np.float32
+    assert make_index(backend, X[:, :5].copy()).tree.points.dtype == np.float64
+
+
+@pytest.mark.parametrize(
+    ("norm", "engine", "message"),
+    [
+        ("euclidean", "ball", "not 'ball'"),
+        ("manhattan", "tiles", "use engine='tree'"),
+        ("precomputed", "tree", "use engine='tiles'"),
+    ],
+)
+def test_an_engine_that_cannot_serve_is_refused(norm, engine, message):
+    with pytest.raises(ValueError, match=message):
+        make_index("cpu", np.zeros((3, 3)), norm, engine)
+
+
+def test_overlapping_searches_restore_the_blas_threads():
+    def counts():
+        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
+
+    tiles, inside, done = get_backend("cpu").tiles, threading.Event(), threading.Event()
+    other = threading.Thread(target=tiles.run, args=(lambda *_: inside.set() or done.wait(), 1, 1))
+    with threadpool_limits(2, user_api="blas"):
+        before = counts()
+        # The first call in is the first out.
+        (during,) = tiles.run(lambda *_: other.start() or (inside.wait() and counts()), 1, 1)
+        done.set()
+        other.join()
+        assert counts() == before
+    assert not before or 1 in during
