@@ -5,6 +5,7 @@ from typing import NamedTuple
 from gpucvi.backend.types import Array
 
 SEED_BLOCK = 256
+WIDE = 128  # from this many columns, a cost is summed in 16 lanes
 
 
 class Assignment(NamedTuple):

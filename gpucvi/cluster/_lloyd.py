@@ -1,6 +1,6 @@
 """Lloyd's algorithm. The rows stay on the backend, and the centres move on the host."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -55,6 +55,30 @@ def lloyd(
     if not masses.any():
         labels = backend.centres.nearest(X, arrays.asarray(centres))[0]
     return Solution(centres, labels, n_iter)
+
+
+def lloyd_after_cuml(
+    cuml: Any,
+    backend: Backend,
+    X: Array,
+    weights: Array | None,
+    centres: np.ndarray,
+    max_iter: int,
+    tolerance: float,
+) -> Solution:
+    """Do as `lloyd`, but leave the early iterations to cuML, whose sums vary from run to run."""
+
+    def finish(most: int) -> tuple[Solution, int]:
+        start, done = centres, 0
+        if most:
+            start, done = cuml.advance_centres(X, weights, centres, most, 100 * tolerance)
+        found = lloyd(backend, X, weights, start, max_iter - done, tolerance)
+        return found._replace(n_iter=found.n_iter + done), done
+
+    found, done = finish(max_iter - 1)
+    if done and found.n_iter == done + 1 < max_iter:  # cuML's last may have been the one to stop at
+        found, _ = finish(done - 1)
+    return found
 
 
 def means(

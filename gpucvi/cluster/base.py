@@ -63,8 +63,9 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     def _read(self, X: Any, reset: bool = True) -> Dataset:
         """Check `X`, and record its columns or compare them with those recorded."""
+        needs_gpu = self.backend == "auto" and getattr(self, "engine", None) == "cuml"
         try:
-            data = read_dataset(X, self.metric, self.backend, self.metrics)
+            data = read_dataset(X, self.metric, "cuda" if needs_gpu else self.backend, self.metrics)
         except ValueError as error:
             raise _with_standard_wording(error, X) from None
         named = hasattr(X, "columns") and not on_device(X)

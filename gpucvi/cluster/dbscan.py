@@ -1,12 +1,14 @@
 """DBSCAN: a cut of the shared hierarchy in a sweep, and a forest of the core points on its own."""
 
+import math
 from typing import Any, Self
 
-from gpucvi.backend.types import Array, Neighbors, Rule
+from gpucvi.backend.types import NO_ROW, Array, Neighbors, Rule
+from gpucvi.cluster._engine import ENGINES, find_cuml
 from gpucvi.cluster.base import Clusterer, number_clusters, read_weights
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import cut, hierarchy
-from gpucvi.geometry.inputs import check_integer, check_positive
+from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.nearest import no_matches
 from gpucvi.geometry.spanning import core_distances, list_length, spanning_forest
@@ -32,6 +34,8 @@ class DBSCAN(Clusterer):
         Clusters of fewer rows, border points included, become noise.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
     backend : {"auto", "cpu", "cuda"}, default="auto"
+    engine : {"auto", "native", "cuml"}, default="auto"
+        On a GPU, "auto" lets cuML find the core points of `fit` when it is installed and suits.
 
     Attributes
     ----------
@@ -57,24 +61,30 @@ class DBSCAN(Clusterer):
         min_cluster_size: int = 1,
         metric: str = "euclidean",
         backend: str = "auto",
+        engine: str = "auto",
     ) -> None:
         self.eps = eps
         self.min_samples = min_samples
         self.min_cluster_size = min_cluster_size
         self.metric = metric
         self.backend = backend
+        self.engine = engine
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`; each counts as its `sample_weight` towards `min_samples`."""
         self._check_parameters()
         data = self._read(X)
-        is_core, components, lists = self._connect(data, read_weights(data, sample_weight, True))
+        weights = read_weights(data, sample_weight, negative=True)
+        by_cuml = self._connect_by_cuml(data, weights)
+        is_core, components, lists = by_cuml or self._connect(data, weights)
         cores = data.xp.flatnonzero(data.by_row(is_core))
         self.core_sample_indices_ = data.export(cores)
         self.components_ = data.export(data.backend.arrays.take(data.X, cores))
-        return self._record(data, self._label(data, is_core, components, lists))
+        found = self._label(data, is_core, components, lists)
+        return self._record(data, found, "cuml" if by_cuml else "native")
 
     def _check_parameters(self) -> None:
+        check_choice("engine", self.engine, ENGINES)
         check_positive("eps", self.eps)
         check_integer("min_samples", self.min_samples)
         check_integer("min_cluster_size", self.min_cluster_size)
@@ -84,6 +94,8 @@ class DBSCAN(Clusterer):
 
     def _partition(self, data: Dataset) -> Partition:
         min_samples, radius = int(self.min_samples), self._radius(data)
+        if self.engine == "cuml" and (by_cuml := self._connect_by_cuml(data, None)):
+            return self._label(data, *by_cuml)
         if min_samples > min(_LONGEST_LIST, data.n_rows):
             return self._label(data, *self._connect(data))
         components = cut(data, hierarchy(data, min_samples), radius)
@@ -103,6 +115,25 @@ class DBSCAN(Clusterer):
             is_core = _weigh_within(data, data.by_position(weights), radius, min_samples)
         rule = Rule(weights=data.xp.where(is_core, 0.0, data.xp.inf))
         return is_core, spanning_forest(data, rule, lists, radius).components, lists
+
+    def _connect_by_cuml(
+        self, data: Dataset, weights: Array | None
+    ) -> tuple[Array, Array, Neighbors] | None:
+        """Do as `_connect`, or return None. The cosine metric is Euclidean on its unit rows."""
+        eps = math.sqrt(max(self._radius(data), 1e-300))
+
+        def obstacle(cuml: Any) -> str | None:
+            if data.metric not in ("euclidean", "cosine"):
+                return f"it is not used for metric={data.metric!r}"
+            if self.engine == "auto" and not cuml.gains_on_dbscan(data.X):
+                return "the tree is faster"
+            return cuml.dbscan_problem(data.X, weights is not None, eps)
+
+        if not (cuml := find_cuml(data, self.engine, obstacle)):
+            return None
+        found = cuml.dbscan_cores(data.X, weights, eps, min(int(self.min_samples), NO_ROW))
+        is_core, components = map(data.by_position, found)
+        return is_core, components, data.neighbors(1)
 
     def _label(
         self, data: Dataset, is_core: Array, components: Array, lists: Neighbors

@@ -2,6 +2,7 @@
 
 import numbers
 import warnings
+from functools import partial
 from typing import Any, Self
 
 import numpy as np
@@ -11,7 +12,8 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
-from gpucvi.cluster._lloyd import Solution, lloyd, means
+from gpucvi.cluster._engine import ENGINES, find_cuml
+from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml, means
 from gpucvi.cluster._seeding import Seeding
 from gpucvi.cluster.base import (
     Clusterer,
@@ -43,6 +45,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     metric : {"euclidean", "cosine"}, default="euclidean"
         "cosine" scales each row to length 1 first. Centres and distances refer to those rows.
     backend : {"auto", "cpu", "cuda"}, default="auto"
+    engine : {"auto", "native", "cuml"}, default="auto"
+        On a GPU, "auto" lets cuML run the early iterations of `fit` when it is installed.
 
     Attributes
     ----------
@@ -76,6 +80,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         random_state: Any = 0,
         metric: str = "euclidean",
         backend: str = "auto",
+        engine: str = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.init = init
@@ -85,13 +90,15 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         self.random_state = random_state
         self.metric = metric
         self.backend = backend
+        self.engine = engine
 
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`; each counts as its `sample_weight`."""
         self._check_parameters()
         data = self._read(X)
         weights, k = read_weights(data, sample_weight), self.n_clusters
-        centres, labels, self.n_iter_ = self._solve(data, weights)
+        cuml = find_cuml(data, self.engine)
+        centres, labels, self.n_iter_ = self._solve(data, weights, cuml)
         self.inertia_ = _inertia(data, weights, centres)
         found = number_clusters(data, labels)
         if found.n_clusters < k:
@@ -111,7 +118,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             data.backend.arrays.asarray(ordered.astype(data.X.dtype))
         )
         self._n_features_out = k
-        return self._record(data, found)
+        return self._record(data, found, "cuml" if cuml else "native")
 
     def predict(self, X: Any) -> Array:
         """Return the label of each row's nearest centre."""
@@ -144,6 +151,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         return self._read(X, reset=False), _host_centres(self.cluster_centers_, "cluster_centers_")
 
     def _check_parameters(self) -> None:
+        check_choice("engine", self.engine, ENGINES)
         check_integer("n_clusters", self.n_clusters)
         if isinstance(self.init, str):
             check_choice("init", self.init, ("k-means++", "random"))
@@ -153,21 +161,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         check_range("tol", self.tol, 1e300)
 
     def _partition(self, data: Dataset) -> Partition:
-        return number_clusters(data, self._solve(data, None).labels)
+        cuml = find_cuml(data, "cuml") if self.engine == "cuml" else None
+        return number_clusters(data, self._solve(data, None, cuml).labels)
 
-    def _solve(self, data: Dataset, weights: Array | None) -> Solution:
+    def _solve(self, data: Dataset, weights: Array | None, cuml: Any) -> Solution:
         """Run every start, and return the first of those with the least inertia."""
         check_enough_rows(data, "n_clusters", self.n_clusters)
-        seed, tolerance = (
-            int(make_random(self.random_state).integers(2**63)),
-            self.tol * _variance(data),
-        )
-        n_starts = self._count_starts()
+        seed = int(make_random(self.random_state).integers(2**63))
+        tolerance, n_starts = self.tol * _variance(data), self._count_starts()
+        iterate = partial(lloyd_after_cuml, cuml) if cuml else lloyd
         best, least = None, np.inf
         for start in range(n_starts):
             centres = self._first_centres(data, weights, (seed, start))
             X = _points(data, centres)
-            found = lloyd(data.backend, X, weights, centres, self.max_iter, tolerance)
+            found = iterate(data.backend, X, weights, centres, self.max_iter, tolerance)
             inertia = _inertia(data, weights, found.centres) if n_starts > 1 else 0
             if best is None or inertia < least * (1 - 1e-9):  # rounding breaks no tie
                 best, least = found, inertia

@@ -2,13 +2,17 @@
 
 `X` is a C-contiguous (n, d) matrix, `centres` is (k, d) float64, and `weights` is (n,) float64 or
 None. A *cost* is a squared distance, computed in the type of `X` to the centre rounded to that
-type: from coordinate differences, first column first, by fused multiply-add. Sums are float64, and
-add the rows of each `sum_block` in order, then the blocks in order.
+type, from coordinate differences by fused multiply-add. Columns are added in order. From WIDE
+columns they are dealt 16 at a time to 16 sums, which are then added by halves; a short last deal
+goes to the last sums. Sums by cluster are float64, and add the rows of each `sum_block` in order,
+then the blocks in order.
 """
+
+from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.assignment import SEED_BLOCK, Assignment, sum_block
+from gpucvi.backend.assignment import SEED_BLOCK, WIDE, Assignment, sum_block
 from gpucvi.backend.cpu._walk import present
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
@@ -29,11 +33,12 @@ from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
+_LANES = np.arange(WIDTH)
 _TASK = 1 << 23  # multiplications that are worth a thread
 
 
 def distances(X: Array, centres: Array) -> Array:
-    """Return the squared distance from each centre to each row: (k, n), in the type of `X`."""
+    """Return the cost of each centre to each row: (k, n), in the type of `X`."""
     return try_seeds(X, None, centres, None)[0]
 
 
@@ -92,16 +97,51 @@ def _step(centres: Array, block: int) -> int:
     return block * max(_TASK // (block * (k + 16) * (d + 2)), 1)
 
 
+@inline
+def _add_squares(sums: Any, x: Any, y: Any, centre: Any) -> Any:
+    return fma(x - centre, x - centre, sums[0]), fma(y - centre, y - centre, sums[1])
+
+
+@kernel
+def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) -> None:
+    """Do as `_measure` with columns in the lanes, for two rows and four centres at a time."""
+    k, d = centres.shape
+    zero = splat(X.dtype.type(0))
+    fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    for j in range(0, k, 4):
+        j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
+        for i in range(0, size, 2):
+            one, other = item(rows, i) * d, item(rows, min(i + 1, size - 1)) * d
+            sums0 = sums1 = sums2 = sums3 = zero, zero
+            for counted in range(0, d, WIDTH):
+                c = min(counted, d - WIDTH)
+                x, y = load(X, one + c), load(X, other + c)
+                c0, c1 = load(centres, j * d + c), load(centres, j1 * d + c)
+                c2, c3 = load(centres, j2 * d + c), load(centres, j3 * d + c)
+                if c < counted:
+                    x, y = where(fresh, x, zero), where(fresh, y, zero)
+                    c0, c1 = where(fresh, c0, zero), where(fresh, c1, zero)
+                    c2, c3 = where(fresh, c2, zero), where(fresh, c3, zero)
+                sums0, sums1 = _add_squares(sums0, x, y, c0), _add_squares(sums1, x, y, c1)
+                sums2, sums3 = _add_squares(sums2, x, y, c2), _add_squares(sums3, x, y, c3)
+            out[j, i], out[j, i + 1] = total(sums0[0]), total(sums0[1])
+            out[j1, i], out[j1, i + 1] = total(sums1[0]), total(sums1[1])
+            out[j2, i], out[j2, i + 1] = total(sums2[0]), total(sums2[1])
+            out[j3, i], out[j3, i + 1] = total(sums3[0]), total(sums3[1])
+
+
 @kernel
 def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
-    """Fill out[j, i] for centre j and rows[i], i < size. Spare lanes repeat the last row."""
+    """Fill out[j, i] for centre j and rows[i], i < size. One row is in each lane."""
     k, d = centres.shape
+    if d >= WIDE:
+        _measure_wide(X, rows, size, centres, out)
+        return
     for first in range(0, size, WIDTH):
-        for chunk in range(0, d, 64):  # what is written stays in the nearest cache
-            for lane in range(WIDTH):
-                offset = item(rows, min(first + lane, size - 1)) * d
-                for c in range(chunk, min(chunk + 64, d)):
-                    columns[np.uint64(c * WIDTH + lane)] = item(X, offset + c)
+        for lane in range(WIDTH):
+            offset = item(rows, min(first + lane, size - 1)) * d
+            for c in range(d):
+                columns[np.uint64(c * WIDTH + lane)] = item(X, offset + c)
         for j in range(0, k, 4):  # four independent sums hide the latency of each
             j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
             sum0 = sum1 = sum2 = sum3 = splat(X.dtype.type(0))
@@ -129,7 +169,7 @@ def _try_seeds(
     sums: Array,
 ) -> None:
     n, k = len(X), len(centres)
-    rows, columns = np.empty(_BATCH, np.int64), np.empty(X.shape[1] * WIDTH, X.dtype)
+    rows, columns = np.empty(_BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
     out = np.empty((k, _BATCH), X.dtype)
     for first in range(start, stop, _BATCH):
         size = min(_BATCH, stop - first)
@@ -203,7 +243,7 @@ def _assign(
 ) -> None:
     """Find nearest centres. `values` gets the costs or, with `travel`, holds the margins."""
     k, d = centres.shape
-    rows, columns = np.empty(_BATCH, np.int64), np.empty(d * WIDTH, X.dtype)
+    rows, columns = np.empty(_BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
     out, found = np.empty((k, _BATCH), X.dtype), np.empty((2, WIDTH))
     tracked = len(travel) > 0
     while start < stop:
