@@ -1,0 +1,314 @@
+"""Average linkage of co-associations down to one half, by a chain of nearest neighbours.
+
+No matrix is kept. A union is more than half similar to a cluster only if one of its parts is, so
+each cluster lists only such neighbours, each with its *sum*: the number of members that join two
+rows, added over all pairs of rows between the two. A sum that no list holds is counted from the
+votes when a merge calls for it. Sums are integers, so every comparison is exact.
+"""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import WIDTH, item, load, total, where
+
+
+class Leaves(NamedTuple):
+    """The clusters that linkage starts from, in order of first row; each is a run of groups."""
+
+    votes: np.ndarray  # (groups, members padded to a multiple of WIDTH), 0 for noise
+    weights: np.ndarray  # (groups,) int64, as are all that follow
+    starts: np.ndarray  # (leaves + 1,)
+    cuts: np.ndarray  # ascending: at level i, counts up to cuts[i] are taken as 0
+    slots: np.ndarray  # (leaves,): a number for each leaf whose sums are worth keeping, else -1
+    kept: np.ndarray  # (pairs of slots, levels): sum + 1, or 0 until some thread has counted it
+
+
+# Nodes are the leaves, then one for each merge. These are the rows of the table that holds them.
+_PARENT, _SIZE, _LOWEST = 0, 1, 2  # size in rows; lowest leaf
+_HEAD, _TAIL, _NEXT = 3, 4, 5  # a node's leaves are a stretch of one linked list
+_STOPPED, _SUM, _COVERED, _LISTED = 6, 7, 8, 9  # the last three are scratch, left at 0
+
+
+@kernel
+def link(
+    leaves: Leaves,
+    by_member: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    level: int,
+    last_level: int,
+    budget: int,
+) -> tuple[np.ndarray, np.ndarray]:
+    """Make the merges that all levels from `level` to `last_level` would make.
+
+    A leaf's possible neighbours are `neighbors[offsets[leaf]:offsets[leaf + 1]]`. Without offsets
+    the leaves are single groups, compared through `by_member`, the (members, groups) votes.
+    Return the lowest leaf of each leaf's cluster, and (leaf, leaf) pairs that cover those clusters
+    which may yet merge at some level. Both are empty if the lists outgrow `budget` entries.
+    """
+    n_leaves, n_members = len(leaves.slots), len(by_member)
+    nodes = np.zeros((10, 2 * n_leaves), np.int64)
+    for leaf in range(n_leaves):
+        for row in (_PARENT, _LOWEST, _HEAD, _TAIL):
+            nodes[row, leaf] = leaf
+        for group in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
+            nodes[_SIZE, leaf] += leaves.weights[group]
+    nothing = np.empty((0, 2), np.int64)
+    lists = [nothing for _ in range(2 * n_leaves)]
+    opened = np.zeros(n_leaves, np.int64)
+    chain, scratch = np.empty(n_leaves, np.int64), np.empty((4, n_leaves), np.int64)
+    n_nodes, n_entries, depth, start = n_leaves, 0, 0, 0
+    while start < n_leaves:
+        if depth == 0:
+            chain[0] = _find(nodes, start)
+            if nodes[_STOPPED, chain[0]]:
+                start += 1
+                continue
+            depth = 1
+        a = chain[depth - 1]
+        n_entries -= len(lists[a])
+        if a < n_leaves and not opened[a]:
+            opened[a] = 1
+            lists[a] = _first_list(leaves, by_member, offsets, neighbors, level, a, scratch)
+        lists[a] = _update(leaves, level, n_members, nodes, a, lists[a], scratch)
+        n_entries += len(lists[a])
+        if n_entries > budget:
+            return opened[:0], nothing
+        b, shared = _nearest(nodes, lists[a])
+        stop = b < 0 or nodes[_STOPPED, b] != 0
+        if not stop and (depth == 1 or b != chain[depth - 2]):
+            chain[depth] = b
+            depth += 1
+            continue
+        # A higher cut only lowers sums. If it spares this one, the two stay each other's nearest.
+        if not stop and last_level != level:
+            n_a, n_b = _collect(nodes, a, scratch[0]), _collect(nodes, b, scratch[1])
+            stop = _add_up(leaves, last_level, scratch[0, :n_a], scratch[1, :n_b]) != shared
+        if stop:
+            nodes[_STOPPED, a] = 1
+            depth -= 1
+            continue
+        n_entries -= len(lists[a]) + len(lists[b])
+        of_b = _update(leaves, level, n_members, nodes, b, lists[b], scratch)
+        lists[n_nodes] = _merge(leaves, level, nodes, a, b, lists[a], of_b, n_nodes, scratch)
+        n_entries += len(lists[n_nodes])
+        lists[a], lists[b] = nothing, nothing
+        n_nodes, depth = n_nodes + 1, depth - 2
+
+    lowest, edges, filled = np.empty(n_leaves, np.int64), np.empty((n_entries, 2), np.int64), 0
+    for leaf in range(n_leaves):
+        lowest[leaf] = nodes[_LOWEST, _find(nodes, leaf)]
+    for node in range(n_nodes):
+        for entry in range(len(lists[node])):
+            edges[filled, 0] = nodes[_LOWEST, node]
+            edges[filled, 1] = lowest[nodes[_LOWEST, lists[node][entry, 0]]]
+            filled += 1
+    return lowest, edges
+
+
+@kernel
+def _find(nodes: np.ndarray, node: int) -> int:
+    while nodes[_PARENT, node] != node:
+        nodes[_PARENT, node] = nodes[_PARENT, nodes[_PARENT, node]]
+        node = nodes[_PARENT, node]
+    return node
+
+
+@kernel
+def _collect(nodes: np.ndarray, node: int, found: np.ndarray) -> int:
+    """Write the leaves of `node` that no listed node holds; return their number."""
+    leaf, count = nodes[_HEAD, node], 0
+    while True:
+        if nodes[_LISTED, leaf]:
+            leaf = nodes[_TAIL, nodes[_LISTED, leaf] - 1]
+        else:
+            found[count] = leaf
+            count += 1
+        if leaf == nodes[_TAIL, node]:
+            return count
+        leaf = nodes[_NEXT, leaf]
+
+
+@inline
+def _count_members(votes: np.ndarray, first: int, second: int) -> int:
+    width = votes.shape[1]
+    counts = load(votes, 0) * 0
+    for member in range(0, width, WIDTH):
+        own = load(votes, first * width + member)
+        joined = (own == load(votes, second * width + member)) & (own != 0)
+        counts = where(joined, counts + 1, counts)
+    return np.int64(total(counts))
+
+
+@kernel
+def _add_up(leaves: Leaves, level: int, first: np.ndarray, second: np.ndarray) -> int:
+    """Return the sum between two sets of leaves."""
+    votes, weights, starts, cuts, slots, kept = leaves
+    cut, result = cuts[level], 0
+    for a in first:
+        for b in second:
+            low, high = min(item(slots, a), item(slots, b)), max(item(slots, a), item(slots, b))
+            if low < 0:
+                for g in range(item(starts, a), item(starts, a + 1)):
+                    for h in range(item(starts, b), item(starts, b + 1)):
+                        count = _count_members(votes, g, h)
+                        result += item(weights, g) * item(weights, h) * count * (count > cut)
+                continue
+            pair = high * (high - 1) // 2 + low
+            if kept[pair, level] == 0:
+                _keep_sums(leaves, a, b, pair)
+            result += kept[pair, level] - 1
+    return result
+
+
+@kernel
+def _keep_sums(leaves: Leaves, a: int, b: int, pair: int) -> None:
+    """Store two leaves' sum at every level. Threads that race here write the same values."""
+    votes, weights, starts, cuts, _, kept = leaves
+    pairs = np.zeros(votes.shape[1] + 1, np.int64)
+    for g in range(starts[a], starts[a + 1]):
+        for h in range(starts[b], starts[b + 1]):
+            pairs[_count_members(votes, g, h)] += item(weights, g) * item(weights, h)
+    count, above = len(pairs) - 1, 0
+    for level in range(len(cuts) - 1, -1, -1):
+        while count > cuts[level]:
+            above += count * pairs[count]
+            count -= 1
+        kept[pair, level] = above + 1
+
+
+@kernel
+def _first_list(
+    leaves: Leaves,
+    by_member: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    level: int,
+    leaf: int,
+    scratch: np.ndarray,
+) -> np.ndarray:
+    """Return (leaf, sum) rows that include every leaf more than half similar to this one."""
+    if len(offsets):
+        others = neighbors[offsets[leaf] : offsets[leaf + 1]]
+        entries, own = np.empty((len(others), 2), np.int64), scratch[0, :1]
+        own[0] = leaf
+        for i in range(len(others)):
+            entries[i, 0], entries[i, 1] = others[i], _add_up(leaves, level, own, others[i : i + 1])
+        return entries
+    n_members, n_groups = by_member.shape
+    counts = np.zeros(n_groups, by_member.dtype)
+    for member in range(n_members):
+        votes, vote = by_member[member], by_member[member, leaf]
+        if vote:
+            for group in range(n_groups):
+                counts[group] += votes[group] == vote
+    counts[leaf], n_found = 0, 0
+    for group in range(n_groups):
+        scratch[0, np.uint64(n_found)] = group
+        n_found += counts[group] > n_members // 2
+    entries = np.empty((n_found, 2), np.int64)
+    for i in range(n_found):
+        group = scratch[0, i]
+        entries[i, 0] = group
+        entries[i, 1] = leaves.weights[leaf] * leaves.weights[group] * counts[group]
+    return entries
+
+
+@kernel
+def _update(
+    leaves: Leaves,
+    level: int,
+    n_members: int,
+    nodes: np.ndarray,
+    node: int,
+    entries: np.ndarray,
+    scratch: np.ndarray,
+) -> np.ndarray:
+    """Restate a node's list in today's clusters, keeping those more than half similar to it."""
+    own = scratch[0, : _collect(nodes, node, scratch[0])]
+    missing, roots, sums = scratch[1], scratch[2], scratch[3]
+    n_roots = 0
+    for i in range(len(entries)):
+        part = entries[i, 0]
+        root = _find(nodes, part)
+        if nodes[_COVERED, root] == 0:
+            roots[n_roots] = root
+            n_roots += 1
+        nodes[_COVERED, root] += nodes[_SIZE, part]
+        nodes[_SUM, root] += entries[i, 1]
+        nodes[_LISTED, nodes[_HEAD, part]] = part + 1
+    n_kept = 0
+    for i in range(n_roots):
+        root = roots[i]
+        shared = nodes[_SUM, root]
+        if nodes[_COVERED, root] < nodes[_SIZE, root]:
+            shared += _add_up(leaves, level, own, missing[: _collect(nodes, root, missing)])
+        nodes[_COVERED, root], nodes[_SUM, root] = 0, 0
+        if 2 * shared > n_members * nodes[_SIZE, node] * nodes[_SIZE, root]:
+            roots[n_kept], sums[n_kept] = root, shared
+            n_kept += 1
+    for i in range(len(entries)):
+        nodes[_LISTED, nodes[_HEAD, entries[i, 0]]] = 0
+    updated = np.empty((n_kept, 2), np.int64)
+    for i in range(n_kept):
+        updated[i, 0], updated[i, 1] = roots[i], sums[i]
+    return updated
+
+
+@kernel
+def _nearest(nodes: np.ndarray, entries: np.ndarray) -> tuple[int, int]:
+    """Return the listed node with the highest sum per row (then the lowest leaf), and its sum."""
+    best, best_sum, best_key = -1, 0, (-1, 0, 1)
+    for i in range(len(entries)):
+        node, shared = entries[i, 0], entries[i, 1]
+        size = nodes[_SIZE, node]
+        # Whole parts first: the cross products of the sums themselves could overflow.
+        whole, rest = shared // size, shared % size
+        lead = whole - best_key[0] or rest * best_key[2] - best_key[1] * size
+        if lead > 0 or (lead == 0 and nodes[_LOWEST, node] < nodes[_LOWEST, best]):
+            best, best_sum, best_key = node, shared, (whole, rest, size)
+    return best, best_sum
+
+
+@kernel
+def _merge(
+    leaves: Leaves,
+    level: int,
+    nodes: np.ndarray,
+    a: int,
+    b: int,
+    of_a: np.ndarray,
+    of_b: np.ndarray,
+    union: int,
+    scratch: np.ndarray,
+) -> np.ndarray:
+    """Make node `union` of two whose lists are up to date, and return its list."""
+    entries, count = np.empty((len(of_a) + len(of_b), 2), np.int64), 0
+    for side, listed in enumerate((of_a, of_b)):
+        for i in range(len(listed)):
+            other = listed[i, 0]
+            if other != a and other != b:
+                if nodes[_COVERED, other] == 0:
+                    entries[count, 0] = other
+                    count += 1
+                nodes[_COVERED, other] |= 1 << side
+                nodes[_SUM, other] += listed[i, 1]
+    of_each = (
+        scratch[0, : _collect(nodes, a, scratch[0])],
+        scratch[1, : _collect(nodes, b, scratch[1])],
+    )
+    for i in range(count):
+        other = entries[i, 0]
+        entries[i, 1] = nodes[_SUM, other]
+        if nodes[_COVERED, other] != 3:
+            theirs = scratch[2, : _collect(nodes, other, scratch[2])]
+            entries[i, 1] += _add_up(leaves, level, of_each[2 - nodes[_COVERED, other]], theirs)
+        nodes[_COVERED, other], nodes[_SUM, other] = 0, 0
+    nodes[_PARENT, a] = nodes[_PARENT, b] = nodes[_PARENT, union] = union
+    nodes[_SIZE, union] = nodes[_SIZE, a] + nodes[_SIZE, b]
+    nodes[_LOWEST, union] = min(nodes[_LOWEST, a], nodes[_LOWEST, b])
+    nodes[_HEAD, union], nodes[_TAIL, union] = nodes[_HEAD, a], nodes[_TAIL, b]
+    nodes[_NEXT, nodes[_TAIL, a]] = nodes[_HEAD, b]
+    return entries[:count]

@@ -1,0 +1,31 @@
+"""Reading several labelings of the same rows, where there is no data to go with them."""
+
+from typing import Any, NamedTuple
+
+from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.partitions import Candidate, read_partitions
+
+
+class Members(NamedTuple):
+    """Checked labelings of equal length."""
+
+    backend: Backend
+    partitions: list[Partition]  # one for each record that has labels
+    records: tuple[Candidate, ...]
+    on_device: bool  # whether the user gave any of them in GPU memory
+
+
+def read_members(members: Any, backend: str, name: str = "members") -> Members:
+    """Check what `read_partitions` takes, and number each labeling on the backend that suits."""
+    records = read_partitions(members, name)
+    given = [record for record in records if record.labels is not None]
+    if not given:
+        raise ValueError(f"None of the {name} has labels. {records[0].reason}".strip())
+    example = next((record for record in given if on_device(record.labels)), given[0]).labels
+    device = get_backend(backend, example)
+    partitions: list[Partition] = []
+    for record in given:
+        n_rows = len(partitions[0].labels) if partitions else None
+        partitions.append(read_labels(device, record.labels, n_rows, f"{name}[{record.name}]"))
+    return Members(device, partitions, records, on_device(example))

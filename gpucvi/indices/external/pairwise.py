@@ -1,0 +1,133 @@
+"""An external index for every pair among many partitions."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from gpucvi.backend import Backend
+from gpucvi.backend.types import Array, BackendName
+from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.labels import Partition, group_like_rows
+from gpucvi.geometry.members import read_members
+from gpucvi.indices.external import entropy, matching, pairs
+from gpucvi.indices.external.contingency import Table, count_table
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+EXTERNAL_INDICES: dict[str, Callable[[Table], float]] = {
+    "rand": pairs.rand,
+    "adjusted_rand": pairs.adjusted_rand,
+    "fowlkes_mallows": pairs.fowlkes_mallows,
+    "mutual_info": entropy.mutual_info,
+    "normalized_mutual_info": entropy.normalized_mutual_info,
+    "adjusted_mutual_info": entropy.adjusted_mutual_info,
+    "homogeneity": entropy.homogeneity,
+    "completeness": entropy.completeness,
+    "v_measure": entropy.v_measure,
+    "variation_of_information": entropy.variation_of_information,
+    "purity": matching.purity,
+    "pair_sets": matching.pair_sets,
+    "normalized_clustering_accuracy": matching.normalized_clustering_accuracy,
+}
+"""Each index as a function of a table, by the name of its public function less "_score"."""
+
+_ONE_WAY = {"homogeneity", "completeness", "purity", "normalized_clustering_accuracy"}
+
+
+def pairwise_scores(
+    partitions: Any, *, index: str = "adjusted_rand", backend: BackendName = "auto"
+) -> "pd.DataFrame":
+    """Compare each partition with each other one.
+
+    Parameters
+    ----------
+    partitions : list, dict or DataFrame of label arrays, or the result of `sweep`
+        Labelings of the same rows. -1 is a label like any other.
+    index : str, default="adjusted_rand"
+        The name of an external index's function, less "_score", such as "adjusted_mutual_info".
+    backend : {"auto", "cpu", "cuda"}, default="auto"
+        Where to count.
+
+    Returns
+    -------
+    DataFrame of shape (n_partitions, n_partitions)
+        A row's partition is the reference for each column's. NaN marks a score that is undefined,
+        or a candidate of a sweep that has no labels.
+
+    Examples
+    --------
+    >>> pairwise_scores({"a": [0, 0, 1, 1], "b": [0, 1, 0, 1]})
+         a    b
+    a  1.0 -0.5
+    b -0.5  1.0
+    """
+    import pandas as pd
+
+    check_choice("index", index, EXTERNAL_INDICES)
+    members = read_members(partitions, backend, "partitions")
+    if index == "adjusted_rand":
+        scores = adjusted_rand_matrix(members.backend, members.partitions)
+    else:
+        scores = _score_pairs(members.backend, members.partitions, index)
+    names = [record.name for record in members.records]
+    present = [record.name for record in members.records if record.labels is not None]
+    return pd.DataFrame(scores, index=present, columns=present).reindex(index=names, columns=names)
+
+
+def adjusted_rand_matrix(
+    backend: Backend, first: Sequence[Partition], second: Sequence[Partition] | None = None
+) -> np.ndarray:
+    """Return the ARI of each of `first` with each of `second` (by default `first`), on the host."""
+    if second is not None and len(second) < len(first):
+        return adjusted_rand_matrix(backend, second, first).T
+    if len(first) == 0:
+        return np.empty((0, len(second or ())))
+    xp, partitions = backend.xp, [*first, *(second or ())]
+    groups, rows = group_like_rows(backend, partitions)
+    weights = xp.bincount(groups.labels).astype(np.int32)
+    distinct, places = _drop_repeats(backend, partitions, rows)
+    labels = xp.stack([partition.labels + 1 for partition in distinct])
+    n_labels = np.array([partition.n_clusters + 1 for partition in distinct])
+
+    down = places[: len(first), None]
+    across = places if second is None else places[len(first) :]
+    n_first = int(down.max()) + 1
+    cells = backend.arrays.to_host(
+        backend.tables.overlap_squares(labels, n_labels, weights, n_first)
+    )
+    sizes = [xp.bincount(row, weights).astype(np.int64) for row in labels[n_first:]]
+    own = np.array([*cells.diagonal(), *(int((size * size).sum()) for size in sizes)])
+    shared = cells[np.minimum(down, across), np.maximum(down, across)]
+    counts = pairs.pairs_from_squares(len(groups.labels), shared, own[down], own[across])
+    return pairs.adjust_rand(pairs.Pairs(*(count.astype(np.float64) for count in counts)))
+
+
+def _drop_repeats(
+    backend: Backend, partitions: Sequence[Partition], rows: Array
+) -> tuple[list[Partition], np.ndarray]:
+    """Return the distinct partitions, cut down to `rows`, and each partition's place among them."""
+    distinct: list[Partition] = []
+    seen: dict[bytes, int] = {}
+    places = []
+    for partition in partitions:
+        labels = partition.labels.take(rows)
+        places.append(seen.setdefault(backend.arrays.to_host(labels).tobytes(), len(seen)))
+        if len(seen) > len(distinct):
+            distinct.append(Partition(labels, partition.n_clusters))
+    return distinct, np.array(places)
+
+
+def _score_pairs(backend: Backend, partitions: Sequence[Partition], index: str) -> np.ndarray:
+    score, scores = EXTERNAL_INDICES[index], np.full((len(partitions),) * 2, np.nan)
+    for i, first in enumerate(partitions):
+        for j, second in enumerate(partitions[: i + 1]):
+            table = count_table(backend, first.labels, second.labels)
+            with suppress(UndefinedScoreError):
+                scores[i, j] = score(table)
+            with suppress(UndefinedScoreError):
+                scores[j, i] = score(table.transpose()) if index in _ONE_WAY else scores[i, j]
+    return scores

@@ -1,0 +1,156 @@
+from fractions import Fraction
+
+import numpy as np
+import pytest
+
+from gpucvi.backend import get_backend
+from gpucvi.ensemble import linkage
+from gpucvi.ensemble.coassociation import coassociation
+from gpucvi.geometry.labels import read_labels
+from gpucvi.geometry.partitions import Candidate, Candidates
+
+
+def dense_counts(members):
+    return sum((row[:, None] == row) & (row != -1) for row in np.asarray(members))
+
+
+def dense_consensus(members, percent, min_size):
+    """Greedy average linkage over rows, with like rows first and ties to the lowest rows."""
+    counts, n_members = dense_counts(members), len(members)
+    counts[counts * 100 <= percent * n_members] = 0
+    alike = {}
+    for row, votes in enumerate(np.transpose(members)):
+        if 2 * counts[row, row] > n_members:
+            alike.setdefault(tuple(votes), []).append(row)
+    clusters = list(alike.values())
+    while len(clusters) > 1:
+        holds = np.array([np.isin(np.arange(len(counts)), rows) for rows in clusters], float)
+        sums, pairs = np.triu(holds @ counts @ holds.T, 1), np.outer(*[holds.sum(axis=1)] * 2)
+        # Equal fractions of small integers round to equal floats, and argmax takes the first.
+        i, j = np.unravel_index(np.argmax(sums / pairs), sums.shape)
+        if Fraction(int(sums[i, j]), int(pairs[i, j]) * n_members) <= Fraction(1, 2):
+            break
+        clusters[i] += clusters.pop(j)
+    labels = np.full(len(counts), -1)
+    for label, rows in enumerate(rows for rows in clusters if len(rows) > min_size):
+        labels[rows] = label
+    return labels
+
+
+def consensus(backend, members, thresholds, min_size=3):
+    device = get_backend(backend)
+    partitions = [read_labels(device, member) for member in members]
+    return device, linkage.threshold_partitions(device, partitions, thresholds, min_size)
+
+
+def make_members(seed, n_rows, n_members, noise):
+    """Cut points by their nearest of a few random ones."""
+    random = np.random.default_rng(seed)
+    X = random.normal(size=(n_rows, 1 + seed % 3))
+    members = []
+    for _ in range(n_members):
+        centres = X[random.choice(n_rows, random.integers(2, 7), replace=False)]
+        labels = np.linalg.norm(X[:, None] - centres, axis=2).argmin(axis=1)
+        members.append(np.where(random.random(n_rows) < noise, -1, labels))
+    return np.array(members)
+
+
+def check(backend, members, percents, min_size):
+    device, results = consensus(backend, members, [p / 100 for p in percents], min_size)
+    seen = {}
+    for percent, result in zip(percents, results, strict=True):
+        expected = dense_consensus(members, percent, min_size)
+        np.testing.assert_array_equal(device.arrays.to_host(result.labels), expected)
+        assert result.n_clusters == expected.max() + 1
+        assert seen.setdefault(expected.tobytes(), result) is result
+    return len(seen)
+
+
+@pytest.mark.parametrize("n_members", [1, 2, 4, 5, 10, 37])
+@pytest.mark.parametrize("seed", range(6))
+def test_consensus_matches_dense_linkage(seed, n_members, backend):
+    members = make_members(seed, 50, n_members, noise=0.15 * (seed % 2))
+    check(backend, members, [50, 0, 19, 20, 30, 40], min_size=seed % 4)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_random_votes_are_full_of_ties(seed, backend):
+    members = np.random.default_rng(seed).integers(-(seed % 2), 2, (3 + seed, 45))
+    check(backend, members, [0, 20, 34, 50], min_size=1)
+
+
+def test_thresholds_give_different_results(backend):
+    assert check(backend, make_members(1, 110, 100, noise=0), [1, 29, 35, 43, 50], 3) > 2
+
+
+def test_more_members_than_a_byte_counts(backend):
+    check(backend, make_members(4, 40, 300, noise=0.05), [10, 45], min_size=3)
+
+
+def test_a_threshold_equal_to_a_share_removes_it(backend):
+    # The first six rows merge. The last then has (5 * 56 + 29) / 600, or 5 * 56 / 600.
+    members = [[0] * 7] * 29 + [[0] * 5 + [1, 0]] * 27 + [[0] * 6 + [1]] * 44
+    device, results = consensus(backend, members, [0.28, 0.29, np.float32(0.29)], min_size=1)
+    assert [device.arrays.to_host(result.labels)[-1] for result in results] == [0, -1, -1]
+
+
+def test_rows_that_half_the_members_call_noise_are_noise(backend):
+    device, results = consensus(backend, [[0] * 9, [-1] * 9], [0.1, 0.5])
+    assert results[0] is results[1]
+    assert results[0].n_clusters == 0
+    assert device.arrays.to_host(results[0].labels).tolist() == [-1] * 9
+
+
+def test_heavy_groups_merge_like_light_ones():
+    members = make_members(2, 60, 9, noise=0)
+    votes, weights = (members + 1).astype(np.uint8), np.arange(1, 61)
+    light = linkage.link_groups(votes, weights, [0, 2, 4])
+    np.testing.assert_array_equal(linkage.link_groups(votes, weights * 500_003, [0, 2, 4]), light)
+
+
+@pytest.mark.parametrize("threshold", [-0.1, 0.6, float("nan")])
+def test_a_threshold_out_of_range_is_refused(threshold):
+    with pytest.raises(ValueError, match=r"from 0 to 0\.5"):
+        consensus("cpu", [[0, 1]], [threshold])
+
+
+def test_too_many_groups_are_refused():
+    with pytest.raises(MemoryError, match="400,000 groups"):
+        consensus("cpu", [np.arange(400_000)] * 3, [0.1])
+
+
+def test_too_many_neighbours_are_refused(monkeypatch):
+    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 10)
+    with pytest.raises(MemoryError, match="over 10 pairs"):
+        consensus("cpu", make_members(1, 80, 30, noise=0), [0.1, 0.5])
+
+
+@pytest.mark.parametrize(("n_rows", "n_members"), [(7, 1), (601, 5), (40, 300)])
+def test_coassociation_matches_the_definition(n_rows, n_members, backend):
+    members = make_members(1, n_rows, n_members, noise=0.2)
+    shares = coassociation(members, backend=backend)
+    assert isinstance(shares, np.ndarray)
+    np.testing.assert_array_equal(shares, dense_counts(members) / n_members)
+
+
+def test_coassociation_stays_on_the_members_device(backend):
+    device = get_backend(backend)
+    shares = coassociation([device.arrays.asarray([0, 0, -1])], backend=backend)
+    assert isinstance(shares, device.xp.ndarray)
+    assert shares.tolist() == [[1, 1, 0], [1, 1, 0], [0, 0, 0]]
+
+
+def test_coassociation_refuses_what_cannot_fit():
+    with pytest.raises(MemoryError, match=r"2,000,000 x 2,000,000 .* 32,000\.00 GB"):
+        coassociation([np.zeros(2_000_000, np.int32)], backend="cpu")
+
+
+def test_coassociation_names_a_bad_member():
+    with pytest.raises(ValueError, match=r"members\[b\] has 3 labels, but there are 2 rows"):
+        coassociation({"a": [0, 1], "b": [0, 1, 2]})
+
+
+def test_coassociation_warns_of_a_failed_candidate():
+    members = Candidates([Candidate("good", np.array([0, 0])), Candidate("bad", None)])
+    with pytest.warns(UserWarning, match="without labels: bad"):
+        assert coassociation(members).tolist() == [[1, 1], [1, 1]]
