@@ -20,6 +20,9 @@ class Backend:
     if TYPE_CHECKING:
         from gpucvi.backend.cpu import arrays, centres, forests, lists, tables, tiles, trees
 
+        # isort: split
+        from gpucvi.backend.cpu import spreads
+
     def __init__(self, name: str) -> None:
         self.name = name
         self.xp: Any = import_module("cupy" if name == "cuda" else "numpy")
