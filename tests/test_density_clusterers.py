@@ -11,7 +11,7 @@ from sklearn import cluster
 from sklearn.metrics import adjusted_rand_score
 
 from gpucvi import DBSCAN, HDBSCAN, OPTICS
-from gpucvi.geometry import reachability
+from gpucvi.geometry import effort, reachability
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.hierarchy import cut, hierarchy
 from tests.dense import KINDS, by_first_row, kruskal, make_rows, squared
@@ -257,6 +257,6 @@ def test_optics_warns_of_all_noise_and_of_long_runs(monkeypatch):
     X = make_rows("random", 30)
     with pytest.warns(UserWarning, match="Raise max_eps"):
         assert (OPTICS(max_eps=1e-6).fit_predict(X) == -1).all()
-    monkeypatch.setattr(reachability, "_DIFFERENCES_A_SECOND", 0.25)
+    monkeypatch.setattr(effort, "_CORE_RATE", 0.25)
     with pytest.warns(UserWarning, match="may take 2.0 hours"):
         OPTICS().fit(X)

@@ -178,8 +178,9 @@ def _weigh_within(data: Dataset, weights: Array, radius: float, least: int) -> A
     sure = least * (1 + 1e-9), least * (1 - 1e-9)  # closer calls are left to the sum itself
     enough = weights + counts * lightest >= sure[0]
     is_open = ~enough & (weights + counts * heaviest >= sure[1])
-    k = 8
+    k = 1.25 * least / float(xp.abs(weights).mean()) + 4  # enough for most points
     while len(queries := xp.flatnonzero(is_open).astype(xp.int32)):
+        k = max(int(min(k, float(counts[queries].max()))), 1)
         step = max(_BATCH_CELLS // k, 1)
         for start in range(0, len(queries), step):
             batch = queries[start : start + step]
@@ -188,5 +189,5 @@ def _weigh_within(data: Dataset, weights: Array, radius: float, least: int) -> A
                 sums += xp.where(costs <= radius, take(weights, positions), 0.0)
             enough[batch] = sums + unseen * lightest >= least
             is_open[batch] = ~enough[batch] & (sums + unseen * heaviest >= least)
-        k *= 3
+        k *= 2
     return enough

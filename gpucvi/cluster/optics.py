@@ -119,7 +119,7 @@ class OPTICS(Clusterer):
             data.export(_by_row(data, ordering, asarray(values)))
             for values in (ordering.reaches, ordering.cores, predecessors)
         )
-        vars(self).pop("cluster_hierarchy_", None)
+        self.__dict__.pop("cluster_hierarchy_", None)
         if valleys is not None:
             self.cluster_hierarchy_ = data.export(asarray(valleys))
         return found

@@ -6,7 +6,6 @@ lets each p make offers to all points. Here p makes offers to its listed neighbo
 then *parked* at the least that another offer can cost. It goes on only if the ordering gets there.
 """
 
-import warnings
 from typing import NamedTuple
 
 import numpy as np
@@ -14,10 +13,8 @@ import numpy as np
 from gpucvi.backend.types import Array
 from gpucvi.geometry._ordering import order_points
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.spanning import core_distances, list_length
-
-_DIFFERENCES_A_SECOND = 1e10  # roughly, for one core
-_LONG = 600  # seconds
 
 
 class Ordering(NamedTuple):
@@ -34,8 +31,7 @@ def optics_ordering(data: Dataset, min_samples: int, max_eps: float) -> Ordering
 
     def compute() -> Ordering:
         host, n, by_tree = data.backend.arrays.to_host, data.n_rows, _uses_tree(data)
-        if not by_tree:
-            _announce(data)
+        _announce(data)
         tree, limit = data.index.tree, min(data.reduce(max_eps), 1e308)
         cores = host(core_distances(data, min_samples))
         cores = np.where(cores <= limit, cores, np.inf)
@@ -58,17 +54,20 @@ def optics_ordering(data: Dataset, min_samples: int, max_eps: float) -> Ordering
     return data.shared(("optics ordering", min_samples, max_eps), compute)
 
 
+def _search_cost(data: Dataset) -> float:
+    """Estimate how many points can be scanned in the time of one point's tree searches."""
+    return 2 ** (9 + 1.3 * min(data.n_features, 30))
+
+
 def _uses_tree(data: Dataset) -> bool:
     """Tell whether searching the tree is likely to beat scanning the points that wait."""
-    return data.metric != "precomputed" and data.n_rows >= 2 ** (data.n_features + 9)
+    return data.metric != "precomputed" and data.n_rows >= _search_cost(data)
 
 
 def _announce(data: Dataset) -> None:
     width = 1 if data.metric == "precomputed" else data.n_features + 2
-    seconds = data.n_rows**2 / 2 * width / _DIFFERENCES_A_SECOND
-    if seconds > _LONG:
-        warnings.warn(
-            f"OPTICS on {data.n_rows:,} rows of {data.n_features} columns compares all pairs on "
-            f"one core, which may take {seconds / 3600:.1f} hours. Use a sample, or HDBSCAN.",
-            stacklevel=2,
-        )
+    announce_work(
+        f"OPTICS orders {data.n_rows:,} rows of {data.n_features} columns on one core",
+        data.n_rows * min(data.n_rows, _search_cost(data)) / 2 * width,
+        "Use a sample, or HDBSCAN.",
+    )
