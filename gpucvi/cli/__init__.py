@@ -1,0 +1,58 @@
+"""The `gpucvi` command, one module a subcommand.
+
+So that --help answers at once, those modules import what is heavy inside their functions.
+"""
+
+import os
+import sys
+from collections.abc import Sequence
+from typing import Annotated
+
+import typer
+
+from gpucvi import __version__
+from gpucvi.cli.doctor import doctor
+from gpucvi.cli.ensemble import ensemble
+from gpucvi.cli.select import select
+from gpucvi.cli.terminal import INTERRUPTED, one_line
+
+app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
+for command in select, ensemble, doctor:
+    app.command()(command)
+
+
+@app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})
+def _start(
+    context: typer.Context,
+    version: Annotated[bool, typer.Option("--version", help="Show the version and exit.")] = False,
+) -> None:
+    """Find which clustering of your data to trust.
+
+    To try it: gpucvi select --example moons --out report
+    """
+    if version or context.invoked_subcommand is None:
+        print(f"gpucvi {__version__}" if version else context.get_help())
+        raise typer.Exit
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    """Run a command and return its status. An error is one line, unless GPUCVI_DEBUG is set."""
+    try:
+        return app(arguments, prog_name="gpucvi", standalone_mode=False) or 0
+    except (KeyboardInterrupt, typer.Abort):
+        return INTERRUPTED
+    except Exception as error:
+        if os.environ.get("GPUCVI_DEBUG"):
+            raise
+        print(f"error: {one_line(_describe(error))}", file=sys.stderr)
+        return getattr(error, "exit_code", 1)
+
+
+def _describe(error: Exception) -> str:
+    if hasattr(error, "format_message"):  # Typer's, for a mistake in the command itself
+        return error.format_message()
+    if isinstance(error, MemoryError):
+        return f"Out of memory ({error}). Use fewer rows or columns."
+    if isinstance(error, ValueError | OSError | RuntimeError):
+        return str(error)
+    return f"{type(error).__name__}: {error}. Set GPUCVI_DEBUG=1 to see where."

@@ -1,0 +1,103 @@
+"""The checks of `gpucvi doctor`: each engine against a dense NumPy answer or the CPU's."""
+
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from importlib.util import find_spec
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpucvi
+from gpucvi.backend import get_backend
+from gpucvi.backend.engines import ENGINES
+from gpucvi.backend.faiss_search import faiss_problem
+from gpucvi.backend.index import Index
+from gpucvi.backend.types import Rule
+from gpucvi.progress import Report
+
+_ROWS, _NEIGHBORS = 701, 7  # the last leaf and the last tile are ragged
+
+
+class Check(NamedTuple):
+    """What was checked, "ok", "failed" or "skipped", and what was found."""
+
+    name: str
+    status: str
+    detail: str
+
+
+def run_checks(backends: Sequence[str], report: Report) -> list[Check]:
+    """Check every engine of the backends. One that fails does not stop the others."""
+    checks = []
+    for name, problem, module, compare in (item for b in backends for item in _plan(b)):
+        if problem:
+            broken = "does not load" in problem and find_spec(module) is not None
+            checks.append(Check(name, "failed" if broken else "skipped", problem))
+            continue
+        report(f"Checking {name}")
+        try:
+            checks.append(Check(name, "ok", compare()))
+        except Exception as error:  # drivers and GPU libraries raise types of their own
+            checks.append(Check(name, "failed", str(error) or type(error).__name__))
+    return checks
+
+
+def _plan(name: str) -> Iterator[tuple[str, str | None, str, Callable[[], str]]]:
+    """Yield each check's title, why it cannot run, the module it needs, and its function."""
+    backend: Any = get_backend(name)
+    for engine in ENGINES:
+        problem = faiss_problem(backend) if engine == "faiss" else None
+        yield f"{name} {engine}", problem, engine, partial(_compare_search, name, engine)
+    if name == "cuda":
+        yield "cuda kernels", None, "cupy", partial(_compare_clusters, "native")
+        yield "cuda cuml", backend.cuml.problem(), "cuml", partial(_compare_clusters, "cuml")
+
+
+def _points(n_features: int) -> np.ndarray:
+    """Make four groups, far from the origin, where careless distances lose their digits."""
+    random = np.random.default_rng(0)
+    groups = np.arange(_ROWS) % 4
+    return 1000 + 12 * groups[:, None] + random.normal(size=(_ROWS, n_features))
+
+
+def _compare_search(name: str, engine: str) -> str:
+    backend = get_backend(name)
+    to_host = backend.arrays.to_host
+    for X in _points(3), _points(40).astype(np.float32):
+        dense = np.zeros((_ROWS, _ROWS))
+        for column in X.T.astype(np.float64):
+            dense += (column[:, None] - column) ** 2
+        np.fill_diagonal(dense, np.inf)
+        index = Index(backend, backend.arrays.asarray(X), "euclidean", engine=engine)
+        rows, found = to_host(index.tree.rows), index.search(_NEIGHBORS, Rule())
+        nearest = np.argsort(dense[rows], axis=1, kind="stable")[:, :_NEIGHBORS]
+        _require_equal("neighbours", rows[to_host(found.positions)].T, nearest, "NumPy's")
+        _require_equal(
+            "distances", to_host(found.costs).T, dense[rows[:, None], nearest], "NumPy's"
+        )
+    return "neighbours and distances equal NumPy's"
+
+
+def _compare_clusters(engine: str) -> str:
+    X = _points(3)
+    models = [gpucvi.KMeans(4, init=X[:4]), gpucvi.DBSCAN(0.7)]
+    for model in models:
+        expected = model.set_params(backend="cpu").fit_predict(X)
+        found = model.set_params(backend="cuda", engine=engine).fit_predict(X)
+        _require_equal(f"{type(model).__name__} labels", found, expected, "the CPU's")
+    if engine == "cuml":
+        return "KMeans and DBSCAN equal the CPU's"
+    calls = {
+        "HDBSCAN labels": lambda on: gpucvi.HDBSCAN(backend=on).fit_predict(X),
+        "DensityPeaks labels": lambda on: gpucvi.DensityPeaks(4, backend=on).fit_predict(X),
+        "boundary points": lambda on: gpucvi.boundary_points(X, backend=on),
+    }
+    for what, call in calls.items():
+        _require_equal(what, call("cuda"), call("cpu"), "the CPU's")
+    return "KMeans, DBSCAN, HDBSCAN, DensityPeaks and boundary points equal the CPU's"
+
+
+def _require_equal(what: str, found: np.ndarray, expected: np.ndarray, whose: str) -> None:
+    if not np.array_equal(found, expected):
+        wrong = np.sum(found != expected) if found.shape == expected.shape else "some"
+        raise RuntimeError(f"{wrong} of {expected.size} {what} differ from {whose}")

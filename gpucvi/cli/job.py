@@ -1,0 +1,150 @@
+"""What the commands that cluster have in common: the checks before, and the output after."""
+
+from dataclasses import dataclass
+from importlib.metadata import version
+from pathlib import Path
+from platform import python_version
+from typing import Any
+
+import numpy as np
+import pyarrow as pa
+
+import gpucvi
+from gpucvi.backend import get_backend
+from gpucvi.cli.source import Source
+from gpucvi.cli.terminal import show
+from gpucvi.io.labels import UNLABELLED
+from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_csv, encode_json
+from gpucvi.io.table import count, list_names, unique_names
+
+_LABELS, _CANDIDATES = "labels.csv", "candidates.csv"
+_MOST_SIZES = 12
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A command's answer for the complete rows, and how to present it."""
+
+    labels: np.ndarray  # -1 only where there is no cluster at all
+    noise: np.ndarray
+    details: dict[str, Any]  # for result.json
+    candidates: Any  # a DataFrame, for candidates.csv
+    headline: str
+    facts: list[tuple[str, str]]
+    rows: list[list[str]]  # a short table for the terminal, header first
+
+
+class Job:
+    """One run of a command. Making it vets the settings and the output folder."""
+
+    def __init__(
+        self, source: Source, settings: dict[str, Any], out: Path | None, force: bool
+    ) -> None:
+        self.source, self.settings, self.folder = source, settings, None
+        get_backend(settings["backend"])
+        source.check_metric(settings["metric"])
+        if out is not None:
+            run = source.fingerprint(settings)
+            self.folder = ResultFolder(out, [_LABELS, _CANDIDATES], run, force, source.files)
+
+    def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
+        """Score labels against the truth, on the rows that have one."""
+        if self.source.truth is None:
+            return None
+        known = self.source.truth != UNLABELLED
+        pair = self.source.truth[known], labels[known]
+        return {
+            "n_rows": int(known.sum()),
+            "ari": gpucvi.adjusted_rand_score(*pair, backend="cpu"),
+            "nmi": gpucvi.normalized_mutual_info_score(*pair, backend="cpu"),
+            "ca": gpucvi.purity_score(*pair, backend="cpu"),
+        }
+
+    def finish(
+        self, outcome: Outcome, truth: dict[str, Any] | None, warnings: list[str], as_json: bool
+    ) -> None:
+        """Write the folder, and print the summary or the JSON."""
+        features = self.source.features
+        sizes = np.bincount(outcome.labels[outcome.labels >= 0])
+        record = {
+            "format_version": FORMAT_VERSION,
+            "command": self.settings["command"],
+            "n_clusters": len(sizes),
+            "cluster_sizes": sizes.tolist(),
+            "n_noise": int(outcome.noise.sum()),
+            **outcome.details,
+            "truth": truth,
+            "source": self.source.table.source,
+            "n_rows": len(features.complete),
+            "n_missing": len(features.complete) - len(features.X),
+            "missing": features.gaps,
+            "columns": features.names,
+            "left_out": features.left_out,
+            "notes": [*self.source.table.notes, *dict.fromkeys(warnings)],
+            "metric": self.settings["metric"],
+            "seed": self.settings["seed"],
+            "versions": {"gpucvi": gpucvi.__version__, "python": python_version()}
+            | {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")},
+        }
+        if self.folder is not None:
+            files = {_LABELS: self._labels(outcome), _CANDIDATES: _encode_frame(outcome.candidates)}
+            record = self.folder.write(files, record)
+        if as_json:
+            print(encode_json(record))
+        else:
+            show(outcome.headline, [*outcome.facts, *self._facts(record)], outcome.rows)
+
+    def _labels(self, outcome: Outcome) -> bytes:
+        complete = self.source.features.complete
+        cluster, noise = np.full((2, len(complete)), -1, np.int32)
+        cluster[complete], noise[complete] = outcome.labels, outcome.noise
+        columns = [np.arange(len(complete)), *(pa.array(a, mask=a < 0) for a in (cluster, noise))]
+        names = unique_names(["row", "cluster", "noise", *self.source.ids])
+        return encode_csv(dict(zip(names, [*columns, *self.source.ids.values()], strict=True)))
+
+    def _facts(self, record: dict[str, Any]) -> list[tuple[str, str]]:
+        sizes, names, facts = record["cluster_sizes"], record["columns"], []
+        n_rows = record["n_rows"] - record["n_missing"]
+        if sizes:
+            more = " ..." if len(sizes) > _MOST_SIZES else ""
+            facts.append(("Sizes", "  ".join(f"{n:,}" for n in sizes[:_MOST_SIZES]) + more))
+        if sizes and record["n_noise"]:
+            noise = f"{count(record['n_noise'], 'row')} ({record['n_noise'] / n_rows:.1%})"
+            facts.append(("Noise", f"{noise}, put in the nearest cluster and marked"))
+        if truth := record["truth"]:
+            scores = ", ".join(f"{key.upper()} {truth[key]:.3f}" for key in ("ari", "nmi", "ca"))
+            part = f", on {count(truth['n_rows'], 'labelled row')}" * (truth["n_rows"] < n_rows)
+            facts.append(("Truth", scores + part))
+        shape = f"{count(n_rows, 'row')} and {count(len(names), 'column')}"
+        facts.append(("Data", f"{shape} of {record['source']}: {list_names(names)}"))
+        reasons: dict[str, list[str]] = {}
+        for name, reason in record["left_out"].items():
+            reasons.setdefault(reason, []).append(name)
+        facts += [("Left out", f"{list_names(found)} ({why})") for why, found in reasons.items()]
+        if record["n_missing"]:
+            rows = count(record["n_missing"], "row")
+            facts.append(
+                ("Missing", f"no cluster for {rows} with gaps in {list_names(record['missing'])}")
+            )
+        if record["sample_size"]:
+            facts.append(("Sample", f"settings were judged on {record['sample_size']:,} rows"))
+        facts += [("Note", note) for note in record["notes"]]
+        facts.append(("Ran on", f"{record['backend']} ({record['engine']}), seed {record['seed']}"))
+        if self.folder is None:
+            return [*facts, ("Saved", "nothing; add --out DIR to write the labels")]
+        return [*facts, ("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}")]
+
+
+def _encode_frame(frame: Any) -> bytes:
+    """Write a DataFrame, with its dicts as JSON."""
+    return encode_csv(
+        {
+            name: [encode_json(cell, None) if isinstance(cell, dict) else cell for cell in column]
+            for name, column in frame.items()
+        }
+    )
+
+
+def format_number(value: float, spec: str) -> str:
+    """Format a number for the terminal, with a dash for NaN."""
+    return "-" if value != value else format(value, spec)

@@ -1,0 +1,105 @@
+"""Progress, Ctrl-C and plain text on the terminal."""
+
+import os
+import signal
+import sys
+import threading
+import warnings
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import ExitStack, contextmanager
+from typing import Any
+
+from gpucvi.progress import Report
+
+INTERRUPTED = 130  # as shells report SIGINT
+
+
+def one_line(text: str) -> str:
+    """Join the lines of a text, and spell out what a terminal would take for a command."""
+    joined = " ".join(text.splitlines()).strip()
+    return "".join(c if c.isprintable() else repr(c)[1:-1] for c in joined)
+
+
+@contextmanager
+def working() -> Iterator[Report]:
+    """Show each stage that is reported, on standard error, during work that writes nothing."""
+    with ExitStack() as stack:
+        status = None
+        if sys.stderr.isatty():
+            from rich.console import Console
+            from rich.text import Text
+
+            status = stack.enter_context(Console(stderr=True).status(""))
+
+        def report(stage: str) -> None:
+            if status is None:
+                print(one_line(stage), file=sys.stderr, flush=True)
+            else:
+                status.update(Text(one_line(stage)))
+
+        def stop(*_: Any) -> None:
+            # An exception would wait for the other threads, and numba's compiler can swallow it.
+            try:
+                stack.close()
+                os.write(2, b"Interrupted; nothing was written.\n")
+            finally:
+                os._exit(INTERRUPTED)
+
+        main = threading.current_thread() is threading.main_thread()
+        if main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
+            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, stop))
+        yield report
+
+
+@contextmanager
+def computing() -> Iterator[list[str]]:
+    """Say so if numba starts to compile, and collect the warnings meant for the user."""
+    from numba.core import event
+
+    class Notice(event.Listener):
+        unsaid = threading.Lock()
+
+        def on_start(self, _: Any) -> None:
+            if self.unsaid.acquire(blocking=False):
+                notice = "Compiling for this machine; later runs reuse the code and start faster"
+                print(notice, file=sys.stderr, flush=True)
+
+        def on_end(self, _: Any) -> None:
+            pass
+
+    messages: list[str] = []
+    with event.install_listener("numba:compile", Notice()), warnings.catch_warnings():
+        warnings.showwarning = lambda message, *_, **__: messages.append(str(message))
+        yield messages
+
+
+def show(
+    headline: str, facts: Iterable[tuple[str, str]], rows: Sequence[Sequence[str]] = ()
+) -> None:
+    """Print a headline, facts under their titles, and a table whose first row is its header."""
+    from rich.console import Console
+    from rich.table import Table
+    from rich.text import Text
+
+    def cells(row: Sequence[str]) -> list[Text]:
+        return [Text(one_line(cell)) for cell in row]
+
+    console = Console(highlight=False, width=None if sys.stdout.isatty() else 100)
+    grid = Table.grid(padding=(0, 2))
+    grid.add_column(style="bold", no_wrap=True)
+    grid.add_column(overflow="fold")
+    for fact in facts:
+        grid.add_row(*cells(fact))
+    parts: list[Any] = [Text(one_line(headline), style="bold"), "", grid]
+    if rows:
+        table = Table(box=None, pad_edge=False)
+        for place, title in enumerate(rows[0]):
+            table.add_column(title, justify="right" if place else "left", overflow="fold")
+        for row in rows[1:]:
+            table.add_row(*cells(row))
+        parts += ["", table]
+    with console.capture() as capture:
+        for part in parts:
+            console.print(part)
+    text = "\n".join(line.rstrip() for line in capture.get().splitlines())
+    print(text.encode(console.encoding, "backslashreplace").decode(console.encoding))

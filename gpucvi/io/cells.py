@@ -1,0 +1,122 @@
+"""Telling numbers from text, and converting a column to either."""
+
+import re
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpucvi.io.table import Column, Table
+
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?")
+NAME_THE_MARK = "name the decimal mark with --decimal '.' or --decimal ','"
+_OTHER_MARK = {".": ",", ",": "."}
+
+
+def number_pattern(decimal: str, grouped: bool) -> str:
+    """Return a regular expression for lower-case numbers, in the syntax of both re and Arrow."""
+    whole = "[0-9]+"
+    if grouped:
+        whole = f"(?:[0-9]+|[1-9][0-9]{{0,2}}(?:[{_OTHER_MARK[decimal]}][0-9]{{3}})+)"
+    digits = f"(?:{whole}(?:[{decimal}][0-9]*)?|[{decimal}][0-9]+)"
+    return f"[-+]?(?:{digits}(?:e[-+]?[0-9]+)?|inf|infinity)"
+
+
+_ANY_NUMBER = f"(?:{number_pattern('.', True)}|{number_pattern(',', True)})"
+_IS_NUMBER = re.compile(_ANY_NUMBER, re.IGNORECASE)
+# A measurement that cannot be read as it stands: "12 kg", "$5", "7%", "1 200", "(3)" or "3-".
+_DRESSED_NUMBER = (
+    rf"^[-−(<>~$€£¥]{{0,2}}\s*{_ANY_NUMBER}"
+    rf"(?:(?:[\s\pZ']+[0-9.,]+)*(?:[\s\pZ]+\S{{1,8}})?|[-)%$€£¥]|°.?)$"
+)
+
+
+def is_number(cell: str) -> bool:
+    """Tell whether a trimmed cell is a number, with either decimal mark."""
+    return _IS_NUMBER.fullmatch(cell) is not None
+
+
+def is_word(cell: str) -> bool:
+    """Tell whether a trimmed cell is neither a number nor a mark for a missing value."""
+    return cell.lower() not in MISSING and not is_number(cell)
+
+
+def is_text(column: Column) -> bool:
+    """Tell whether a column holds strings."""
+    return not isinstance(column, np.ndarray) and column.type in (pa.string(), pa.large_string())
+
+
+def read_numbers(table: Table, name: str, required: bool = False) -> np.ndarray | None:
+    """Return a column's numbers, with NaN where one is missing; None if it holds something else.
+
+    A word among numbers is an error, and so is any word in a `required` column.
+    """
+    column = table.columns[name]
+    if isinstance(column, np.ndarray):
+        return column
+    if is_text(column):
+        return _parse(table, name, required)
+    kind = column.type
+    if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
+        column = column.cast(pa.float64())
+    elif not (pa.types.is_integer(kind) or pa.types.is_floating(kind)):
+        if required:
+            raise ValueError(
+                f"Column {name!r} of {table.source} holds {kind} values, not numbers. Leave it out."
+            )
+        return None
+    return column.to_numpy(zero_copy_only=False)
+
+
+def _parse(table: Table, name: str, required: bool) -> np.ndarray | None:
+    cells = pc.utf8_lower(pc.utf8_trim_whitespace(table.columns[name]))
+    cells = pc.if_else(pc.is_in(cells, pa.array(MISSING, cells.type)), None, cells)
+    valid = pc.match_substring_regex(cells, f"^{number_pattern(table.decimal, table.grouped)}$")
+    row = pc.index(valid, False).as_py()
+    if row < 0:
+        digits = pc.replace_substring(cells, _OTHER_MARK[table.decimal], "")
+        digits = pc.replace_substring(digits, table.decimal, ".")
+        return digits.cast(pa.float64()).to_numpy(zero_copy_only=False)
+    if not required and pc.mean(pc.match_substring_regex(cells, _DRESSED_NUMBER)).as_py() < 0.5:
+        return None
+    value = table.columns[name][row].as_py().strip()
+    if is_number(value):
+        problem = f"whose marks do not fit the rest of the file. Correct it, or {NAME_THE_MARK}"
+    else:
+        units = " (or delete the row, if it holds units)" if row == 0 else ""
+        problem = f"which is not a number. Correct or empty the cell{units}"
+    raise ValueError(
+        f"{table.name_cell(row, name)} holds {value[:60]!r}, {problem}; "
+        "or leave the column out with --ignore."
+    )
+
+
+def read_text(table: Table, name: str) -> pa.Array:
+    """Return a column as strings, with null where a value is missing."""
+    column = table.columns[name]
+    if isinstance(column, np.ndarray):
+        column = pa.array(column.astype(column.dtype.newbyteorder("=")))
+    if pa.types.is_floating(column.type):
+        column = column.cast(pa.float64())
+        column = pc.if_else(pc.is_nan(column), None, column)
+    try:
+        return pa.chunked_array([column.cast(pa.string())]).combine_chunks()
+    except pa.ArrowException:
+        raise ValueError(
+            f"Column {name!r} of {table.source} holds {column.type} values, which cannot serve as "
+            "names or labels. Choose a column of text or numbers."
+        ) from None
+
+
+def read_classes(table: Table, name: str) -> np.ndarray:
+    """Number a column's labels from 0, with -1 for the label -1 and -2 where one is missing."""
+    cells = pc.utf8_trim_whitespace(read_text(table, name))
+    encoded = cells.dictionary_encode()
+    labels = encoded.dictionary.to_pylist()
+    # Among words, "None" or "NA" may well be a class; among numbers it is a gap.
+    numeric = not any(is_word(label) for label in labels)
+    codes: dict[str, int] = {"": -2, "-1": -1}
+    if numeric:
+        labels = ["" if x.lower() in MISSING else re.sub(r"\.0*$", "", x) for x in labels]
+    lookup = [codes.setdefault(label, len(codes) - 2) for label in labels]
+    return np.array([*lookup, -2], np.int32)[encoded.indices.fill_null(len(lookup)).to_numpy()]

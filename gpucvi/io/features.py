@@ -1,0 +1,147 @@
+"""Choosing the columns and rows of a table that can be clustered."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pyarrow as pa
+import pyarrow.compute as pc
+
+from gpucvi.io import roles
+from gpucvi.io.cells import is_text, read_numbers
+from gpucvi.io.table import Table, count, list_names
+
+_TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
+_BLOCK_CELLS = 2**16  # columns are interleaved in blocks that stay in the cache
+
+
+@dataclass(frozen=True)
+class Features:
+    """The measurements of a table, and an account of everything else."""
+
+    X: np.ndarray  # the complete rows
+    names: list[str]
+    left_out: dict[str, str]  # the reason for each other column
+    complete: np.ndarray  # (rows of the table,) bool: the rows that X holds
+    gaps: dict[str, int]  # missing values by column
+
+
+def choose_features(
+    table: Table,
+    *,
+    columns: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    reserved: Mapping[str, str] | None = None,
+) -> Features:
+    """Take the named `columns`, or else all measurements; never those ignored or `reserved`.
+
+    `reserved` maps a column to the option that has another use for it, such as "--truth".
+    """
+    chosen = table.find(columns, "--columns")
+    barred = dict.fromkeys(table.find(ignore, "--ignore"), "--ignore") | dict(reserved or {})
+    _check_last_label(table)
+    kept: dict[str, np.ndarray] = {}
+    left_out: dict[str, str] = {}
+    for name in dict.fromkeys([*chosen, *table.columns]):
+        if name in barred:
+            verdict: np.ndarray | str | None = f"named by {barred[name]}"
+        elif chosen:
+            verdict = read_numbers(table, name, required=True) if name in chosen else None
+        else:
+            verdict = _judge(table, name)
+        if isinstance(verdict, np.ndarray):
+            kept[name] = verdict
+        else:
+            left_out[name] = verdict or "not in --columns"
+    if not kept:
+        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
+        raise ValueError(
+            f"{table.source} has no column of measurements ({reasons}). "
+            "Name columns of numbers with --columns."
+        )
+    X, complete, gaps = _drop_gaps(table, _stack(table, kept), list(kept))
+    _check_last_sum(table, X, complete)
+    return Features(X, list(kept), left_out, complete, gaps)
+
+
+def _judge(table: Table, name: str) -> np.ndarray | str:
+    """Return a column's measurements, or the reason that it has none."""
+    if name in table.annotations:
+        return "annotation"
+    if reason := roles.reason_by_name(name):
+        return reason
+    column = table.columns[name]
+    try:
+        values = read_numbers(table, name)
+    except ValueError:
+        if roles.is_identifier_name(name):  # such as invoice numbers, some with a letter
+            return "identifier"
+        raise
+    if values is None:
+        if roles.is_identifier_name(name):
+            return "identifier"
+        if pa.types.is_temporal(column.type):
+            return "dates or times"
+        return "text" if is_text(column) or pa.types.is_dictionary(column.type) else "not numbers"
+    return roles.reason_by_values(name, values) or values
+
+
+def _stack(table: Table, kept: dict[str, np.ndarray]) -> np.ndarray:
+    matrix, vectors = table.matrix, list(kept.values())
+    if matrix is not None and list(kept) == list(table.columns)[: matrix.shape[1]]:
+        return matrix  # a memory-mapped file stays on disk
+    single = all(vector.dtype.kind == "f" and vector.itemsize <= 4 for vector in vectors)
+    X = np.empty((table.n_rows, len(vectors)), np.float32 if single else np.float64)
+    step = max(_BLOCK_CELLS // len(vectors), 1024)
+    for start in range(0, len(X), step):
+        np.stack([vector[start : start + step] for vector in vectors], 1, X[start : start + step])
+    return X
+
+
+def _drop_gaps(
+    table: Table, X: np.ndarray, names: list[str]
+) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
+    if np.isfinite(X.min()) and np.isfinite(X.max()):
+        return X, np.ones(len(X), bool), {}
+    if np.isinf(X).any():
+        row, column = divmod(int(np.isinf(X).argmax()), len(names))
+        raise ValueError(
+            f"{table.name_cell(row, names[column])} holds infinity. Correct or empty the cell; "
+            "or leave the column out with --ignore."
+        )
+    missing = np.isnan(X)
+    totals = missing.sum(axis=0)
+    gaps = {names[j]: int(totals[j]) for j in np.argsort(-totals, kind="stable") if totals[j]}
+    complete = ~missing.any(axis=1)
+    if 2 * complete.sum() < len(X):
+        raise ValueError(
+            f"Only {count(int(complete.sum()), 'row')} of the {len(X):,} in {table.source} would "
+            f"be clustered: the rest have missing values, most of them in {list_names(gaps, 3)}. "
+            "Leave such columns out with --ignore, or fill or delete those rows."
+        )
+    return X[complete], complete, gaps
+
+
+def _check_last_label(table: Table) -> None:
+    """Refuse a last row that is labelled as a spreadsheet's totals."""
+    for column in filter(is_text, table.columns.values()):
+        labelled = pc.match_substring_regex(column[-1], _TOTALS, ignore_case=True).as_py()
+        if labelled and pc.index(column, column[-1]).as_py() == len(column) - 1:
+            raise _totals_error(table, f"is labelled {column[-1].as_py()!r}")
+
+
+def _check_last_sum(table: Table, X: np.ndarray, complete: np.ndarray) -> None:
+    """Refuse a last row of totals, in whatever language it is labelled."""
+    if len(X) < 10 or not complete[-1] or not X[-1].all():
+        return
+    for rows in X[:, :1], X:  # one column usually settles it
+        if not np.allclose(rows[:-1].sum(axis=0, dtype=float), rows[-1], rtol=1e-4, atol=0):
+            return
+    raise _totals_error(table, "is the sum of the rows above it")
+
+
+def _totals_error(table: Table, sign: str) -> ValueError:
+    return ValueError(
+        f"The last row of {table.source} ({table.locate(table.n_rows - 1)}) {sign}, "
+        "so it holds totals and not data. Delete it."
+    )

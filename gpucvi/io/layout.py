@@ -1,0 +1,236 @@
+"""Finding the separator, the header and the decimal mark from the first lines of a text table."""
+
+import csv
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import pairwise
+from typing import NamedTuple
+
+from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
+from gpucvi.io.table import count, number_names, unique_names
+
+SPACES = " "
+_SEPARATORS = ("\t", ";", "|", ",")
+_THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class Record(NamedTuple):
+    """The trimmed cells of one row of text, and its first and last line, counted from 1."""
+
+    cells: list[str]
+    line: int
+    last_line: int
+
+
+class Layout(NamedTuple):
+    """How to read a text table. Its rows start after `skip` lines."""
+
+    separator: str
+    names: list[str]
+    skip: int
+    decimal: str
+    grouped: bool  # whether the other mark is known to separate thousands
+    notes: list[str]
+
+
+def split_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """Split lines into cells; a blank line has none."""
+    if separator == SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    reader, line = csv.reader(lines, delimiter=separator), 1
+    for row in reader:
+        cells = [cell.strip() for cell in row]
+        yield Record([] if cells == [""] else cells, line, reader.line_num)
+        line = reader.line_num + 1
+
+
+def find_layout(
+    lines: list[str], source: str, separator: str | None, header: bool | None, decimal: str | None
+) -> Layout:
+    """Work out whatever is given as None, or say why the lines leave it open."""
+    separator = separator or _find_separator(lines)
+    records = [record for record in split_records(lines, separator) if any(record.cells)]
+    if not records:
+        raise ValueError(f"{source} is empty.")
+    width = _usual_width(records)
+    rows = [record for record in records if len(record.cells) == width and not _is_comment(record)]
+    numeric = _numeric_columns(rows[1:] or rows, width)
+    filled = (r for r in rows if 2 * sum(is_number(r.cells[j]) for j in numeric) > len(numeric))
+    first = next(filled, (rows or records)[0])
+    above = [record for record in records if record.line < first.line]
+    # A spreadsheet pads a title with separators.
+    padded = [r for r in above if len(numeric) > 1 and is_word(r.cells[0]) and not any(r.cells[1:])]
+    heading = None
+    if header is not False:
+        above, rows = ([r for r in kind if r not in padded] for kind in (above, rows))
+        heading = _find_heading(above, rows, numeric, width)
+        if heading is None and rows and (header or _starts_with_names(rows, numeric, source)):
+            heading = rows[0]
+
+    top = heading or (rows or records)[0]
+    titles = [record for record in records if record.line < top.line]
+    _check_titles(titles, heading, width, source)
+    notes = [f"Skipped {count(len(titles), 'line')} of text above the table."] if titles else []
+    if heading is None:
+        notes.append(f"No header: line {top.line} is data, and columns are numbered from 1.")
+    names = unique_names(heading.cells) if heading else number_names(width)
+    skip = heading.last_line if heading else top.line - 1
+    numbers = [row.cells[j] for row in rows if row.line > skip for j in numeric]
+    grouped = bool(decimal) or any(
+        "." in cell and "," in cell for cell in filter(is_number, numbers)
+    )
+    decimal = decimal or _find_decimal(numbers, separator, source)
+    return Layout(separator, names, skip, decimal, grouped, notes)
+
+
+def _is_comment(record: Record) -> bool:
+    return record.cells[0] == "#" or record.cells[0].startswith("# ")
+
+
+def _usual_width(records: list[Record]) -> int:
+    """Return the commonest number of cells, among the rows that hold numbers if any do."""
+    rows = [record for record in records if not _is_comment(record)] or records
+    rows = [record for record in rows if any(map(is_number, record.cells))] or rows
+    widths = Counter(len(record.cells) for record in rows)
+    return max(widths, key=lambda width: (widths[width], width))
+
+
+def _find_separator(lines: list[str]) -> str:
+    """Take the separator that leaves the most digits in cells that are numbers."""
+
+    def rate(separator: str) -> tuple[int, int, float]:
+        rows = [record.cells for record in split_records(lines, separator) if record.cells][-50:]
+        numbers = [cell for cells in rows for cell in cells if is_number(cell)]
+        digits = len(re.sub("[^0-9]", "", "".join(numbers)))
+        split = sum(len(cells) > 1 for cells in rows)
+        pure = sum(all(map(is_number, cells)) for cells in rows) / max(len(rows), 1)
+        return digits, split if 2 * split > len(rows) else 0, pure
+
+    rates = {separator: rate(separator) for separator in _SEPARATORS}
+    best = max(rates, key=lambda separator: rates[separator][:2])
+    digits, split, _ = rates[best]
+    # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
+    spaced_digits, spaced_split, spaced_pure = rate(SPACES)
+    plausible = spaced_split and (not (digits and split) or spaced_pure > 0.5)
+    return SPACES if plausible and spaced_digits > digits else best
+
+
+def _numeric_columns(rows: list[Record], width: int) -> list[int]:
+    def is_numeric(cells: list[str]) -> bool:
+        return sum(map(is_number, cells)) >= max(sum(map(is_word, cells)), 1)
+
+    return [j for j in range(width) if is_numeric([row.cells[j] for row in rows])]
+
+
+def _find_heading(
+    above: list[Record], rows: list[Record], numeric: list[int], width: int
+) -> Record | None:
+    """Of the lines above the numbers, take the one that names the most columns."""
+    headings = []
+    for record in above:
+        cells = record.cells
+        if _is_comment(record):  # as NumPy's savetxt writes a header
+            bare = cells[0] == "#" and len(cells) > width
+            cells = cells[1:] if bare else [cells[0][2:] or "#", *cells[1:]]
+        elif len(cells) == width - 1 and record is above[-1]:
+            if not any(row.cells[-1] for row in rows):  # a separator ends each row
+                cells = [*cells, ""]
+            elif _are_row_names([row.cells[0] for row in rows]):  # as R's write.table writes
+                cells = ["", *cells]
+        elif len(cells) > width and not any(cells[width:]):
+            cells = cells[:width]
+        if len(cells) == width:
+            under = [cells[j] for j in numeric]
+            if any(map(is_word, under)) and not any(map(is_number, under)):
+                headings.append(record._replace(cells=cells))
+    # On a tie, a real header beats a comment, and a line with a blank one below it.
+    lines = {row.line for row in rows}
+    return max(
+        headings,
+        key=lambda r: (len(set(r.cells) - {""}), r.line in lines, r.last_line + 1 in lines),
+        default=None,
+    )
+
+
+def _are_row_names(cells: list[str]) -> bool:
+    return _count_rows(cells) or (all(map(is_word, cells)) and len(set(cells)) == len(cells))
+
+
+def _count_rows(cells: list[str]) -> bool:
+    return any(cells == [str(start + j) for j in range(len(cells))] for start in (0, 1))
+
+
+def _starts_with_names(rows: list[Record], numeric: list[int], source: str) -> bool:
+    """Judge a first row that is not plainly a header, and refuse to guess where it could be."""
+    first, rest = rows[0].cells, [row.cells for row in rows[1:]]
+    if not numeric:
+        return not all(any(cells[j] == cell for cells in rest) for j, cell in enumerate(first))
+    if not rest:
+        return False
+    if first[0] == "" and any(first) and _count_rows([cells[0] for cells in rest]):
+        return True  # as pandas and R head their row numbers
+    numbers = [first[j] for j in numeric if is_number(first[j])]
+    words = [first[j] for j in numeric if is_word(first[j])]
+    below = [cells[j] for cells in rest for j in numeric]
+    whole_above_fractions = all(map(str.isdecimal, numbers)) and (
+        2 * sum("." in cell or "," in cell for cell in below) > len(below)
+    )
+    counted = len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]
+    if counted and (whole_above_fractions or first[0] == ""):  # as pandas names an array's columns
+        return True
+    new_words = any(
+        is_word(cell) and all(cells[j] != cell for cells in rest) for j, cell in enumerate(first)
+    )
+    scale = _is_scale(numbers) and not any(_is_scale([row[j] for j in numeric]) for row in rest)
+    if words or scale or (new_words and whole_above_fractions and len(numbers) > 1):
+        found = f"{words[0]!r} among numbers" if words else ", ".join(first[:4])
+        raise ValueError(
+            f"Line {rows[0].line} of {source} ({found}) could be column names or data. "
+            "Say which with --header or --no-header."
+        )
+    return False
+
+
+def _is_scale(cells: list[str]) -> bool:
+    """Tell whether cells rise as years, doses or wavelengths do in a header."""
+    try:
+        steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
+    except ValueError:
+        return False
+    even = len(set(steps)) == 1 and (len(steps) > 1 or steps == [1])
+    return (even or len(steps) >= 5) and min(steps) > 0
+
+
+def _check_titles(titles: list[Record], heading: Record | None, width: int, source: str) -> None:
+    """Refuse to skip a line that may be a row, or a header of the wrong length."""
+    for record in titles:
+        cells = [cell for cell in record.cells if cell]
+        if _is_comment(record):
+            continue
+        # One word above two columns may be the header of one column with decimal commas.
+        misfit = record is titles[-1] and (len(cells) > 1 or (len(record.cells), width) == (1, 2))
+        numbers = [is_number(cell) for cell in cells]
+        if all(numbers) or (heading is None and (misfit or any(numbers))):
+            raise ValueError(
+                f"Line {record.line} of {source} has {count(len(record.cells), 'cell')}, but "
+                + (f"the header is on line {heading.line}" if heading else f"the rows have {width}")
+                + ". Correct or delete that line; if commas are decimal marks, save the file "
+                "with semicolons between cells or with decimal points."
+            )
+
+
+def _find_decimal(numbers: list[str], separator: str, source: str) -> str:
+    """Take the mark of the numbers that can be read in one way only."""
+    clear = [cell.lower() for cell in numbers if not _THOUSANDS.fullmatch(cell)]
+    votes = {}
+    for mark in ".,":
+        pattern = re.compile(number_pattern(mark, True))
+        votes[mark] = sum(mark in cell and pattern.fullmatch(cell) is not None for cell in clear)
+    doubtful = next(filter(_THOUSANDS.fullmatch, numbers), None)
+    if separator == ";" and doubtful and not any(votes.values()):
+        raise ValueError(
+            f"In {source}, the mark in {doubtful!r} could separate decimals or thousands; "
+            f"{NAME_THE_MARK}."
+        )
+    return "," if votes[","] > votes["."] else "."

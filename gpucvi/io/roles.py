@@ -1,0 +1,78 @@
+"""Telling measurements from the columns that only name, count or classify the rows."""
+
+import re
+
+import numpy as np
+
+_THINGS = (
+    "account|auction|case|cell|client|cust|customer|doc|employee|image|invoice|item|line|member|"
+    "movie|obj|object|obs|order|participant|passenger|patient|person|phone|postal|product|record|"
+    "row|sample|sample ?code|serial|session|store|student|subject|ticket|transaction|user|zip"
+)
+# Names are matched as whole words, so that "width", "humid" and "heat index" stay measurements.
+_IDENTIFIER = re.compile(
+    rf"(.* )?(id|uuid|guid|identifier)|id .*|({_THINGS}) ?(id|no|nr|num|number|code|key|index)"
+)
+_ROW_NAME = re.compile(rf"#|unnamed|index|idx|key|no|nr|{_THINGS}")
+_CLASS = re.compile(r"(class|label|target)(es|s)?")
+_KIND = re.compile(
+    r"(.* )?(class|classes|labels?|target|cluster|category|species|truth)( (code|encoded|num))?"
+    r"|group|type|outcome|diagnosis|y (true|pred)"
+)
+_MOST_CLASSES = 100
+_FEWEST_COUNTED = 10  # fewer values can run 1, 2, 3 by chance
+_GLANCE = 64  # rows that settle most questions, so that a long column is rarely scanned
+
+
+def reason_by_name(name: str) -> str | None:
+    """Say why a column is left out whatever it holds; None if that depends on its values."""
+    return "class column" if _CLASS.fullmatch(name.lower()) else None
+
+
+def is_identifier_name(name: str) -> bool:
+    """Tell whether a heading is that of an identifier."""
+    return _IDENTIFIER.fullmatch(_words(name)) is not None
+
+
+def reason_by_values(name: str, values: np.ndarray) -> str | None:
+    """Say why a column of numbers is no measurement; None if it is one."""
+    if np.isnan(values[:_GLANCE]).any() or not _varies(values[:_GLANCE]):
+        present = values[~np.isnan(values)]
+        if len(present) == 0:
+            return "empty"
+        if not _varies(present):
+            return "constant"
+    words = _words(name)
+    if _IDENTIFIER.fullmatch(words) and _is_whole(values):
+        return "identifier"
+    if "date" in words.split()[-1:] and _is_whole(values):  # as a spreadsheet's day numbers
+        return "dates or times"
+    if _counts_rows(values[:_GLANCE]) and _counts_rows(values):
+        return "row numbers"
+    # "NO" is also nitric oxide, and "index" a measurement, but those repeat or have fractions.
+    if _ROW_NAME.fullmatch(words) and _is_whole(values) and len(np.unique(values)) == len(values):
+        return "identifier"
+    if _KIND.fullmatch(words) and _is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
+        return "class column"
+    return None
+
+
+def _words(name: str) -> str:
+    """Spell a heading as lower-case words: "CustomerID_2" gives "customer id"."""
+    spaced = re.sub(r"(?<=[a-z])(?=[A-Z])", " ", name)
+    return " ".join(re.findall(r"[^\W\d_]+|^#$", spaced)).lower()
+
+
+def _varies(values: np.ndarray) -> bool:
+    return bool((values != values[0]).any())
+
+
+def _is_whole(values: np.ndarray) -> bool:
+    return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
+
+
+def _counts_rows(values: np.ndarray) -> bool:
+    if values[0] not in (0, 1):
+        return False
+    present = values[~np.isnan(values)]  # an empty row has no number
+    return len(present) >= _FEWEST_COUNTED and bool((np.diff(present) == 1).all())

@@ -1,0 +1,97 @@
+"""What every reader returns: named columns, and a way to tell the user where a cell is."""
+
+import difflib
+import fnmatch
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+from typing import Any, TypeAlias
+
+import numpy as np
+
+Column: TypeAlias = Any
+"""A one-dimensional NumPy array of numbers, or an Arrow array of any type."""
+
+
+@dataclass
+class Table:
+    """The columns of a file, not yet judged."""
+
+    source: str  # the file's name, for messages
+    columns: dict[str, Column]
+    notes: list[str] = field(default_factory=list)  # what the reader skipped or assumed
+    locate: Callable[[int], str] = "row {}".format
+    matrix: np.ndarray | None = None  # when the first columns are views of one array
+    annotations: frozenset[str] = frozenset()  # columns that describe rows and measure nothing
+    decimal: str = "."
+    grouped: bool = False  # whether the other mark is known to separate thousands
+
+    @property
+    def n_rows(self) -> int:
+        """The number of rows."""
+        return len(next(iter(self.columns.values()), ()))
+
+    def name_cell(self, row: int, column: str) -> str:
+        """Say where a cell is, in the terms of its file."""
+        return f"{self.source}, {self.locate(row)}, column {column!r}"
+
+    def find(self, wanted: Iterable[str], option: str) -> list[str]:
+        """Return the columns that an option names, as `match_names` does; each must exist."""
+        found: list[str] = []
+        for item in split_names(wanted, list(self.columns)):
+            matches = match_names(item, list(self.columns))
+            if not matches:
+                close = difflib.get_close_matches(item, self.columns, n=1)
+                raise ValueError(
+                    f"{option} names {item!r}, but {self.source} has no such column. "
+                    + (f"Did you mean {close[0]!r}? " if close else "")
+                    + f"Its columns are {list_names(self.columns)}."
+                )
+            found += matches
+        return list(dict.fromkeys(found))
+
+
+def split_names(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
+    """Split lists at their commas, except where a column has that very name."""
+    return [
+        part.strip() for item in wanted for part in ([item] if item in names else item.split(","))
+    ]
+
+
+def match_names(item: str, names: Sequence[str]) -> list[str]:
+    """Match a name exactly, or else in any letter case, or else as a pattern such as "pc*"."""
+    if item in names:
+        return [item]
+    item = item.casefold()
+    return [name for name in names if name.casefold() == item] or [
+        name for name in names if fnmatch.fnmatchcase(name.casefold(), item)
+    ]
+
+
+def list_names(names: Iterable[str], most: int = 12) -> str:
+    """Join the first few names for a message."""
+    shown = [repr(name) for name in names]
+    rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
+    return ", ".join(shown[:most]) + rest
+
+
+def unique_names(headings: Iterable[str]) -> list[str]:
+    """Trim headings, name the empty ones by their place, and number the repeats."""
+    names: dict[str, None] = {}
+    for place, heading in enumerate(headings, 1):
+        name = stem = " ".join(heading.split()) or f"unnamed {place}"
+        copy = 1
+        while name in names:
+            copy += 1
+            name = f"{stem} ({copy})"
+        names[name] = None
+    return list(names)
+
+
+def number_names(width: int) -> list[str]:
+    """Name the columns of a table without a header: "1", "2" and so on."""
+    return [str(place) for place in range(1, width + 1)]
+
+
+def count(number: int, noun: str) -> str:
+    """Write a number with its noun, such as "1,200 rows"."""
+    return f"{number:,} {noun}{'' if number == 1 else 's'}"

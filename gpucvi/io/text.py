@@ -1,0 +1,155 @@
+"""Reading a text table: its layout from the first lines, then all of it with Arrow."""
+
+import csv
+import io
+import re
+from collections.abc import Callable, Iterator, Sequence
+from itertools import islice
+from typing import Any
+
+import pyarrow as pa
+import pyarrow.compute as pc
+from pyarrow import csv as arrow_csv
+
+from gpucvi.io.cells import is_number, is_text
+from gpucvi.io.layout import SPACES, Layout, Record, find_layout, split_records
+from gpucvi.io.table import Table, count, match_names, split_names
+
+Opener = Callable[[], pa.NativeFile]
+
+_SAMPLE_LINES, _LEAST_LINES, _SAMPLE_CHARACTERS = 200, 20, 200_000
+
+
+def read_text_table(
+    open_bytes: Opener,
+    source: str,
+    *,
+    separator: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+    as_text: Sequence[str] = (),
+) -> Table:
+    """Read UTF-8 text. The columns `as_text` keep their spelling, such as leading zeros."""
+    try:
+        sample = _read_sample(open_bytes)
+        layout = find_layout(sample, source, separator, header, decimal)
+        arrow = _read_rows(open_bytes, source, layout, max(map(len, sample)), as_text)
+    except UnicodeDecodeError:
+        raise ValueError(
+            f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or give it "
+            "the extension of its format."
+        ) from None
+    except csv.Error as error:
+        raise ValueError(f"{source} is not a table ({error}). Look for an open quote.") from None
+
+    def locate(row: int) -> str:
+        return f"line {next(islice(_records(open_bytes, layout), row, None)).line}"
+
+    n_rows = _count_filled(arrow)
+    notes = list(layout.notes)
+    if n_rows < len(arrow):
+        notes.append(f"Skipped {count(len(arrow) - n_rows, 'empty row')} below the table.")
+    columns = dict(zip(layout.names, arrow.slice(0, n_rows).columns, strict=True))
+    table = Table(source, columns, notes, locate, decimal=layout.decimal, grouped=layout.grouped)
+    _check_quotes(table, layout)
+    return table
+
+
+def _lines(open_bytes: Opener) -> Iterator[str]:
+    with io.TextIOWrapper(open_bytes(), encoding="utf-8-sig") as text:
+        yield from text
+
+
+def _read_sample(open_bytes: Opener) -> list[str]:
+    sample, size = [], 0
+    for line in islice(_lines(open_bytes), _SAMPLE_LINES):
+        sample.append(line)
+        size += len(line)
+        if size > _SAMPLE_CHARACTERS and len(sample) >= _LEAST_LINES:
+            break
+    return sample
+
+
+def _keeps_blank_lines(layout: Layout) -> bool:
+    return len(layout.names) == 1  # there, a blank line is how a missing value is written
+
+
+def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
+    """Go through the rows slowly, knowing their lines. Only error messages need this."""
+    for record in split_records(_lines(open_bytes), layout.separator):
+        if record.line > layout.skip and (record.cells or _keeps_blank_lines(layout)):
+            yield record
+
+
+def _read_rows(
+    open_bytes: Opener, source: str, layout: Layout, longest_line: int, as_text: Sequence[str]
+) -> pa.Table:
+    names = layout.names
+    wanted = [name for item in split_names(as_text, names) for name in match_names(item, names)]
+    with open_bytes() as stream:
+        rows: Any = stream
+        if layout.separator == SPACES:
+            lines = stream.read().splitlines()
+            rows = pa.BufferReader(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
+        try:
+            arrow = arrow_csv.read_csv(
+                rows,
+                arrow_csv.ReadOptions(
+                    column_names=names,
+                    skip_rows=layout.skip,
+                    block_size=min(max(2**20, 256 * longest_line), 2**30),
+                ),
+                arrow_csv.ParseOptions(
+                    delimiter=layout.separator,
+                    newlines_in_values=True,
+                    ignore_empty_lines=not _keeps_blank_lines(layout),
+                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+                ),
+                arrow_csv.ConvertOptions(
+                    column_types=dict.fromkeys(wanted, pa.string()),
+                    null_values=[""],
+                    strings_can_be_null=True,
+                    decimal_point=layout.decimal,
+                ),
+            )
+        except pa.ArrowInvalid as error:
+            raise ValueError(_explain(open_bytes, source, layout, error)) from None
+    if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
+        raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
+    return arrow
+
+
+def _explain(open_bytes: Opener, source: str, layout: Layout, error: Exception) -> str:
+    record = None
+    for record in _records(open_bytes, layout):
+        if record.cells and len(record.cells) != len(layout.names):
+            return (
+                f"Line {record.line} of {source} has {count(len(record.cells), 'cell')}, but the "
+                f"table has {count(len(layout.names), 'column')}. Correct or delete that line, "
+                f"which starts with {record.cells[0][:40]!r}."
+            )
+    return f"{source} cannot be read: {error}" if record else f"{source} has no rows of data."
+
+
+def _count_filled(arrow: pa.Table) -> int:
+    """Count the rows up to the last that holds anything."""
+    if len(arrow) == 0 or any(column[-1].is_valid for column in arrow.columns):
+        return len(arrow)
+    filled = (pc.indices_nonzero(pc.is_valid(column)) for column in arrow.columns)
+    return max((rows[-1].as_py() + 1 for rows in filled if len(rows)), default=0)
+
+
+def _check_quotes(table: Table, layout: Layout) -> None:
+    """Refuse a cell that holds whole rows: a quote left open swallows the lines after it."""
+    for name, column in table.columns.items():
+        if not is_text(column):
+            continue
+        for row in pc.indices_nonzero(pc.match_substring_regex(column, r"[\r\n]")).to_pylist():
+            for line in re.split(r"[\r\n]+", column[row].as_py())[1:]:
+                cells = [cell.strip() for cell in line.split(layout.separator)]
+                whole = line.strip() and len(cells) == len(layout.names)
+                if whole and (len(cells) == 1 or any(map(is_number, cells))):
+                    raise ValueError(
+                        f"{table.name_cell(row, name)} opens a quote that runs over the next "
+                        "rows. Close or remove it."
+                    )

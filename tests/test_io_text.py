@@ -1,0 +1,149 @@
+"""A text table, however it was saved, gives the clean file's numbers or names the cause."""
+
+import gzip
+
+import numpy as np
+import pytest
+
+from gpucvi.io.features import choose_features
+from gpucvi.io.formats import read_table
+
+VALUES = [[0.5, -12.25], [1500.75, 3.0], [2.0, 4.5], [-7.125, 0.001]]
+ROWS = "0.5,-12.25\n1500.75,3\n2,4.5\n-7.125,1e-3\n"
+CLEAN = "width,humid\n" + ROWS
+
+
+@pytest.fixture
+def read(tmp_path):
+    def read(text, name="data.csv", **options):
+        (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
+        table = read_table(tmp_path / name, **options)
+        return table, choose_features(table)
+
+    return read
+
+
+SAME = {
+    "clean": CLEAN,
+    "byte-order mark": "\ufeff" + CLEAN,
+    "windows": CLEAN.replace("\n", "\r\n"),
+    "old mac": CLEAN.replace("\n", "\r"),
+    "no last line end": CLEAN.strip(),
+    "tabs": CLEAN.replace(",", "\t"),
+    "bars": CLEAN.replace(",", "|"),
+    "semicolons": CLEAN.replace(",", ";"),
+    "decimal commas": CLEAN.replace(",", ";").replace(".", ","),
+    "aligned": "  " + CLEAN.replace(",", " \t ").replace("\n", "\n   "),
+    "spaces and decimal commas": CLEAN.replace(",", " ").replace(".", ","),
+    "space after comma": CLEAN.replace(",", ", "),
+    "quoted": '"' + CLEAN.strip().replace(",", '","').replace("\n", '"\n"') + '"',
+    "thousands": CLEAN.replace("1500.75", '"1,500.75"'),
+    "title": "Survey of 2024\n\n" + CLEAN,
+    "padded title": "Survey,\n,\n" + CLEAN,
+    "separator line": "sep=;\n" + CLEAN.replace(",", ";"),
+    "comments": "# made by hand\n# 4 2\n" + CLEAN.replace(",", " "),
+    "savetxt": "# " + CLEAN.replace(",", " "),
+    "savetxt with commas": "# " + CLEAN,
+    "blank lines": CLEAN.replace("\n2,", "\n\n  \n2,") + "\n\n,\n,\n",
+    "separator ends each line": CLEAN.replace("\n", ",\n"),
+    "separator ends each row": "width,humid\n" + ROWS.replace("\n", ",\n"),
+    "row names of R": "width,humid\n"
+    + "".join(f"r{i},{row}\n" for i, row in enumerate(ROWS.split())),
+    "text over two lines": "width,humid,note\n" + ROWS.replace("\n", ',"a, b\nc; d"\n'),
+}
+
+
+@pytest.mark.parametrize("variant", SAME)
+def test_variants_give_the_clean_result(read, variant):
+    table, features = read(SAME[variant])
+    assert features.X.tolist() == VALUES
+    assert features.names == ["width", "humid"]
+    assert table.n_rows == 4
+
+
+@pytest.mark.parametrize("text", [ROWS, "\ufeff" + ROWS, "Survey,\n,\n" + ROWS, "# note\n" + ROWS])
+def test_without_a_header_the_first_row_is_kept(read, text):
+    table, features = read(text)
+    assert features.X.tolist() == VALUES
+    assert features.names == ["1", "2"]
+    assert "No header" in table.notes[-1]
+
+
+def test_gzip_and_the_header_that_pandas_gives_an_array(read):
+    _, features = read(gzip.compress(b"0,1\n" + ROWS.encode()), "DATA.CSV.GZ")
+    assert features.X.tolist() == VALUES
+
+
+REFUSED = {
+    "": "is empty",
+    "a,b\n": "no rows of data",
+    CLEAN + "\n5,6,7\n": "Line 7 of data.csv has 3 cells, but the table has 2",
+    CLEAN + "5\n": "Line 6 of data.csv has 1 cell,",
+    "a,b,c,d\n" + ROWS: "Line 1 of data.csv has 4 cells, but the rows have 2",
+    "9\n" + ROWS: "Line 1 of data.csv has 1 cell",
+    "x\n1,5\n2,25\n3,75\n": "if commas are decimal marks",
+    "Title\n\n" + CLEAN.replace("\n2,", "\n\noops,"): "line 7, column 'width' holds 'oops'",
+    "a,b\ncm,kg\n" + ROWS: "line 2, column 'a' holds 'cm'.*units",
+    "a,b\n1,2 kg\n3,4 kg\n7,5 kg\n": "line 2, column 'b' holds '2 kg'",
+    "a,b\n1,(2.5)\n3,(4)\n7,5\n": r"holds '\(2.5\)'",
+    CLEAN + "inf,1\n": "line 6, column 'width' holds infinity",
+    "a;b\n1,234;7\n5,678;3\n": "'1,234' could separate decimals or thousands",
+    'a,b\n"1,234",7\n5,3\n': "holds '1,234'.*--decimal",
+    "oops,1\n" + ROWS: "Line 1 .* --header or --no-header",
+    "land,2019,2020\nA,5,1\nB,7,3\n": "Line 1 .* --header or --no-header",
+    'a,b,c\n1,2,"open\n3,4,x\n5,7,y\n': "line 2, column 'c' opens a quote",
+    "n,a\np,1\nq,5\nTotal,6\n": r"last row of data.csv \(line 4\) is labelled 'Total'",
+    "a,b\n" + "1,5\n3,2\n" * 5 + "20,35\n": "is the sum of the rows above",
+    "a,b\n1,\n2,\n3,\n4,5\n6,7\n": "Only 2 rows of the 5 .* 'b'",
+    "a,b\nx,1\ny,1\n": r"no column of measurements \('a': text; 'b': constant\)",
+    "µm,b\n1,2\n".encode("cp1252"): "not UTF-8",
+    CLEAN.encode("utf-16"): "not UTF-8",
+    b"a,b\n" + b"1,x\n2,y\n" * 9000 + b"3,\xb5\n": "not UTF-8",
+}
+
+
+@pytest.mark.parametrize(("text", "message"), REFUSED.items(), ids=REFUSED.values())
+def test_ambiguous_or_broken_files_name_the_cause(read, text, message):
+    with pytest.raises(ValueError, match=message):
+        read(text)
+
+
+def test_options_settle_what_is_ambiguous(read):
+    text = "a;b\n1,234;7\n5,678;3\n"
+    assert read(text, decimal=",")[1].X[:, 0].tolist() == [1.234, 5.678]
+    assert read(text, decimal=".")[1].X[:, 0].tolist() == [1234, 5678]
+    text = "land,2019,2020\nA,5,1\nB,7,3\n"
+    assert read(text, header=True)[1].names == ["2019", "2020"]
+    assert read(text, header=False)[1].X.tolist() == [[2019, 2020], [5, 1], [7, 3]]
+
+
+@pytest.mark.parametrize("gap", [",1", "NA,1", "NaN,1", " n/a ,1", "?,1", ",", "NA,NA"])
+def test_rows_with_gaps_keep_their_place(read, gap):
+    _, features = read(CLEAN.replace("\n2,", f"\n{gap}\n2,") + "NA,NA\n")
+    assert features.X.tolist() == VALUES
+    assert features.complete.tolist() == [True, True, False, True, True, False]
+    assert features.gaps["width"] == 2
+
+
+def test_a_blank_line_in_one_column_is_a_gap(read):
+    _, features = read("Title\n\nx\n1.5\n\n2.5\n7\n\n")
+    assert features.complete.tolist() == [True, False, True, True]
+
+
+def test_faults_far_past_the_first_lines_are_found(read):
+    rows = "1,2\n3,5\n" * 200_000  # several of Arrow's blocks
+    assert read(f"a,b\n{rows}0.5,7\n")[1].X[-1].tolist() == [0.5, 7]
+    with pytest.raises(ValueError, match="line 40002, column 'b' holds 'x'"):
+        read(f"a,b\n{rows[:160_000]}1,x\n")
+
+
+@pytest.mark.parametrize("seed", range(40))
+def test_random_tables_are_read_exactly(read, seed):
+    random = np.random.default_rng(seed)
+    shape = random.integers(5, 300), random.integers(2, 7)
+    X = random.normal(size=shape) * 10.0 ** random.integers(-6, 9)
+    separator, mark = [",.", ";,", ";.", "\t.", "\t,", " ."][seed % 6]
+    lines = [separator.join(repr(x).replace(".", mark) for x in row) for row in X.tolist()]
+    if random.random() < 0.5:
+        lines.insert(0, separator.join("abcdef"[: shape[1]]))
+    np.testing.assert_array_equal(read("\n".join(lines))[1].X, X)
