@@ -7,6 +7,8 @@ import pytest
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Neighbors, Rule
+from gpucvi.geometry.dataset import read_dataset
+from gpucvi.geometry.spanning import spanning_tree
 
 KINDS = ["random", "tied", "repeated"]
 RULES = [
@@ -235,3 +237,18 @@ def test_many_equal_rows_do_not_take_quadratic_time(cuda):
     np.testing.assert_array_equal(matches[0], np.arange(n) == 0)
     assert not costs.any()
     assert (side.fetch(side.backend.trees.sum_within(side.tree, 1.0, 2.0)) == n - 1).all()
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("min_samples", [1, 5])
+def test_spanning_trees(cuda, kind, min_samples, request):
+    # A real device gets enough rows for its threads to race over the components' bounds.
+    X = make_rows(kind, 1_000_000 if request.node.get_closest_marker("gpu") else 3000, 3)
+
+    def list_edges(backend):
+        data = read_dataset(X, backend=backend)
+        tails, heads, costs, _ = map(data.backend.arrays.to_host, spanning_tree(data, min_samples))
+        ends = np.sort(data.backend.arrays.to_host(data.rows)[[tails, heads]], axis=0)
+        return np.vstack([ends, costs])[:, np.lexsort(ends)]
+
+    np.testing.assert_array_equal(list_edges(cuda), list_edges("cpu"))

@@ -137,8 +137,8 @@ EMULATED_EXPORT const char* run_grid(Entry kernel, void** values, dim3* grid, di
     const unsigned long long n_blocks = 1ull * grid->x * grid->y * grid->z;
     for (unsigned long long turn = 0; turn < n_blocks && !problem; turn++) {
         const auto b = turn < n_blocks / 2 ? 2 * turn + 1 : 2 * (n_blocks - 1 - turn);
-        emulated.block = {
-            unsigned(b % grid->x), unsigned(b / grid->x % grid->y), unsigned(b / grid->x / grid->y)};
+        const unsigned x = b % grid->x, y = b / grid->x % grid->y, z = b / grid->x / grid->y;
+        emulated.block = {x, y, z};
         run_block(b % 3 == 0);
     }
     if (problem) memset(fibers, 0, sizeof fibers);  // they stopped inside the kernel

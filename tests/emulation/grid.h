@@ -11,5 +11,5 @@ struct Emulated {
     // Wait for the block's live threads; return how many of them voted.
     int (*meet_block)(bool vote);
     // Wait for the live lanes of `mask`; return each lane's value, and in `present` who came.
-    const unsigned long long* (*meet_warp)(unsigned mask, unsigned long long own, unsigned* present);
+    const unsigned long long* (*meet_warp)(unsigned mask, unsigned long long, unsigned* present);
 };

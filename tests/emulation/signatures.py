@@ -1,7 +1,7 @@
 """The part of CuPy's interface that the stand-in offers, as signatures.txt records it.
 
 To offer more, add a line with the bare name and run `python tests/emulation/signatures.py` with the
-real CuPy on the path (it needs no GPU). That rewrites every line from the real package.
+oldest supported CuPy on the path (it needs no GPU). That rewrites every line from the real package.
 """
 
 import inspect

@@ -13,19 +13,18 @@ _fill_ranges = Kernel("ranges.cu", "fill_ranges", VALUE=(*REALS, np.int32))
 
 def order_rows(X: Array, groups: Array | None, n_leaves: int) -> Array:
     """Return the row at each position. Sorts are stable, which leaves equal points in row order."""
-    n = len(X)
+    n, d = X.shape
     rows, group_starts = cupy.arange(n, dtype=np.int32), None
     if groups is not None:
         rows = groups.argsort().astype(np.int32)
         ordered = groups.take(rows)
         group_starts = cupy.searchsorted(ordered, ordered)
-    columns, scales = cupy.empty(n_leaves, np.int32), cupy.empty(n_leaves)
     keys = cupy.empty(n, np.uint64)
     span = n_leaves * LEAF_SIZE
     while span > LEAF_SIZE:
-        level = *X.shape, X, rows, span, columns, scales
-        _choose_columns(-(-n // span), *level)
-        _make_keys(n, *level, group_starts, keys)
+        widest = cupy.zeros(-(-n // span), np.uint64)
+        _choose_columns(len(widest) * d, n, d, X, rows, span, widest)
+        _make_keys(n, n, d, X, rows, span, widest, group_starts, keys)
         rows = rows.take(keys.argsort())
         span //= 2
     return rows

@@ -26,10 +26,17 @@ def asarray(data: Any) -> Array:
         wide = host.dtype.kind == "f" and host.dtype.itemsize > 8
         return cupy.asarray(host, np.float64 if wide else host.dtype.newbyteorder("="))
     if hasattr(data, "to_cupy"):
-        return asarray(data.to_cupy())
+        return asarray(_from_cudf(data))
     if hasattr(data, "__dlpack__"):  # first, because it also orders the producer's stream
         return asarray(cupy.from_dlpack(data))
     return asarray(cupy.asarray(data))
+
+
+def _from_cudf(table: Any) -> Array:
+    try:
+        return table.to_cupy()
+    except ValueError:  # it holds nulls; as NaN, they are refused later by row and column
+        return table.astype(np.float64).to_cupy(na_value=np.nan)
 
 
 def to_host(array: Array) -> np.ndarray:

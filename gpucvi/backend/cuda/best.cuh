@@ -97,14 +97,15 @@ struct Best {
 
     __device__ bool beats(double cost, int position, long long slot) const {
         const double other = costs[slot * stride];
-        return cost < other || (cost == other && row_at(position) < row_at(positions[slot * stride]));
+        if (cost != other) return cost < other;
+        return row_at(position) < row_at(positions[slot * stride]);
     }
 
     __device__ void replace_top(int size, double cost, int position) {
         long long slot = 0;
         for (long long child = 1; child < size; slot = child, child = 2 * child + 1) {
-            const bool has_sibling = child + 1 < size;
-            child += has_sibling && beats(costs[child * stride], positions[child * stride], child + 1);
+            const long long at = child * stride;
+            child += child + 1 < size && beats(costs[at], positions[at], child + 1);
             if (!beats(cost, position, child)) break;
             put(slot, costs[child * stride], positions[child * stride]);
         }

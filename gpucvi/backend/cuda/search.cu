@@ -31,7 +31,7 @@ extern "C" __global__ void search(
     Best best(k, rows, positions + i, costs + i, n_queries);
 
     // Return the gap to a node, or infinity if it holds nothing that the rule admits and that beats
-    // the worst match. The lowest row settles ties, which keeps the search short among equal points.
+    // the worst match. Its lowest row breaks ties, which keeps a search among equal points short.
     const auto appraise = [&](int node) {
         const int row = first_rows[node], own = rule.component;
         if (groups && (rule.group < least_group[node] || rule.group > last_group[node])) return INF;
@@ -47,9 +47,10 @@ extern "C" __global__ void search(
     const auto share_bound = [&] {
 #if SLOTS == 1
         if (!bounds) return;
-        const double bound = current(bounds + rule.component);
-        if (bound < best.worst_cost()) best.reset(bound);
-        else if (best.worst_row() != NO_ROW) lower_bound(bounds + rule.component, best.worst_cost());
+        double* const shared = bounds + rule.component;
+        const double bound = current(shared), cost = best.worst_cost();
+        if (bound < cost) best.reset(bound);
+        else if (cost < bound && best.worst_row() != NO_ROW) lower_bound(shared, cost);
 #endif
     };
 
@@ -75,7 +76,8 @@ extern "C" __global__ void search(
                 go_back();
             } else {
                 pending = pending << 1 | (left < INF && right < INF);
-                node = 2 * node + before(right, first_rows[2 * node + 1], left, first_rows[2 * node]);
+                node *= 2;
+                node += before(right, first_rows[node + 1], left, first_rows[node]);
             }
         }
         if (!node) break;

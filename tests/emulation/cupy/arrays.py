@@ -12,6 +12,7 @@ SIGNATURES = signatures.read()
 
 # Parameters that CuPy reads on the host, and those on which it calls array methods.
 _HOST = {"shape", "axis", "kth", "k", "n", "N", "M", "start", "stop", "step", "num", "reps"}
+_HOST |= {"newshape", "repeats"}
 _DEVICE = {"a", "a1", "a2", "ar", "array", "condition", "element", "test_elements", "keys"}
 _DEVICE |= {"weights", "sorter", "out"}
 
@@ -45,6 +46,8 @@ class ndarray:
         raise TypeError("A device array does not convert to NumPy implicitly; use .get().")
 
     def __array_ufunc__(self, ufunc, method, *inputs, **options):
+        # NumPy turns a scalar on the left of a comparison into an array.
+        inputs = (x[()] if isinstance(x, np.ndarray) and x.ndim == 0 else x for x in inputs)
         return getattr(getattr(_cupy(), ufunc.__name__), method)(*inputs, **options)
 
     def __array_function__(self, function, types, arguments, options):
@@ -66,6 +69,11 @@ class ndarray:
     @property
     def data(self):
         return SimpleNamespace(ptr=self._host.ctypes.data)
+
+    @property
+    def flags(self):
+        flags = self._host.flags
+        return SimpleNamespace(c_contiguous=flags.c_contiguous, f_contiguous=flags.f_contiguous)
 
     @property
     def T(self):
@@ -149,6 +157,8 @@ def _check(name, given):
             raise TypeError(f"`{parameter}` of {name} must be a device array, not {type(value)}.")
         if parameter in ("x", "y", "a_min", "a_max", "fill_value") and value is not None:
             operand(value)
+    if name.endswith("searchsorted") and not isinstance(given["v"], ndarray | int | float):
+        raise NotImplementedError("CuPy searches only for device arrays and Python numbers.")
     if given.get("kind") not in (None, "stable"):
         raise ValueError(f"CuPy's {name} does not take kind={given['kind']!r}.")
     if name == "ndarray.astype" and given.keys() & {"casting", "subok"}:
@@ -241,7 +251,7 @@ def _add_members():
     arithmetic = "add sub mul truediv floordiv mod pow matmul and or xor lshift rshift"
     for name in f"{arithmetic} eq ne lt le gt ge neg pos abs invert".split():
         _add_operator(name, getattr(operator, f"__{name}__"))
-    for name in ("shape", "dtype", "ndim", "size", "nbytes", "itemsize", "strides", "flags"):
+    for name in ("shape", "dtype", "ndim", "size", "nbytes", "itemsize", "strides"):
         setattr(ndarray, name, property(operator.attrgetter(f"_host.{name}")))
     # There is no __index__ and no __round__: CuPy's arrays have neither.
     for name in ("len", "bool", "int", "float", "repr", "str", "format"):

@@ -1,0 +1,130 @@
+"""Moving arrays to the device, and the stand-in's likeness to CuPy, which a real GPU checks too."""
+
+import sys
+from types import SimpleNamespace
+
+import numpy as np
+import pytest
+
+from gpucvi.backend import cuda_problem, get_backend, on_device
+from tests.emulation import emulated_cupy
+
+VALUES = np.arange(6.0).reshape(3, 2)
+
+
+def offer(array, *names):
+    """Return an object that exposes an array by the named protocol alone."""
+    return SimpleNamespace(owner=array, **{name: getattr(array, name) for name in names})
+
+
+@pytest.mark.parametrize(
+    "data",
+    [
+        VALUES,
+        VALUES.tolist(),
+        VALUES.astype(">f8"),
+        VALUES.astype(np.longdouble),
+        np.asfortranarray(VALUES),
+        offer(VALUES, "__dlpack__", "__dlpack_device__"),
+    ],
+)
+def test_host_data_goes_there_and_back(cuda, data):
+    arrays = get_backend(cuda).arrays
+    sent = arrays.asarray(data)
+    assert on_device(sent)
+    np.testing.assert_array_equal(arrays.to_host(sent), VALUES, strict=True)
+
+
+@pytest.mark.parametrize(
+    "protocol", [("__cuda_array_interface__",), ("__dlpack__", "__dlpack_device__")]
+)
+def test_device_data_is_not_copied(cuda, protocol):
+    arrays = get_backend(cuda).arrays
+    sent = arrays.asarray(VALUES)
+    assert arrays.asarray(sent) is sent
+    assert arrays.asarray(offer(sent, *protocol)).data.ptr == sent.data.ptr
+    np.testing.assert_array_equal(get_backend("cpu").arrays.asarray(offer(sent, *protocol)), VALUES)
+
+
+def test_cudf_tables_come_with_nulls_as_nan(cuda):
+    import cupy
+
+    class Table(np.ma.MaskedArray):
+        __module__ = "cudf.core.dataframe"
+
+        def to_cupy(self, na_value=None):
+            if np.ma.is_masked(self) and na_value is None:
+                raise ValueError("Column must have no nulls.")
+            return cupy.asarray(np.asarray(self.filled(na_value)))
+
+    arrays = get_backend(cuda).arrays
+    np.testing.assert_array_equal(arrays.asarray(Table([1, 2])).get(), [1, 2], strict=True)
+    np.testing.assert_array_equal(arrays.asarray(Table([1, 2], [0, 1])).get(), [1, np.nan])
+
+
+def test_text_is_refused(cuda):
+    with pytest.raises(ValueError, match="only numbers"):
+        get_backend(cuda).arrays.asarray(np.array(["a"]))
+
+
+def test_take_tasks_and_blocks(backend):
+    arrays = get_backend(backend).arrays
+    taken = arrays.take(arrays.asarray(VALUES), arrays.asarray(np.array([2, -1, 0], np.int32)))
+    np.testing.assert_array_equal(arrays.to_host(taken), VALUES[[2, 2, 0]])
+    assert arrays.run_tasks(str, range(3)) == ["0", "1", "2"]
+    blocks = arrays.run_blocks(lambda block: range(100)[block], 100, width=1 << 20)
+    assert len(blocks) > 1
+    assert [row for block in blocks for row in block] == list(range(100))
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [
+        "np.asarray(x)",
+        "np.ones(3)[x.argsort()]",
+        "x + np.ones(3)",
+        "np.ones(3) * x",
+        "x == [1, 2, 3]",
+        "cupy.sqrt(np.ones(3))",
+        "cupy.where(np.ones(3, bool), x, x)",
+        "cupy.concatenate([x, np.ones(3)])",
+        "cupy.lexsort((x, x))",
+        "range(x.argmax())",
+        "round(x.sum())",
+        "x.max(initial=0)",
+        "cupy.divide(x, x, where=x > 0)",
+        "cupy.maximum.accumulate(x)",
+        "x.argsort(kind='mergesort')",
+        "cupy.errstate",
+        "x.flags.writeable",
+    ],
+)
+def test_device_arrays_refuse_host_habits(cuda, mistake):
+    import cupy
+
+    with pytest.raises((TypeError, AttributeError, NotImplementedError, ValueError, IndexError)):
+        eval(mistake, {"np": np, "cupy": cupy, "x": cupy.ones(3)})
+
+
+def test_results_stay_on_the_device(cuda):
+    import cupy
+
+    x = cupy.arange(3.0)
+    first = x[0]
+    for result in first, x.sum(), np.max(x), cupy.count_nonzero(x), np.float64(1) < x[2], x @ x:
+        assert isinstance(result, cupy.ndarray)
+        assert result.shape == ()
+    x += 5
+    assert float(first) == 5  # an element is a view
+
+
+def test_emulation_leaves_no_trace():
+    def observe():
+        modules = {name for name in sys.modules if name.startswith("gpucvi.backend.cuda")}
+        return cuda_problem(), get_backend("auto", large).name, sys.modules.get("cupy"), modules
+
+    large = np.empty(1_000_000)
+    before = observe()
+    with emulated_cupy():
+        assert "emulated" in get_backend("cuda").trees.cupy.__version__
+    assert observe() == before
