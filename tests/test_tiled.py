@@ -9,8 +9,11 @@ from threadpoolctl import threadpool_info, threadpool_limits
 from gpucvi.backend import get_backend
 from gpucvi.backend.index import Index
 from gpucvi.backend.suppliers import Products
+from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Rule
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.spanning import spanning_tree
 from tests.dense import make_rows, squared
 
 KINDS = ["random", "tied", "repeated", "equal", "offset", "tight", "outliers", "tiny", "float32"]
@@ -96,7 +99,8 @@ def random_rule(rng, distances):
 @pytest.fixture
 def small_tiles(backend, monkeypatch):
     """Tiles so small that a few hundred rows make ragged blocks and a tree of them."""
-    monkeypatch.setattr(get_backend(backend).tiles, "shape", lambda: (75, 32))
+    monkeypatch.setattr(get_backend(backend).tiles, "span", lambda: 32)
+    monkeypatch.setattr(get_backend(backend).tiles, "height", lambda n_queries: 75)
     return backend
 
 
@@ -195,8 +199,9 @@ def test_products_bound_the_distances(kind, d, backend):
     search, queries = TiledSearch(index.backend, index.tree), xp.arange(90, dtype=xp.int32)
     block = search._block(None, queries, 1, 0.0)
     tile = search.supplier.tile(index.tree, queries, block, xp.arange(90, dtype=xp.int64), 0)
-    lows = to_host(tile.values)[:, :90].astype(float)
-    highs = lows + to_host(tile.query_slack)[:, None] + to_host(tile.slack)[:90]
+    lows = to_host(tile.offsets)[:, None] + to_host(tile.values)[:, :90]
+    a, b, e = to_host(tile.query_lengths)[:, None], to_host(tile.lengths)[:90], tile.error
+    highs = lows + 2 * e * (b + e * a) * (2 * a + b) + 8 * UNDERFLOW
     distances = squared(to_host(index.tree.points))
     assert (lows * tile.unit <= distances).all()
     assert (highs * tile.unit >= distances).all()
@@ -233,6 +238,19 @@ def test_tiles_that_cannot_match_are_skipped(case, small_tiles, monkeypatch):
     index = Index(chosen, chosen.arrays.asarray(X), "euclidean", groups, engine="tiles")
     check_search(index, dense_costs(squared(X), **rule), 3, **rule)
     assert sum(pairs) < n * n / 3
+
+
+@pytest.mark.parametrize("kind", ["random", "tied", "repeated", "tight"])
+def test_spanning_trees_do_not_depend_on_the_engine(kind, small_tiles, monkeypatch):
+    X, chosen, found = hard_rows(kind), get_backend(small_tiles), []
+    for engine in "tree", "tiles":
+        monkeypatch.setattr("gpucvi.backend.index.choose_engine", lambda *_, name=engine: name)
+        data = Dataset(chosen, chosen.arrays.asarray(X))
+        tails, heads, costs, _ = (part.tolist() for part in spanning_tree(data, 4))
+        assert data.index.engine == engine
+        found.append(set(zip(map(frozenset, zip(tails, heads, strict=True)), costs, strict=True)))
+    assert len(found[0]) == len(X) - 1
+    assert found[0] == found[1]
 
 
 def test_the_engine_follows_the_data(backend):

@@ -12,8 +12,11 @@ _FEW_CELLS = 1 << 16  # any search is over at once
 _PROBES = 12
 _NEIGHBORS = 8
 _NEAR_LEAVES = 32  # the leaves in which a probe's neighbours are looked for
-_TREE_COST = 12  # of a column in a leaf that one query needs, against one in a tile
-_TILE_COLUMNS = 16  # reading a tile's value costs as much as this many columns of its product
+_DETOURS = 5  # queries that walk the tree together visit this many times the leaves that one needs
+# Costs on a CPU, in multiply-adds of a product.
+_TREE_COLUMN = 7  # one column of a distance in the tree
+_TILE_VALUE = 40  # writing and reading one value of a tile
+_TILE_QUERY = 300_000  # keeping and measuring one query's matches
 
 
 def usable_engines(backend: Backend) -> list[str]:
@@ -43,9 +46,12 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     if d <= _FEW_COLUMNS or n * d <= _FEW_CELLS or n <= _NEAR_LEAVES * LEAF_SIZE:
         return "tree"
     in_leaves, in_tiles = _probe(backend, tree)
-    if _TREE_COST * d * in_leaves <= (d + _TILE_COLUMNS) * in_tiles:
+    by_tree = _TREE_COLUMN * d * min(_DETOURS * in_leaves, in_tiles)
+    if by_tree <= (d + _TILE_VALUE) * in_tiles + _TILE_QUERY:
         return "tree"
-    return "faiss" if backend.name == "cuda" and faiss_problem(backend) is None else "tiles"
+    # FAISS compares every pair, so it can gain only where the tiles skip few.
+    gains = backend.name == "cuda" and in_tiles >= n / 2
+    return "faiss" if gains and faiss_problem(backend) is None else "tiles"
 
 
 def _only_engine(norm: Norm, n_features: int) -> str | None:
@@ -57,7 +63,7 @@ def _only_engine(norm: Norm, n_features: int) -> str | None:
 def _probe(backend: Backend, tree: Tree) -> tuple[float, float]:
     """Estimate how many points lie in the leaves, and in the tiles, that a search cannot skip."""
     xp, n, n_leaves = backend.xp, len(tree.rows), len(tree.first_rows) // 2
-    span = min(backend.tiles.shape()[1], n_leaves * LEAF_SIZE)
+    span = min(backend.tiles.span(), n_leaves * LEAF_SIZE)
     probes = tree.points[n // (2 * _PROBES) :: n // _PROBES].astype(xp.float64)
 
     def gaps(size: int) -> Array:

@@ -40,7 +40,8 @@ class FaissSearch:
         self.backend, self.tree = backend, tree
         n, d = tree.points.shape
         self.centre = middle(backend, tree.points, _CENTRE_ROWS).copy()
-        self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
+        self.scale = choose_scale(backend, tree.points)
+        self.error = 2 * product_error(backend, d)  # the terms' sizes reach twice |q|² + |r|²
         self.points = backend.xp.empty((n, d), backend.xp.float32)
 
         def convert(block: slice) -> None:
@@ -71,7 +72,7 @@ class FaissSearch:
             if count < n:
                 # An unlisted point r at distance D has an estimate no lower than the last, and
                 # too high by at most error * (|q|² + |r|²), where |r|² <= 2|q|² + 2D.
-                least = estimates.max(axis=1) - 3 * self.error * norms - 2 * UNDERFLOW
+                least = estimates.max(axis=1) - 3 * self.error * norms - 8 * UNDERFLOW
                 unsettled[block] = ~(costs[-1] < least / (1 + 2 * self.error) * self.scale**-2)
         return found, unsettled
 
@@ -79,8 +80,8 @@ class FaissSearch:
         """Return float32 points for FAISS, and their squared norms."""
         xp = self.backend.xp
         members = xp.arange(len(coordinates), dtype=xp.int64)
-        factors, _ = self.backend.tiles.pack(coordinates, members, self.centre, self.scale, 0.0)
-        return xp.ascontiguousarray(factors[:, :-2]), factors[:, -2].astype(xp.float64)
+        factors, norms, _ = self.backend.tiles.pack(coordinates, members, self.centre, self.scale)
+        return xp.ascontiguousarray(factors[:, :-2]), norms
 
     def _rank(self, positions: Array, costs: Array, k: int) -> tuple[Array, Array]:
         """Return the first k of each row's candidates by (cost, row), one column a query."""

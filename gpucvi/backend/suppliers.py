@@ -48,25 +48,26 @@ def choose_scale(backend: Backend, points: Array) -> float:
 
 
 def product_error(backend: Backend, n_features: int) -> float:
-    """Bound the error of |q|² + |r|² - 2 q·r in float32, as a share of |q|² + |r|².
+    """Bound the error of a float32 sum of products and norms, as a share of its terms' sizes.
 
-    In roundings of that size: the d + 2 terms, which total at most twice as much, lose 2d + 4 in
-    any order; norms summed in float32 lose d; and the rest covers rounding the coordinates, and
-    the float64 sum that is being estimated.
+    In roundings: d + 2 terms lose d + 2 in any order, and twice that if sums are cut rather than
+    rounded; norms summed in float32 lose d; and the rest covers rounding the coordinates, and the
+    float64 sum that is being estimated.
     """
-    return math.expm1((3 * n_features + 24) * 2.0**-24) + 2 * backend.tiles.product_error()
+    return math.expm1((3 * n_features + 24) * 2.0**-24) + backend.tiles.product_error()
 
 
 class Products:
     """Bounds from float32 products.
 
-    The error grows with the distance from the origin, so each tile has its own, among its points.
+    Of |q|² + |r|² - 2 q·r, the first term stays in float64, so the error is a share of
+    |r|² + 2|q||r|. Each tile has its own origin among its points, which keeps |r| small.
     Clipping moves no two points apart, so lower bounds hold for outliers too.
     """
 
     def __init__(self, backend: Backend, tree: Tree) -> None:
         xp, tiles = backend.xp, backend.tiles
-        self.backend, self.span = backend, tiles.shape()[1]
+        self.backend, self.span = backend, tiles.span()
         self.n, d = tree.points.shape
         self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
 
@@ -74,12 +75,12 @@ class Products:
             points = tree.points[start:stop].astype(xp.float64, copy=False)
             centre = middle(backend, points).copy()
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
-            factors, slack = tiles.pack(points, members, centre, self.scale, self.error)
-            # (-2r, 1, |r|² - e) times a query's (q, |q|² - e, 1) is the lower bound.
+            factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
+            # Times a query's (q, |q|, 1), this gives |r|² - 2 q·r less its greatest error.
             factors[:, :d] *= -2
-            factors[:, d + 1] = factors[:, d].copy()
-            factors[:, d] = 1
-            return centre, factors, slack
+            factors[:, d] *= -2 * self.error
+            factors[:, d + 1] = (1 - self.error) * norms
+            return centre, factors, lengths
 
         self._runs = tiles.run(prepare, self.n, self.span)
 
@@ -88,17 +89,19 @@ class Products:
 
     def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
         tiles = self.backend.tiles
-        centre, factors, slack = self._runs[start // self.span]
-        own, own_slack = tiles.pack(block.coordinates, members, centre, self.scale, self.error)
+        centre, factors, lengths = self._runs[start // self.span]
+        own, norms, own_lengths = tiles.pack(block.coordinates, members, centre, self.scale)
         stop, values = min(start + self.span, self.n), tiles.multiply(own, factors)
-        return Tile(members, start, stop, values, self.scale**-2, own_slack, slack)
+        return Tile(
+            members, start, stop, values, self.scale**-2, self.error, norms, own_lengths, lengths
+        )
 
 
 class Matrix:
     """Exact tiles, cut from the source's matrix of distances to the n points searched."""
 
     def __init__(self, backend: Backend, tree: Tree) -> None:
-        self.xp, self.span, self.n = backend.xp, backend.tiles.shape()[1], len(tree.rows)
+        self.xp, self.span, self.n = backend.xp, backend.tiles.span(), len(tree.rows)
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return self.xp.empty((len(queries), 0))

@@ -9,7 +9,8 @@ FAR = sys.float_info.max  # the highest cost that a match may have
 NO_KEY = NO_ROW << 32  # a key holds a match's row above its position
 CLIP = 2.0**50  # scaled coordinates stop here, so that sums of their squares fit float32
 UNDERFLOW = 2.0**-100  # more than such a sum can lose to numbers too small for float32
-WIDEST = 1 << 20  # the most columns for which both of those hold
+SHORTEST = 2.0**-80  # added to lengths, to cover a product of a huge number and a vanished one
+WIDEST = 1 << 20  # the most columns for which these three hold
 
 
 class Block(NamedTuple):
@@ -24,8 +25,9 @@ class Block(NamedTuple):
 class Tile(NamedTuple):
     """Bounds on the reduced distances from some of a block's queries to a run of positions.
 
-    Query `members[i]` is at least `unit * values[i, j]` from position `start + j`, and at most
-    `unit * (values[i, j] + query_slack[i] + slack[j])`. Without slack, values are the distances.
+    Query `members[i]` is at least `unit * (offsets[i] + values[i, j])` from position `start + j`.
+    With a = `query_lengths[i]`, b = `lengths[j]` and e = `error`, that is too low by at most
+    `unit * (2e (b + e a) (2a + b) + 8 UNDERFLOW)`. Without offsets, the values are the distances.
     """
 
     members: Array  # int64: the queries' places in the block
@@ -33,5 +35,7 @@ class Tile(NamedTuple):
     stop: int
     values: Array  # (members, stop - start rounded up to LEAF_SIZE) float32 or float64
     unit: float = 1.0  # a power of two
-    query_slack: Array | None = None  # float64
-    slack: Array | None = None
+    error: float = 0.0
+    offsets: Array | None = None  # float64, as are the lengths
+    query_lengths: Array | None = None
+    lengths: Array | None = None

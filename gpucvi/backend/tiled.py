@@ -14,7 +14,7 @@ from gpucvi.backend.suppliers import Matrix, Products, Supplier, padded
 from gpucvi.backend.tile_types import FAR, NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Neighbors, Rule, Tree
 
-_BLOCK_TILES = 4  # a block's coordinates and matches hold at most as many values as these tiles
+_BLOCK_TILES = 2  # a block's coordinates and matches hold at most as many values as these tiles
 
 Ranges = list[tuple[np.ndarray, np.ndarray] | None]
 
@@ -73,7 +73,7 @@ class TiledSearch:
             found.positions[:, start:stop] = xp.where(free, -1, block.keys & NO_ROW)
             found.costs[:, start:stop] = xp.where(free, xp.inf, block.costs)
 
-        tiles.run(search_block, len(queries), self._block_size(k))
+        tiles.run(search_block, len(queries), self._block_size(len(queries), k))
         return found
 
     def sum_within(self, radius: float, width: float | None = None) -> Array:
@@ -88,11 +88,11 @@ class TiledSearch:
                 tiles.tally(block, tile, points, radius, float(width or 0), sums[start:stop])
                 del tile
 
-        tiles.run(sum_block, len(sums), self._block_size(1))
+        tiles.run(sum_block, len(sums), self._block_size(len(sums), 1))
         return sums
 
-    def _block_size(self, k: int) -> int:
-        height, span = self.backend.tiles.shape()
+    def _block_size(self, n_queries: int, k: int) -> int:
+        height, span = self.backend.tiles.height(n_queries), self.supplier.span
         each = 2 * k + 2 * self.lower.shape[1]
         return max(min(height, _BLOCK_TILES * height * span // each), LEAF_SIZE)
 
@@ -142,7 +142,7 @@ class TiledSearch:
     def _floors(
         self, node: int, gaps: Array, own: list[Array], rows: Array, ranges: Ranges, additive: bool
     ) -> Array:
-        """Return the least that a node costs each query; infinity if it holds nothing admissible."""
+        """Return the least that a node costs each query; infinity if the rule bars it all."""
         xp, floors = self.xp, gaps
         group, component, rank, weight = own
         groups, components, ranks, weights = (

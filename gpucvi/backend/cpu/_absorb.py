@@ -9,18 +9,26 @@ import math
 from typing import Any
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, maximum, splat, store, total
+from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
+# The lowest bit that is set in each byte.
+_FIRST_LANE = np.log2(np.maximum(np.arange(256) & -np.arange(256), 1)).astype(np.int8)
 _LOOSE = 1.02  # bounds further apart than this ratio are worth narrowing
 
 
 @inline
 def _before(value: Any, key: Any, other_value: Any, other_key: Any) -> Any:
     return (value < other_value) | ((value == other_value) & (key < other_key))
+
+
+@inline
+def _slack(error: float, a: float, b: float) -> float:
+    """Return how far a tile's bound may fall short, for a query and a point of these lengths."""
+    return 2 * error * (b + error * a) * (2 * a + b) + 8 * UNDERFLOW
 
 
 @kernel
@@ -84,8 +92,10 @@ def absorb(
     stop: int,
     values: Array,
     unit: float,
-    query_slack: Array,
-    slack: Array,
+    error: float,
+    offsets: Array,
+    query_lengths: Array,
+    lengths: Array,
     points: Array,
     rows: Array,
     groups: Array,
@@ -112,14 +122,19 @@ def absorb(
         me = item(positions, q)
         own = item(weights, me) if len(weights) else 0.0
         limit, last_key = costs[k - 1, q], keys[k - 1, q]
-        reach, count = limit / unit, 0
+        offset = item(offsets, i) if len(offsets) else 0.0
+        reach, count = limit / unit - offset, 0
 
         # List the points that may be matches. Their upper bounds stand in for their costs.
-        for j in range(0, width, WIDTH):
-            lows = convert(load(values, i * width + j), np.float64)
-            if not bits(lows <= reach):
+        # A query's nearest points lie around its own position, so starting there rules most out.
+        opening = max(me - start - WIDTH, 0) & -WIDTH if me < stop else 0
+        for step in range(opening, opening + width, WIDTH):
+            j = step if step < width else step - width
+            # Rounding is monotone: a value within reach is also within the rounded reach.
+            if not bits(load(values, i * width + j) <= reach):
                 continue
             first = start + j
+            lows = convert(load(values, i * width + j), np.float64) + offset
             lows = maximum(lows * unit, 0.0)
             store(lanes, 0, lows)
             if len(weights):
@@ -137,16 +152,16 @@ def absorb(
                 )
             hits &= (1 << min(stop - first, WIDTH)) - 1
             while hits:
-                lane = trailing_zeros(hits)
+                lane = _FIRST_LANE[hits & 255] if hits & 255 else 8 + _FIRST_LANE[hits >> 8]
                 hits &= hits - 1
                 r = first + lane
                 low = high = item(lanes, lane)
                 key = np.int64(item(rows, r)) << 32 | r
                 if r == me or not _before(price(low, own, r), key, limit, last_key):
                     continue
-                if len(slack):
-                    high += unit * (item(query_slack, i) + item(slack, j + lane))
-                    if high > _LOOSE * low:
+                if len(offsets):
+                    high += unit * _slack(error, item(query_lengths, i), item(lengths, j + lane))
+                    if high > min(_LOOSE * low, limit):
                         middle = _rough(coordinates, q, points, r)
                         low, high = middle - middle * reorder, middle + middle * reorder
                 if count == 0:
@@ -156,11 +171,11 @@ def absorb(
                 count += 1
                 _insert(best_costs, best_keys, price(high, own, r), key)
                 limit, last_key = item(best_costs, k - 1), item(best_keys, k - 1)
-                reach = limit / unit
+                reach = limit / unit - offset
         if count == 0:
             continue
 
-        if len(slack):  # measure those that the final limit leaves, and merge them afresh
+        if len(offsets):  # measure those that the final limit leaves, and merge them afresh
             kept = 0
             for j in range(count):
                 r = item(listed, j)
@@ -186,29 +201,32 @@ def tally(
     stop: int,
     values: Array,
     unit: float,
-    query_slack: Array,
-    slack: Array,
+    error: float,
+    offsets: Array,
+    query_lengths: Array,
+    lengths: Array,
     points: Array,
     radius: float,
     width: float,
     sums: Array,
 ) -> None:
     """Add a tile to `sums`, as `tiles.tally` describes."""
-    reorder, reach = points.shape[1] * 2.0**-50, radius / unit
+    reorder = points.shape[1] * 2.0**-50
     listed, distances = np.empty(stop - start, np.int64), np.empty(stop - start)
     for i in range(len(members)):
         q, row = item(members, i), values[i]
-        found, count = 0.0, 0
+        offset = item(offsets, i) if len(offsets) else 0.0
+        reach, found, count = radius / unit - offset, 0.0, 0
         for first in range(0, stop - start, WIDTH):
-            if not bits(convert(load(row, first), np.float64) <= reach):
+            if not bits(load(row, first) <= reach):
                 continue
             for j in range(first, min(first + WIDTH, stop - start)):
                 value = np.float64(item(row, j))
                 if value > reach or start + j == item(positions, q):
                     continue
-                if len(slack) == 0:
+                if len(offsets) == 0:
                     found += math.exp(-value * value / width) if width else 1.0
-                elif not width and value + item(query_slack, i) + item(slack, j) < reach:
+                elif not width and value + _slack(error, query_lengths[i], lengths[j]) < reach:
                     found += 1.0
                 else:
                     middle = _rough(coordinates, q, points, start + j)

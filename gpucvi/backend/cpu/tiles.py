@@ -21,13 +21,18 @@ from gpucvi.backend.cpu.lanes import (
     total,
 )
 from gpucvi.backend.cpu.threads import Result
-from gpucvi.backend.tile_types import CLIP, UNDERFLOW, Block, Tile
+from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
 
 
-def shape() -> tuple[int, int]:
-    """Return the most queries and points in a tile; the second is a power of two of leaves."""
-    return 512, 1024
+def span() -> int:
+    """Return how many points a tile covers: a power of two of leaves."""
+    return 1024
+
+
+def height(n_queries: int) -> int:
+    """Return how many of `n_queries` to search together."""
+    return min(max(n_queries // 16, 256), 1024)  # few queries still make work for several threads
 
 
 def product_error() -> float:
@@ -41,17 +46,18 @@ def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
 
 
 def pack(
-    coordinates: Array, members: Array, centre: Array, scale: float, error: float
-) -> tuple[Array, Array]:
-    """Return some rows of float64 `coordinates` as factors of a product, and their slack.
+    coordinates: Array, members: Array, centre: Array, scale: float
+) -> tuple[Array, Array, Array]:
+    """Return some rows of float64 `coordinates` as factors of a product, with norms and lengths.
 
-    With x = (row - centre) * scale, clipped to ±CLIP, and e = error * |x|² + UNDERFLOW, a factor
-    is (x, |x|² - e, 1) in float32. Its slack is 2e, or infinite if x may have been clipped.
+    With x = (row - centre) * scale, clipped to ±CLIP, a factor is (x, |x| + SHORTEST, 1) in
+    float32. Its norm is |x|², less (d + 16) / 2**51 of that and UNDERFLOW, which allows for all
+    rounding in float64. Its length is |x|, or infinite if x may have been clipped.
     """
     factors = np.empty((len(members), coordinates.shape[1] + 2), np.float32)
-    slack = np.empty(len(members))
-    _pack(coordinates, members, centre, scale, error, factors, slack)
-    return factors, slack
+    norms, lengths = np.empty(len(members)), np.empty(len(members))
+    _pack(coordinates, members, centre, scale, factors, norms, lengths)
+    return factors, norms, lengths
 
 
 def multiply(queries: Array, points: Array) -> Array:
@@ -90,13 +96,13 @@ def tally(
     """Add to each query's entry of `sums` the tile's other points within a finite `radius`.
 
     Unless `width` is 0, one at a reduced distance d counts as exp(-d / width), or as
-    exp(-d² / width) in a tile without slack.
+    exp(-d² / width) in a tile without offsets.
     """
     _absorb.tally(*block[:2], *_fields(tile), points, radius, width, sums)
 
 
 def _fields(tile: Tile) -> tuple[Any, ...]:
-    return *tile[:5], present(tile.query_slack, np.float64), present(tile.slack, np.float64)
+    return *tile[:6], *(present(values, np.float64) for values in tile[6:])
 
 
 @kernel
@@ -105,9 +111,9 @@ def _pack(
     members: Array,
     centre: Array,
     scale: float,
-    error: float,
     factors: Array,
-    slack: Array,
+    norms: Array,
+    lengths: Array,
 ) -> None:
     d = coordinates.shape[1]
     for i in range(len(members)):
@@ -122,9 +128,10 @@ def _pack(
             factors[i, c] = x
             norm += x * x
         norm += total(squares)
-        margin = error * norm + UNDERFLOW
-        factors[i, d], factors[i, d + 1] = norm - margin, 1.0
-        slack[i] = 2 * margin if norm < CLIP * CLIP else np.inf
+        length = np.sqrt(norm)
+        factors[i, d], factors[i, d + 1] = length + SHORTEST, 1.0
+        norms[i] = norm - (norm * (d + 16) * 2.0**-51 + UNDERFLOW)
+        lengths[i] = length if length < CLIP else np.inf
 
 
 @kernel

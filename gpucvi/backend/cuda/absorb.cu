@@ -2,7 +2,7 @@
 //
 // values: (width, n_members) of VALUE, so that a warp reads along a row. points: (n, d) of REAL.
 // coordinates: (m, d); costs and keys: (k, m). One thread owns one member of the tile.
-// Where `slack` is null the values are the distances, and no coordinates are read.
+// Where `offsets` is null the values are the distances, and no coordinates are read.
 
 #include "common.cuh"
 
@@ -30,6 +30,11 @@ __device__ inline unsigned within(const VALUE* values, long long stride, int cou
     return hits;
 }
 
+// How far a tile's bound may fall short, for a query and a point of lengths a and b.
+__device__ inline double slack(double error, double a, double b, double underflow) {
+    return 2 * error * (b + error * a) * (2 * a + b) + 8 * underflow;
+}
+
 __device__ inline bool before(double value, long long key, double other, long long other_key) {
     return value < other || (value == other && key < other_key);
 }
@@ -47,7 +52,8 @@ extern "C" __global__ void measure(
 extern "C" __global__ void absorb(
     long long m, long long d, const double* coordinates, const int* positions,
     long long n_members, const long long* members, int start, int stop, const VALUE* values,
-    double unit, const double* query_slack, const double* slack, const REAL* points,
+    double unit, double error, const double* offsets, const double* query_lengths,
+    const double* lengths, double underflow, const REAL* points,
     int k, double* costs, long long* keys, const int* rows, const int* groups,
     const int* components, const double* ranks, const double* weights, bool additive
 ) {
@@ -55,8 +61,8 @@ extern "C" __global__ void absorb(
     if (i >= n_members) return;
     const long long q = members[i], last = (k - 1) * m + q;
     const int me = positions[q];
-    const double own = weights ? weights[me] : 0;
-    double limit = costs[last], reach = limit / unit;
+    const double own = weights ? weights[me] : 0, offset = offsets ? offsets[i] : 0;
+    double limit = costs[last], reach = limit / unit - offset;
     long long last_key = keys[last];
 
     auto price = [&](double distance, int r) {
@@ -73,11 +79,13 @@ extern "C" __global__ void absorb(
             if (components && components[r] == components[me]) continue;
             if (ranks && !before(ranks[r], rows[r], ranks[me], rows[me])) continue;
             const long long key = (long long)rows[r] << 32 | r;
-            const double value = run[j * n_members];
-            double cost = price(fmax(value * unit, 0.0), r);
+            const double low = offset + run[j * n_members];
+            double cost = price(fmax(low * unit, 0.0), r);
             if (!before(cost, key, limit, last_key)) continue;
+            const double spare =
+                offsets ? slack(error, query_lengths[i], lengths[first + j], underflow) : 0;
             // Bounds that give the same cost need no distance, as under a large core distance.
-            if (slack && cost != price((value + query_slack[i] + slack[first + j]) * unit, r)) {
+            if (offsets && cost != price((low + spare) * unit, r)) {
                 cost = price(reduced_distance(coordinates + q * d, points + r * d, d), r);
                 if (!before(cost, key, limit, last_key)) continue;
             }
@@ -90,7 +98,7 @@ extern "C" __global__ void absorb(
             keys[slot] = key;
             limit = costs[last];
             last_key = keys[last];
-            reach = limit / unit;
+            reach = limit / unit - offset;
         }
     }
 }
@@ -98,13 +106,14 @@ extern "C" __global__ void absorb(
 extern "C" __global__ void tally(
     long long m, long long d, const double* coordinates, const int* positions,
     long long n_members, const long long* members, int start, int stop, const VALUE* values,
-    double unit, const double* query_slack, const double* slack, const REAL* points,
+    double unit, double error, const double* offsets, const double* query_lengths,
+    const double* lengths, double underflow, const REAL* points,
     double radius, double width, double* sums
 ) {
     const long long i = thread_number();
     if (i >= n_members) return;
     const long long q = members[i];
-    const double reach = radius / unit;
+    const double reach = radius / unit - (offsets ? offsets[i] : 0);
     double found = 0;
     for (int first = 0; first < stop - start; first += RUN) {
         const VALUE* run = values + first * n_members + i;
@@ -113,9 +122,12 @@ extern "C" __global__ void tally(
             const int j = __ffs(hits) - 1, r = start + first + j;
             if (r == positions[q]) continue;
             const double value = run[j * n_members];
-            if (!slack) {
+            if (!offsets) {
                 if (value <= radius) found += width ? exp(-value * value / width) : 1;
-            } else if (!width && value + query_slack[i] + slack[first + j] < reach) {
+                continue;
+            }
+            const double spare = slack(error, query_lengths[i], lengths[first + j], underflow);
+            if (!width && value + spare < reach) {
                 found += 1;
             } else {
                 const double distance = reduced_distance(coordinates + q * d, points + r * d, d);

@@ -5,8 +5,8 @@
 // coordinates: (any, d); factors: (m, d + 2). One thread packs one member.
 extern "C" __global__ void pack(
     long long m, long long d, const double* coordinates, const long long* members,
-    const double* centre, double scale, double error, double clip, double underflow,
-    float* factors, double* slack
+    const double* centre, double scale, double clip, double shortest, double underflow,
+    float* factors, double* norms, double* lengths
 ) {
     const long long i = thread_number();
     if (i >= m) return;
@@ -18,10 +18,11 @@ extern "C" __global__ void pack(
         factor[c] = (float)x;
         norm += x * x;
     }
-    const double margin = error * norm + underflow;
-    factor[d] = (float)(norm - margin);
+    const double length = sqrt(norm);
+    factor[d] = (float)(length + shortest);
     factor[d + 1] = 1;
-    slack[i] = norm < clip * clip ? 2 * margin : INF;
+    norms[i] = norm - (norm * (d + 16) * 0x1p-51 + underflow);
+    lengths[i] = length < clip ? length : INF;
 }
 
 // columns: (d, m); lower, upper: (n_boxes, d); found: (n_boxes, m). One thread owns one gap.

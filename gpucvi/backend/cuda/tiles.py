@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucvi.backend.cpu.threads import Result
 from gpucvi.backend.cuda.launch import REALS, Kernel
-from gpucvi.backend.tile_types import CLIP, UNDERFLOW, Block, Tile
+from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
 
 _SPAN = 4096
@@ -23,8 +23,12 @@ _absorb = Kernel("absorb.cu", "absorb", REAL=REALS, VALUE=REALS)
 _tally = Kernel("absorb.cu", "tally", REAL=REALS, VALUE=REALS)
 
 
-def shape() -> tuple[int, int]:
-    return _height(cupy.cuda.runtime.getDevice()), _SPAN
+def span() -> int:
+    return _SPAN
+
+
+def height(n_queries: int) -> int:
+    return _height(cupy.cuda.runtime.getDevice())
 
 
 @cache
@@ -44,16 +48,16 @@ def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
 
 
 def pack(
-    coordinates: Array, members: Array, centre: Array, scale: float, error: float
-) -> tuple[Array, Array]:
+    coordinates: Array, members: Array, centre: Array, scale: float
+) -> tuple[Array, Array, Array]:
     m, d = len(members), coordinates.shape[1]
-    factors, slack = cupy.empty((m, d + 2), np.float32), cupy.empty(m, np.float64)
-    _pack(m, m, d, coordinates, members, centre, scale, error, CLIP, UNDERFLOW, factors, slack)
-    return factors, slack
+    packed = cupy.empty((m, d + 2), np.float32), cupy.empty(m), cupy.empty(m)
+    _pack(m, m, d, coordinates, members, centre, scale, CLIP, SHORTEST, UNDERFLOW, *packed)
+    return packed
 
 
 def multiply(queries: Array, points: Array) -> Array:
-    return points.dot(queries.T).T  # `dot` hands a transposed view to cuBLAS without a copy
+    return points.dot(queries.T).T
 
 
 def gaps(columns: Array, lower: Array, upper: Array) -> Array:
@@ -83,4 +87,5 @@ def tally(
 
 def _fields(block: Block, tile: Tile) -> tuple[Any, ...]:
     tile = tile._replace(values=cupy.ascontiguousarray(tile.values.T))
-    return *block.coordinates.shape, block.coordinates, block.positions, len(tile.members), *tile
+    queries = *block.coordinates.shape, block.coordinates, block.positions
+    return *queries, len(tile.members), *tile, UNDERFLOW
