@@ -32,27 +32,32 @@ def kernels():
 
 
 @pytest.fixture(scope="module")
-def compile_cuda(request):
-    """Compile to machine code as CuPy does, unless this NVRTC has passed the same source before."""
+def nvrtc():
     try:
-        from cuda.bindings.nvrtc import nvrtcVersion
-        from cuda.core import Program, ProgramOptions
+        from cuda.bindings import nvrtc
 
-        version = nvrtcVersion()
+        nvrtc.nvrtcVersion()
     except (ImportError, RuntimeError) as error:
         stop = pytest.fail if os.environ.get("CI") == "true" else pytest.skip
         stop(f"NVRTC does not load ({error}); install gpucvi with its dev extra")
-    cache = getattr(request.config, "cache", None)
+    return nvrtc
 
-    def compile_cuda(source, fma):
-        digest = hashlib.sha256(f"{version}{ARCHITECTURE}{fma}{source}".encode()).hexdigest()
-        if not (cache and cache.get(f"nvrtc/{digest}", False)):
-            options = ProgramOptions(arch=ARCHITECTURE, std="c++17", fma=fma, ftz=True)
-            assert Program(source, "c++", options).compile("cubin").code
-            if cache:
-                cache.set(f"nvrtc/{digest}", True)
 
-    return compile_cuda
+def compile_cuda(nvrtc, source, options):
+    """Compile down to machine code, with the options that CuPy adds, and return the PTX."""
+    flags = [flag.encode() for flag in (*options, "-ftz=true", f"-arch={ARCHITECTURE}")]
+    program = nvrtc.nvrtcCreateProgram(source.encode(), b"kernel.cu", 0, [], [])[1]
+    (status,) = nvrtc.nvrtcCompileProgram(program, len(flags), flags)
+    log, assembly = (
+        bytearray(measure(program)[1] or 1)
+        for measure in (nvrtc.nvrtcGetProgramLogSize, nvrtc.nvrtcGetPTXSize)
+    )
+    nvrtc.nvrtcGetProgramLog(program, log)
+    nvrtc.nvrtcGetPTX(program, assembly)
+    nvrtc.nvrtcDestroyProgram(program)
+    if status != nvrtc.nvrtcResult.NVRTC_SUCCESS:
+        raise RuntimeError(log.decode())
+    return assembly.decode()
 
 
 @pytest.mark.parametrize("file", FILES)
@@ -64,40 +69,43 @@ def test_every_kernel_is_declared(kernels, file):
 
 
 @pytest.mark.parametrize("file", FILES)
-def test_every_specialisation_compiles(kernels, compile_cuda, file):
-    variants = {
-        (source, "--fmad=true" in kernel.options)
-        for kernel in kernels
-        if kernel.file == file
-        for source in kernel.sources()
-    }
+def test_every_specialisation_compiles(kernels, nvrtc, file, pytestconfig):
+    declared = [kernel for kernel in kernels if kernel.file == file]
+    variants = sorted({(source, k.options) for k in declared for source in k.sources()})
     assert variants
-    for source, fma in variants:
-        compile_cuda(source, fma)
+    # pytest's cache remembers what this NVRTC has passed already.
+    cache = getattr(pytestconfig, "cache", None)
+    digest = hashlib.sha256(f"{nvrtc.nvrtcVersion()}{ARCHITECTURE}{variants}".encode()).hexdigest()
+    if cache is None or cache.get(f"nvrtc/{file}", None) != digest:
+        for source, options in variants:
+            assert ".entry" in compile_cuda(nvrtc, source, options)
+    if cache is not None:
+        cache.set(f"nvrtc/{file}", digest)
 
 
-@pytest.mark.usefixtures("compile_cuda")
-def test_searches_fuse_no_multiply_with_an_add(kernels):
-    from cuda.core import Program, ProgramOptions
-
-    (search,) = (kernel for kernel in kernels if kernel.name == "search")
-    options = ProgramOptions(arch=ARCHITECTURE, fma="--fmad=false" not in search.options)
-    assembly = Program(next(search.sources()), "c++", options).compile("ptx").code.decode()
+def test_searches_fuse_no_multiply_with_an_add(kernels, nvrtc):
+    search = next(kernel for kernel in kernels if kernel.file == "search.cu")
+    assembly = compile_cuda(nvrtc, next(search.sources()), search.options)
     assert "mul.rn.f64" in assembly  # a stated rounding, which the assembler may not fuse either
     assert "fma." not in assembly
 
 
-def test_a_broken_kernel_does_not_compile(compile_cuda):
-    with pytest.raises(Exception, match="missing"):
-        compile_cuda('extern "C" __global__ void broken() { missing(); }', False)
+def test_a_broken_kernel_does_not_compile(nvrtc):
+    with pytest.raises(RuntimeError, match="missing"):
+        compile_cuda(nvrtc, 'extern "C" __global__ void broken() { missing(); }', ())
 
 
 def describe(module):
     """Return the parameters, with their kinds and defaults, of each public function."""
+    names = getattr(module, "__all__", None) or [
+        name
+        for name, value in vars(module).items()
+        if getattr(value, "__module__", None) == module.__name__ and name[0] != "_"
+    ]
     return {
         name: [(p.name, p.kind, p.default) for p in inspect.signature(value).parameters.values()]
-        for name, value in vars(module).items()
-        if inspect.isfunction(value) and value.__module__ == module.__name__ and name[0] != "_"
+        for name in names
+        if inspect.isfunction(value := inspect.unwrap(getattr(module, name)))
     }
 
 
