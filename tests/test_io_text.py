@@ -49,6 +49,7 @@ SAME = {
     "separator ends each row": "width,humid\n" + ROWS.replace("\n", ",\n"),
     "row names of R": "width,humid\n"
     + "".join(f"r{i},{row}\n" for i, row in enumerate(ROWS.split())),
+    "lists in a cell": "width,humid,tags\n" + ROWS.replace("\n", ",1;200;3000;40000;500000\n"),
     "text over two lines": "width,humid,note\n" + ROWS.replace("\n", ',"a, b\nc; d"\n'),
 }
 
@@ -135,6 +136,12 @@ def test_faults_far_past_the_first_lines_are_found(read):
     assert read(f"a,b\n{rows}0.5,7\n")[1].X[-1].tolist() == [0.5, 7]
     with pytest.raises(ValueError, match="line 40002, column 'b' holds 'x'"):
         read(f"a,b\n{rows[:160_000]}1,x\n")
+
+
+def test_lines_longer_than_the_csv_module_allows_a_cell(read):
+    X = np.random.default_rng(0).normal(size=(3, 7000))
+    text = "\n".join(",".join(map(repr, row)) for row in X.tolist())
+    np.testing.assert_array_equal(read(text)[1].X, X)
 
 
 @pytest.mark.parametrize("seed", range(40))

@@ -82,7 +82,9 @@ def read_source(
             f"--truth needs one column of labels, but {truth!r} gives {list_names(known.arrays)}."
         )
     uses = ("--id", named), (option, given.columns), ("--truth", known.columns)
-    reserved = {name: use for use, names in uses for name in names}
+    reserved = {name: f"named by {use}" for use, names in uses for name in names}
+    if file is None:
+        reserved[TRUTH] = "the true clusters"
     features = choose_features(table, columns=columns or (), ignore=ignore or (), reserved=reserved)
 
     classes = next((labels[features.complete] for labels in known.arrays.values()), None)

@@ -35,16 +35,17 @@ def choose_features(
 ) -> Features:
     """Take the named `columns`, or else all measurements; never those ignored or `reserved`.
 
-    `reserved` maps a column to the option that has another use for it, such as "--truth".
+    `reserved` maps a column that has another use to the reason for leaving it out.
     """
     chosen = table.find(columns, "--columns")
-    barred = dict.fromkeys(table.find(ignore, "--ignore"), "--ignore") | dict(reserved or {})
+    barred = dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
+    barred |= reserved or {}
     _check_last_label(table)
     kept: dict[str, np.ndarray] = {}
     left_out: dict[str, str] = {}
     for name in dict.fromkeys([*chosen, *table.columns]):
         if name in barred:
-            verdict: np.ndarray | str | None = f"named by {barred[name]}"
+            verdict: np.ndarray | str | None = barred[name]
         elif chosen:
             verdict = read_numbers(table, name, required=True) if name in chosen else None
         else:

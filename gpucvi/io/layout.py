@@ -12,6 +12,7 @@ from gpucvi.io.table import count, number_names, unique_names
 
 SPACES = " "
 _SEPARATORS = ("\t", ";", "|", ",")
+_MOST_CELLS = 100  # of a line, in judging a separator
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 
 
@@ -96,24 +97,36 @@ def _usual_width(records: list[Record]) -> int:
     return max(widths, key=lambda width: (widths[width], width))
 
 
+class _Fit(NamedTuple):
+    """How well a separator suits some lines; the greater, the better."""
+
+    uniform: bool = False  # every line splits into equally many cells, some of them numbers
+    digits: int = 0  # in the cells that are numbers
+    split: int = 0  # the lines that it splits, if that is most of them
+    pure: bool = False  # most lines hold numbers alone
+
+
+def _fit(lines: list[str], separator: str) -> _Fit:
+    try:
+        rows = [record.cells for record in split_records(lines, separator) if record.cells]
+    except csv.Error:  # a cell too long to be one
+        return _Fit(digits=-1)
+    widths, rows = set(map(len, rows)), rows[-50:]
+    numbers = [list(filter(is_number, cells[:_MOST_CELLS])) for cells in rows]
+    digits = len(re.sub("[^0-9]", "", "".join(map("".join, numbers))))
+    split = sum(len(cells) > 1 for cells in rows)
+    pure = sum(len(a) == len(b[:_MOST_CELLS]) for a, b in zip(numbers, rows, strict=True))
+    uniform = len(widths) == 1 and split > 0 and digits > 0
+    return _Fit(uniform, digits, split if 2 * split > len(rows) else 0, 2 * pure > len(rows))
+
+
 def _find_separator(lines: list[str]) -> str:
-    """Take the separator that leaves the most digits in cells that are numbers."""
-
-    def rate(separator: str) -> tuple[int, int, float]:
-        rows = [record.cells for record in split_records(lines, separator) if record.cells][-50:]
-        numbers = [cell for cells in rows for cell in cells if is_number(cell)]
-        digits = len(re.sub("[^0-9]", "", "".join(numbers)))
-        split = sum(len(cells) > 1 for cells in rows)
-        pure = sum(all(map(is_number, cells)) for cells in rows) / max(len(rows), 1)
-        return digits, split if 2 * split > len(rows) else 0, pure
-
-    rates = {separator: rate(separator) for separator in _SEPARATORS}
-    best = max(rates, key=lambda separator: rates[separator][:2])
-    digits, split, _ = rates[best]
+    fits = {separator: _fit(lines, separator) for separator in _SEPARATORS}
+    best = max(fits, key=fits.__getitem__)
     # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
-    spaced_digits, spaced_split, spaced_pure = rate(SPACES)
-    plausible = spaced_split and (not (digits and split) or spaced_pure > 0.5)
-    return SPACES if plausible and spaced_digits > digits else best
+    spaced, other = _fit(lines, SPACES), fits[best]
+    plausible = spaced.split and (spaced.pure or not (other.digits and other.split))
+    return SPACES if plausible and spaced.digits > other.digits else best
 
 
 def _numeric_columns(rows: list[Record], width: int) -> list[int]:
@@ -198,7 +211,8 @@ def _is_scale(cells: list[str]) -> bool:
         steps = [b - a for a, b in pairwise(float(cell.replace(",", ".")) for cell in cells)]
     except ValueError:
         return False
-    even = len(set(steps)) == 1 and (len(steps) > 1 or steps == [1])
+    are_years = all(re.fullmatch("(19|20)[0-9]{2}", cell) for cell in cells)
+    even = len(set(steps)) == 1 and (len(steps) > 1 or cells == ["0", "1"] or are_years)
     return (even or len(steps) >= 5) and min(steps) > 0
 
 
@@ -209,7 +223,8 @@ def _check_titles(titles: list[Record], heading: Record | None, width: int, sour
         if _is_comment(record):
             continue
         # One word above two columns may be the header of one column with decimal commas.
-        misfit = record is titles[-1] and (len(cells) > 1 or (len(record.cells), width) == (1, 2))
+        several = len(cells) > 1 or any(separator in cells[0] for separator in _SEPARATORS)
+        misfit = record is titles[-1] and (several or (len(record.cells), width) == (1, 2))
         numbers = [is_number(cell) for cell in cells]
         if all(numbers) or (heading is None and (misfit or any(numbers))):
             raise ValueError(
