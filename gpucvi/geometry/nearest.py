@@ -23,7 +23,9 @@ def update_matches(
     if len(queries):
         positions, costs = (part[0] for part in data.index.search(1, rule, queries, bounds))
         if bounds is not None and rule.components is not None:
-            above = xp.nextafter(bounds, xp.inf)[rule.components[queries]]
-            costs = xp.where(positions < 0, above, costs)
+            # Racing threads may leave a bound above one that a query was pruned with.
+            components = rule.components[queries]
+            xp.minimum.at(bounds, components, costs)
+            costs = xp.where(positions < 0, xp.nextafter(bounds[components], xp.inf), costs)
         best.positions[queries], best.costs[queries] = positions, costs
     return best
