@@ -25,6 +25,7 @@ CASES = {
     "many": (RANDOM.integers(0, 150, 300), RANDOM.integers(-70, 70, 300)),
     "huge": (TRUTH * 2**60, RANDOM.integers(-1, 3, 300) * 10**9),
     "strings": (np.array(["z", "-1", "+", "b"])[TRUTH % 4], TRUTH % 3 == 0),
+    "shuffled": (RANDOM.permutation(300) * 3 - 9, RANDOM.permutation(300) // 2 * 1.0),
     "nested": (TRUTH, TRUTH // 2),
     "independent": ([0, 0, 1, 1], [0, 1, 0, 1]),
     "one cluster": (TRUTH, np.zeros(300, int)),
@@ -173,6 +174,26 @@ def test_adjusted_rand_matrix_matches_single_scores(split, backend):
     np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-15)
 
 
+def test_adjusted_rand_matrix_of_many_clusters(backend):
+    device, random = get_backend(backend), np.random.default_rng(4)
+    pool = [random.integers(0, k, 2500).repeat(2) for k in (3, 200, 1500, 1500)]
+    actual = external.adjusted_rand_matrix(device, [read_labels(device, a) for a in pool])
+    expected = [[external.adjusted_rand_score(a, b, backend="cpu") for b in pool] for a in pool]
+    np.testing.assert_allclose(actual, expected, rtol=0, atol=1e-15)
+
+
+def test_device_labels_get_a_device_table(cuda):
+    import cupy
+
+    first, second = (cupy.asarray(labels) for labels in CASES["close"])
+    table = external.contingency_matrix(first, second)
+    np.testing.assert_array_equal(table.get(), peer.contingency_matrix(*CASES["close"]))
+    expected = metrics.adjusted_rand_score(*CASES["close"])
+    for where in "auto", "cpu":
+        score = external.adjusted_rand_score(first, CASES["close"][1], backend=where)
+        assert score == pytest.approx(expected)
+
+
 @pytest.mark.parametrize("index", external.EXTERNAL_INDICES)
 def test_pairwise_scores_match_single_scores(index, backend):
     named = dict(zip("abcd", [*CASES["random"], CASES["close"][1], TRUTH // 2], strict=True))
@@ -197,7 +218,7 @@ def test_pairwise_scores_record_what_is_undefined():
         (lambda: external.adjusted_mutual_info_score([0], [0], average_method="x"), "'geometric'"),
         (lambda: external.v_measure_score([0], [0], beta=-1), "beta must be"),
         (lambda: external.contingency_matrix([0], [0], eps=1, sparse=True), "drop eps"),
-        (lambda: external.contingency_matrix(*[np.arange(2 * 10**6)] * 2), "sparse=True"),
+        (lambda: external.contingency_matrix(*[np.arange(10**6)] * 2), "sparse=True"),
         (lambda: external.mutual_info_score(None, None, contingency=[[1, -1]]), "row 0, column 1"),
         (lambda: external.mutual_info_score(None, None, contingency=[[0.5, 0.5]]), "not shares"),
         (lambda: external.mutual_info_score(None, None, contingency=[1, 2]), "matrix of counts"),

@@ -1,3 +1,5 @@
+from types import SimpleNamespace
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -107,3 +109,36 @@ def test_like_rows_share_a_group(n_partitions, backend):
     labels, rows = device.arrays.to_host(groups.labels), device.arrays.to_host(rows)
     assert (labels.tolist(), groups.n_clusters) == by_first_row(map(tuple, table.T))
     np.testing.assert_array_equal(labels[rows], np.arange(groups.n_clusters))
+
+
+def test_device_arrays_are_read_on_both_backends(cuda):
+    import cupy
+
+    for where in cuda, "cpu":
+        assert read(where, cupy.asarray(NUMBERS)) == ([0, -1, 1, 0, 2], 3)
+        with pytest.raises(ValueError, match=r"missing value .* row 1"):
+            read(where, cupy.asarray([0, np.nan]))
+
+
+def test_cudf_series_are_encoded_on_the_device(cuda):
+    import cupy
+
+    def offer(values, dtype=None):
+        series = pd.Series(values, dtype=dtype)
+        codes, distinct = series.factorize()
+        parts = {
+            "__module__": "cudf.core.series",
+            "__len__": lambda self: len(series),
+            "dtype": series.dtype,
+            "to_cupy": lambda self: cupy.asarray(series.to_numpy()),
+            "factorize": lambda self: (
+                cupy.asarray(codes),
+                SimpleNamespace(to_pandas=lambda: distinct),
+            ),
+        }
+        return type("Series", (), parts)()
+
+    for series in offer(NUMBERS), offer(WORDS), offer(WORDS, "category"):
+        assert read(cuda, series) == read("cpu", series) == ([0, -1, 1, 0, 2], 3)
+    with pytest.raises(ValueError, match=r"missing value .* row 1"):
+        read(cuda, offer(["a", None]))

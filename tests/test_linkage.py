@@ -24,7 +24,7 @@ def dense_consensus(members, percent, min_size):
             alike.setdefault(tuple(votes), []).append(row)
     clusters = list(alike.values())
     while len(clusters) > 1:
-        holds = np.array([np.isin(np.arange(len(counts)), rows) for rows in clusters], float)
+        holds = np.array([np.bincount(rows, minlength=len(counts)) for rows in clusters])
         sums, pairs = np.triu(holds @ counts @ holds.T, 1), np.outer(*[holds.sum(axis=1)] * 2)
         # Equal fractions of small integers round to equal floats, and argmax takes the first.
         i, j = np.unravel_index(np.argmax(sums / pairs), sums.shape)
@@ -83,8 +83,9 @@ def test_thresholds_give_different_results(backend):
     assert check(backend, make_members(1, 110, 100, noise=0), [1, 29, 35, 43, 50], 3) > 2
 
 
-def test_more_members_than_a_byte_counts(backend):
-    check(backend, make_members(4, 40, 300, noise=0.05), [10, 45], min_size=3)
+@pytest.mark.parametrize("n_members", [255, 256])
+def test_as_many_members_as_a_byte_counts(n_members, backend):
+    check(backend, make_members(4, 40, n_members, noise=0.05), [10, 45], min_size=3)
 
 
 def test_a_threshold_equal_to_a_share_removes_it(backend):
@@ -119,10 +120,21 @@ def test_too_many_groups_are_refused():
         consensus("cpu", [np.arange(400_000)] * 3, [0.1])
 
 
+@pytest.mark.parametrize("seed", range(4))
+def test_dropped_lists_change_nothing(seed, monkeypatch):
+    votes = (make_members(seed, 400, 20, noise=0.02) + 1).astype(np.uint8)
+    weights, cuts = np.arange(400) % 3 + 1, [0, 7, 10]
+    expected = linkage.link_groups(votes, weights, cuts)
+    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 400)
+    np.testing.assert_array_equal(linkage.link_groups(votes, weights, cuts), expected)
+    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 1)
+    np.testing.assert_array_equal(linkage.link_groups(votes, weights, [7]), expected[1:2])
+
+
 def test_too_many_neighbours_are_refused(monkeypatch):
-    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 10)
-    with pytest.raises(MemoryError, match="over 10 pairs"):
-        consensus("cpu", make_members(1, 80, 30, noise=0), [0.1, 0.5])
+    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 2)
+    with pytest.raises(MemoryError, match="over 2 pairs"):
+        consensus("cpu", make_members(1, 300, 30, noise=0), [0.1, 0.5])
 
 
 @pytest.mark.parametrize(("n_rows", "n_members"), [(7, 1), (601, 5), (40, 300)])

@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, item, load, total, where
+from gpucvi.backend.cpu.lanes import WIDTH, bits, item, load, total, where
 
 
 class Leaves(NamedTuple):
@@ -28,7 +28,8 @@ class Leaves(NamedTuple):
 # Nodes are the leaves, then one for each merge. These are the rows of the table that holds them.
 _PARENT, _SIZE, _LOWEST = 0, 1, 2  # size in rows; lowest leaf
 _HEAD, _TAIL, _NEXT = 3, 4, 5  # a node's leaves are a stretch of one linked list
-_STOPPED, _SUM, _COVERED, _LISTED = 6, 7, 8, 9  # the last three are scratch, left at 0
+_STOPPED, _OPEN = 6, 7  # whether it is done merging here, and whether its list is at hand
+_SUM, _COVERED, _LISTED = 8, 9, 10  # scratch, left at 0
 
 
 @kernel
@@ -45,11 +46,11 @@ def link(
 
     A leaf's possible neighbours are `neighbors[offsets[leaf]:offsets[leaf + 1]]`. Without offsets
     the leaves are single groups, compared through `by_member`, the (members, groups) votes.
-    Return the lowest leaf of each leaf's cluster, and (leaf, leaf) pairs that cover those clusters
-    which may yet merge at some level. Both are empty if the lists outgrow `budget` entries.
+    Return the lowest leaf of each leaf's cluster, and the ordered pairs of such leaves whose
+    clusters are still more than half similar. Both are empty if those pairs exceed `budget`.
     """
-    n_leaves, n_members = len(leaves.slots), len(by_member)
-    nodes = np.zeros((10, 2 * n_leaves), np.int64)
+    n_leaves = len(leaves.slots)
+    nodes = np.zeros((11, 2 * n_leaves), np.int64)
     for leaf in range(n_leaves):
         for row in (_PARENT, _LOWEST, _HEAD, _TAIL):
             nodes[row, leaf] = leaf
@@ -57,8 +58,15 @@ def link(
             nodes[_SIZE, leaf] += leaves.weights[group]
     nothing = np.empty((0, 2), np.int64)
     lists = [nothing for _ in range(2 * n_leaves)]
-    opened = np.zeros(n_leaves, np.int64)
     chain, scratch = np.empty(n_leaves, np.int64), np.empty((4, n_leaves), np.int64)
+
+    def refresh(node: int) -> int:
+        before = len(lists[node])
+        if not nodes[_OPEN, node]:
+            lists[node] = _open(leaves, by_member, offsets, neighbors, level, nodes, node, scratch)
+        lists[node] = _update(leaves, level, len(by_member), nodes, node, lists[node], scratch)
+        return len(lists[node]) - before
+
     n_nodes, n_entries, depth, start = n_leaves, 0, 0, 0
     while start < n_leaves:
         if depth == 0:
@@ -67,15 +75,16 @@ def link(
                 start += 1
                 continue
             depth = 1
+        if n_entries > budget:  # drop the lists of small clusters, which are cheap to make again
+            small = 1
+            while n_entries > budget // 2:
+                for node in range(n_nodes):
+                    if len(lists[node]) and _collect(nodes, node, scratch[0]) <= small:
+                        n_entries -= len(lists[node])
+                        lists[node], nodes[_OPEN, node] = nothing, 0
+                small *= 2
         a = chain[depth - 1]
-        n_entries -= len(lists[a])
-        if a < n_leaves and not opened[a]:
-            opened[a] = 1
-            lists[a] = _first_list(leaves, by_member, offsets, neighbors, level, a, scratch)
-        lists[a] = _update(leaves, level, n_members, nodes, a, lists[a], scratch)
-        n_entries += len(lists[a])
-        if n_entries > budget:
-            return opened[:0], nothing
+        n_entries += refresh(a)
         b, shared = _nearest(nodes, lists[a])
         stop = b < 0 or nodes[_STOPPED, b] != 0
         if not stop and (depth == 1 or b != chain[depth - 2]):
@@ -90,25 +99,29 @@ def link(
             nodes[_STOPPED, a] = 1
             depth -= 1
             continue
-        n_entries -= len(lists[a]) + len(lists[b])
-        of_b = _update(leaves, level, n_members, nodes, b, lists[b], scratch)
-        lists[n_nodes] = _merge(leaves, level, nodes, a, b, lists[a], of_b, n_nodes, scratch)
-        n_entries += len(lists[n_nodes])
+        n_entries += refresh(b)
+        lists[n_nodes] = _merge(leaves, level, nodes, a, b, lists[a], lists[b], n_nodes, scratch)
+        n_entries += len(lists[n_nodes]) - len(lists[a]) - len(lists[b])
         lists[a], lists[b] = nothing, nothing
         n_nodes, depth = n_nodes + 1, depth - 2
 
-    lowest, edges, filled = np.empty(n_leaves, np.int64), np.empty((n_entries, 2), np.int64), 0
+    room = min(budget, n_leaves**2) if last_level != level else 0
+    lowest, edges, n_edges = np.empty(n_leaves, np.int64), np.empty((room, 2), np.int32), 0
     for leaf in range(n_leaves):
-        lowest[leaf] = nodes[_LOWEST, _find(nodes, leaf)]
-    for node in range(n_nodes):
-        for entry in range(len(lists[node])):
-            edges[filled, 0] = nodes[_LOWEST, node]
-            edges[filled, 1] = lowest[nodes[_LOWEST, lists[node][entry, 0]]]
-            filled += 1
-    return lowest, edges
+        node = _find(nodes, leaf)
+        lowest[leaf] = nodes[_LOWEST, node]
+        if lowest[leaf] == leaf and last_level != level:
+            refresh(node)
+            if n_edges + len(lists[node]) > room:
+                return lowest[:0], edges[:0]
+            for other in lists[node][:, 0]:
+                edges[n_edges, 0], edges[n_edges, 1] = leaf, nodes[_LOWEST, other]
+                n_edges += 1
+            lists[node] = nothing
+    return lowest, edges[:n_edges]
 
 
-@kernel
+@inline
 def _find(nodes: np.ndarray, node: int) -> int:
     while nodes[_PARENT, node] != node:
         nodes[_PARENT, node] = nodes[_PARENT, nodes[_PARENT, node]]
@@ -180,40 +193,61 @@ def _keep_sums(leaves: Leaves, a: int, b: int, pair: int) -> None:
 
 
 @kernel
-def _first_list(
+def _open(
     leaves: Leaves,
     by_member: np.ndarray,
     offsets: np.ndarray,
     neighbors: np.ndarray,
     level: int,
-    leaf: int,
+    nodes: np.ndarray,
+    node: int,
     scratch: np.ndarray,
 ) -> np.ndarray:
-    """Return (leaf, sum) rows that include every leaf more than half similar to this one."""
-    if len(offsets):
-        others = neighbors[offsets[leaf] : offsets[leaf + 1]]
-        entries, own = np.empty((len(others), 2), np.int64), scratch[0, :1]
-        own[0] = leaf
-        for i in range(len(others)):
-            entries[i, 0], entries[i, 1] = others[i], _add_up(leaves, level, own, others[i : i + 1])
-        return entries
+    """Return (leaf, sum) rows that include every leaf more than half similar to `node`."""
+    own, found, n_found = scratch[0, : _collect(nodes, node, scratch[0])], scratch[1], 0
+    seen, counts = nodes[_COVERED], np.empty(0, by_member.dtype)
+    for leaf in own:
+        seen[leaf] = 1
+    for leaf in own:
+        if len(offsets):
+            near = neighbors[offsets[leaf] : offsets[leaf + 1]]
+        else:
+            counts, near = _compare(by_member, leaf, scratch[2])
+        for other in near:
+            if not item(seen, other):
+                found[n_found], seen[other] = other, 1
+                n_found += 1
+    for leaf in own:
+        seen[leaf] = 0
+    entries, weights = np.empty((n_found, 2), np.int64), leaves.weights
+    for i in range(n_found):
+        other = entries[i, 0] = found[i]
+        seen[other] = 0
+        if len(own) == 1 and len(counts):
+            entries[i, 1] = item(weights, node) * item(weights, other) * item(counts, other)
+        else:
+            entries[i, 1] = _add_up(leaves, level, own, found[i : i + 1])
+    nodes[_OPEN, node] = 1
+    return entries
+
+
+@kernel
+def _compare(by_member: np.ndarray, own: int, near: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Return how many members join group `own` with each group, and the groups that most join."""
     n_members, n_groups = by_member.shape
-    counts = np.zeros(n_groups, by_member.dtype)
+    counts, n_near = np.zeros(n_groups + WIDTH, by_member.dtype), 0
     for member in range(n_members):
-        votes, vote = by_member[member], by_member[member, leaf]
+        votes, vote = by_member[member], by_member[member, own]
         if vote:
             for group in range(n_groups):
                 counts[group] += votes[group] == vote
-    counts[leaf], n_found = 0, 0
-    for group in range(n_groups):
-        scratch[0, np.uint64(n_found)] = group
-        n_found += counts[group] > n_members // 2
-    entries = np.empty((n_found, 2), np.int64)
-    for i in range(n_found):
-        group = scratch[0, i]
-        entries[i, 0] = group
-        entries[i, 1] = leaves.weights[leaf] * leaves.weights[group] * counts[group]
-    return entries
+    for start in range(0, n_groups, WIDTH):
+        # Lanes compare as signed, so a byte above 127 is negative.
+        if bits((load(counts, start) > n_members // 2) | (load(counts, start) < 0)):
+            for group in range(start, min(start + WIDTH, n_groups)):
+                near[np.uint64(n_near)] = group
+                n_near += item(counts, group) > n_members // 2
+    return counts, near[:n_near]
 
 
 @kernel
@@ -227,43 +261,52 @@ def _update(
     scratch: np.ndarray,
 ) -> np.ndarray:
     """Restate a node's list in today's clusters, keeping those more than half similar to it."""
-    own = scratch[0, : _collect(nodes, node, scratch[0])]
-    missing, roots, sums = scratch[1], scratch[2], scratch[3]
-    n_roots = 0
+    parents, sizes, covered, sums = nodes[_PARENT], nodes[_SIZE], nodes[_COVERED], nodes[_SUM]
+    updated, n_kept = np.empty((len(entries), 2), np.int64), 0
+    roots, parts, n_roots, n_parts = scratch[2], scratch[3], 0, 0
     for i in range(len(entries)):
-        part = entries[i, 0]
+        part, shared = entries[i, 0], entries[i, 1]
+        if item(parents, part) == part:  # unchanged, as most are
+            updated[np.uint64(n_kept), 0], updated[np.uint64(n_kept), 1] = part, shared
+            n_kept += 2 * shared > n_members * item(sizes, node) * item(sizes, part)
+            continue
         root = _find(nodes, part)
-        if nodes[_COVERED, root] == 0:
+        if covered[root] == 0:
             roots[n_roots] = root
             n_roots += 1
-        nodes[_COVERED, root] += nodes[_SIZE, part]
-        nodes[_SUM, root] += entries[i, 1]
-        nodes[_LISTED, nodes[_HEAD, part]] = part + 1
-    n_kept = 0
-    for i in range(n_roots):
-        root = roots[i]
-        shared = nodes[_SUM, root]
-        if nodes[_COVERED, root] < nodes[_SIZE, root]:
+        covered[root] += sizes[part]
+        sums[root] += shared
+        parts[n_parts] = nodes[_HEAD, part]
+        nodes[_LISTED, parts[n_parts]] = part + 1
+        n_parts += 1
+    own, missing = scratch[0, : _collect(nodes, node, scratch[0])], scratch[1]
+    for root in roots[:n_roots]:
+        shared = sums[root]
+        if covered[root] < sizes[root]:
             shared += _add_up(leaves, level, own, missing[: _collect(nodes, root, missing)])
-        nodes[_COVERED, root], nodes[_SUM, root] = 0, 0
-        if 2 * shared > n_members * nodes[_SIZE, node] * nodes[_SIZE, root]:
-            roots[n_kept], sums[n_kept] = root, shared
-            n_kept += 1
-    for i in range(len(entries)):
-        nodes[_LISTED, nodes[_HEAD, entries[i, 0]]] = 0
-    updated = np.empty((n_kept, 2), np.int64)
-    for i in range(n_kept):
-        updated[i, 0], updated[i, 1] = roots[i], sums[i]
-    return updated
+        covered[root], sums[root] = 0, 0
+        updated[n_kept, 0], updated[n_kept, 1] = root, shared
+        n_kept += 2 * shared > n_members * sizes[node] * sizes[root]
+    for head in parts[:n_parts]:
+        nodes[_LISTED, head] = 0
+    return _trim(updated, n_kept)
+
+
+@kernel
+def _trim(entries: np.ndarray, count: int) -> np.ndarray:
+    """Return the first rows; a view would hold on to all of them, so copy when many are spare."""
+    return entries[:count] if 4 * count > 3 * len(entries) else entries[:count].copy()
 
 
 @kernel
 def _nearest(nodes: np.ndarray, entries: np.ndarray) -> tuple[int, int]:
     """Return the listed node with the highest sum per row (then the lowest leaf), and its sum."""
-    best, best_sum, best_key = -1, 0, (-1, 0, 1)
+    best, best_sum, best_key, sizes = -1, 0, (-1, 0, 1), nodes[_SIZE]
     for i in range(len(entries)):
         node, shared = entries[i, 0], entries[i, 1]
-        size = nodes[_SIZE, node]
+        size = item(sizes, node)
+        if shared < best_key[0] * size:
+            continue
         # Whole parts first: the cross products of the sums themselves could overflow.
         whole, rest = shared // size, shared % size
         lead = whole - best_key[0] or rest * best_key[2] - best_key[1] * size
@@ -311,4 +354,5 @@ def _merge(
     nodes[_LOWEST, union] = min(nodes[_LOWEST, a], nodes[_LOWEST, b])
     nodes[_HEAD, union], nodes[_TAIL, union] = nodes[_HEAD, a], nodes[_TAIL, b]
     nodes[_NEXT, nodes[_TAIL, a]] = nodes[_HEAD, b]
-    return entries[:count]
+    nodes[_OPEN, union] = 1
+    return _trim(entries, count)

@@ -15,7 +15,7 @@ from gpucvi.geometry.memory import TooLargeError
 
 _MOST_COMPARISONS = 2e12  # of votes, between all groups: a minute or so
 _GROUP_COST = 24  # what a pair of groups costs beyond its votes, in comparisons
-_MOST_ENTRIES = 25_000_000  # in the lists of neighbours, at 16 bytes each
+_MOST_ENTRIES = 16_000_000  # in the lists of neighbours, at 16 bytes each
 _KEPT_SUMS = 25_000_000  # between the largest leaves, at 8 bytes each
 _LARGE_LEAF = 4  # groups
 _AT_ONCE = 4  # thresholds, each with its own lists
@@ -64,7 +64,9 @@ def link_groups(votes: np.ndarray, weights: np.ndarray, cuts: Sequence[int]) -> 
     def run(leaves: Leaves, *arguments: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
         lowest, edges = link(leaves, votes, *arguments, _MOST_ENTRIES)
         if len(lowest) < len(leaves.slots):
-            raise _too_large(votes, f"over {_MOST_ENTRIES:,} pairs of them may still merge")
+            raise _too_large(
+                votes, f"over {_MOST_ENTRIES:,} pairs of their clusters may still merge"
+            )
         return lowest, edges
 
     singles = _make_leaves(by_group, weights, np.arange(n_groups), levels)
@@ -72,13 +74,9 @@ def link_groups(votes: np.ndarray, weights: np.ndarray, cuts: Sequence[int]) -> 
     if len(edges) == 0:
         return [shared] * len(cuts)
     firsts, leaf_of = np.unique(shared, return_inverse=True)
-    keys = leaf_of[edges[:, 0]] * len(firsts)
-    keys += leaf_of[edges[:, 1]]
+    offsets = np.searchsorted(leaf_of[edges[:, 0]], np.arange(len(firsts) + 1))
+    neighbors = leaf_of[edges[:, 1]]
     del edges
-    keys.sort()
-    keys = keys[np.concatenate([[True], keys[1:] != keys[:-1]])]
-    offsets = np.searchsorted(keys, np.arange(len(firsts) + 1) * len(firsts))
-    neighbors = np.remainder(keys, len(firsts), out=keys)
     leaves = _make_leaves(by_group, weights, leaf_of, levels)
     return run_each(
         lambda level: firsts[run(leaves, offsets, neighbors, level, level)[0]][leaf_of],
@@ -99,7 +97,7 @@ def _make_leaves(
     by_group: np.ndarray, weights: np.ndarray, leaf_of: np.ndarray, cuts: np.ndarray
 ) -> Leaves:
     order, lengths = np.argsort(leaf_of, kind="stable"), np.bincount(leaf_of)
-    n_slots = min(np.count_nonzero(lengths >= _LARGE_LEAF), math.isqrt(2 * _KEPT_SUMS // len(cuts)))
+    n_slots = min(int((lengths >= _LARGE_LEAF).sum()), math.isqrt(2 * _KEPT_SUMS // len(cuts)))
     slots = np.full(len(lengths), -1, np.int64)
     slots[np.argsort(-lengths)[:n_slots]] = np.arange(n_slots)
     kept = np.zeros((n_slots * (n_slots - 1) // 2, len(cuts)), np.int64)

@@ -1,5 +1,6 @@
 """Turning the labels that users give into cluster numbers."""
 
+import math
 import numbers
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -39,8 +40,8 @@ def encode_labels(
 ) -> Array:
     """Check labels, and return integers that are equal where they are, with -1 for noise.
 
-    Integer input comes back as it is, uncopied. With `ranked` the result is instead each label's
-    place among the sorted distinct labels, of which noise is one.
+    Integer input comes back as it is, uncopied. With `ranked` the integers instead sort as the
+    labels do, noise being a label, and run from 0 to at most the number of distinct labels.
     """
     column = _as_column(backend, labels, name)
     if n_rows is not None and len(column) != n_rows:
@@ -58,11 +59,11 @@ def encode_labels(
         if wrong.any():
             row = int(xp.argmax(wrong))
             raise _bad_label(name, float(values[row]), row)
-    too_wide = not np.can_cast(values.dtype, np.int64) and float(abs(values).max()) >= _WHOLE
-    if ranked or too_wide:
-        ranks = xp.searchsorted(xp.unique(values), values)
+    if not np.can_cast(values.dtype, np.int64) and float(abs(values).max()) >= _WHOLE:
+        ranks = xp.unique(values, return_inverse=True)[1]
         return ranks if ranked or values.dtype.kind == "u" else xp.where(values == -1, -1, ranks)
-    return values if values.dtype.kind == "i" else values.astype(np.int64)
+    integers = values if values.dtype.kind == "i" else values.astype(np.int64)
+    return _rank(backend, integers) if ranked else integers
 
 
 def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[Partition, Array]:
@@ -86,20 +87,27 @@ def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[
     return groups, rows
 
 
+def _rank(backend: Backend, integers: Array) -> Array:
+    """Sort only the distinct values."""
+    xp = backend.xp
+    codes, count = backend.tables.renumber(integers)
+    distinct = xp.full(count + 1, -1, np.int64)  # noise, whose code is -1, takes the last place
+    distinct[codes] = integers
+    return backend.arrays.take(xp.argsort(xp.argsort(distinct)), codes)
+
+
 def _is_numeric(column: Any) -> bool:
     return isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf"
 
 
 def _as_column(backend: Backend, labels: Any, name: str) -> Any:
-    """Return a one-dimensional array, or a pandas or cuDF column whose values need encoding."""
+    """Return a one-dimensional array, or a pandas or cuDF column that needs encoding."""
     if hasattr(labels, "columns") and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
         labels = np.where(labels.mask, np.array(None), labels.data)
-    if hasattr(labels, "factorize"):
-        if not _is_numeric(labels) or (on_device(labels) and labels.isna().any()):
-            return labels
-        labels = labels.to_cupy() if on_device(labels) else labels.to_numpy()
+    if hasattr(labels, "factorize") and not _is_numeric(labels):
+        return labels
     try:
         array = backend.arrays.asarray(labels) if on_device(labels) else _host_array(labels)
     except ValueError as error:
@@ -136,7 +144,7 @@ def _encode_objects(backend: Backend, column: Any, name: str, ranked: bool) -> A
     values = (distinct.to_pandas() if hasattr(distinct, "to_pandas") else distinct).tolist()
     numbering = np.arange(len(values))
     for code, value in enumerate(values):
-        if isinstance(value, numbers.Complex) and (value.imag or float(value.real % 1)):
+        if isinstance(value, numbers.Number) and not _is_whole(value):
             raise _bad_label(name, value, int(xp.argmax(codes == code)))
         if value == ("-1" if isinstance(value, str) else b"-1" if isinstance(value, bytes) else -1):
             numbering[code] = -1
@@ -144,6 +152,10 @@ def _encode_objects(backend: Backend, column: Any, name: str, ranked: bool) -> A
         order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
         numbering[order] = np.arange(len(values))
     return backend.arrays.asarray(numbering)[codes]
+
+
+def _is_whole(value: Any) -> bool:
+    return not value.imag and abs(value) != math.inf and value.real % 1 == 0
 
 
 def _bad_label(name: str, value: Any, row: int) -> ValueError:

@@ -180,7 +180,7 @@ def _overlap_squares(
                     counts[later[j]] += weight
             size = np.int64(counts[cluster])
             for j in range(i, n_partitions):
-                total = 0
+                total = np.int64(0)
                 if len(own) < offsets[j + 1] - offsets[j]:  # visit only the counters in use
                     for point in own:
                         total += np.int64(counts[clusters[point, j]]) ** 2

@@ -55,7 +55,7 @@ def read_table(labels_true: Any, labels_pred: Any, backend: str, *, ranked: bool
 def count_table(backend: Backend, first: Array, second: Array) -> Table:
     """Count the table of two arrays of signed integers on `backend`, such as `Partition.labels`.
 
-    An axis is in order of label, unless its labels span more values than there are rows.
+    An axis is in order of label, unless its labels differ by more than the number of rows.
     """
     n = len(first)
     if n == 0:
@@ -76,7 +76,7 @@ def count_table(backend: Backend, first: Array, second: Array) -> Table:
     keys += second
     keys -= columns.start
     keys, counts = map(backend.arrays.to_host, xp.unique(keys, return_counts=True))
-    return table_of_cells(*np.divmod(keys, len(columns)), counts)
+    return table_of_cells(keys // len(columns), keys % len(columns), counts)
 
 
 def table_of_cells(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> Table:
@@ -99,9 +99,9 @@ def _guess_range(labels: Array) -> range:
 
 
 def _narrow(backend: Backend, labels: Array) -> tuple[Array, range]:
-    """Return labels that span at most as many values as there are rows, and their range."""
+    """Return labels that differ by at most the number of rows, and their range."""
     low, high = int(labels.min()), int(labels.max())
-    if high - low < len(labels):
+    if high - low <= len(labels):
         return labels, range(low, high + 1)
     codes, count = backend.tables.renumber(labels)
     return codes, range(-1, count)
@@ -118,7 +118,7 @@ def _count_densely(
         return None
     counts = backend.arrays.to_host(dense).reshape(-1)
     cells = np.flatnonzero(counts)
-    return table_of_cells(*np.divmod(cells, shape[1]), counts[cells])
+    return table_of_cells(cells // shape[1], cells % shape[1], counts[cells])
 
 
 def contingency_matrix(
