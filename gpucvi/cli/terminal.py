@@ -29,7 +29,7 @@ def working() -> Iterator[Report]:
             from rich.console import Console
             from rich.text import Text
 
-            status = stack.enter_context(Console(stderr=True).status(""))
+            status = stack.enter_context(Console(stderr=True).status("Starting"))
 
         def report(stage: str) -> None:
             if status is None:

@@ -1,6 +1,7 @@
 """Choosing the columns and rows of a table that can be clustered."""
 
 from collections.abc import Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
 
 import numpy as np
@@ -12,7 +13,7 @@ from gpucvi.io.cells import is_text, read_numbers
 from gpucvi.io.table import Table, count, list_names
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
-_BLOCK_CELLS = 2**16  # columns are interleaved in blocks that stay in the cache
+_BLOCK_CELLS = 2**17  # columns are interleaved in blocks that stay in the cache
 
 
 @dataclass(frozen=True)
@@ -94,8 +95,12 @@ def _stack(table: Table, kept: dict[str, np.ndarray]) -> np.ndarray:
     single = all(vector.dtype.kind == "f" and vector.itemsize <= 4 for vector in vectors)
     X = np.empty((table.n_rows, len(vectors)), np.float32 if single else np.float64)
     step = max(_BLOCK_CELLS // len(vectors), 1024)
-    for start in range(0, len(X), step):
+
+    def fill(start: int) -> None:
         np.stack([vector[start : start + step] for vector in vectors], 1, X[start : start + step])
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # as many threads as read the file
+        list(pool.map(fill, range(0, len(X), step)))
     return X
 
 
