@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend import Backend, on_device
+from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
 
 _WIDEST = 1e140  # squared differences, and sums of them, must stay inside float64
@@ -82,7 +82,12 @@ def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
 
 def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> None:
     """Require flat values to be finite, and of a size whose squares float64 can hold."""
-    largest = max(abs(float(values.min())), abs(float(values.max())))
+    arrays = get_backend("cpu" if xp is np else "cuda").arrays
+    # A block at a time, so that the second look at each value finds it in cache.
+    ends = arrays.run_blocks(
+        lambda block: (float(values[block].min()), float(values[block].max())), len(values)
+    )
+    largest = float(np.abs(ends).max())
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
         return
     worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))
