@@ -16,14 +16,11 @@ class Cells:
 
     def __init__(self, X: Any, labels: np.ndarray, sizes: np.ndarray) -> None:
         self._X, self._labels, self._sizes = X, labels, sizes
-        self._rows = np.repeat(np.arange(len(labels), dtype=np.int32), np.diff(X.indptr))
+        self._rows = np.repeat(np.arange(len(labels)), np.diff(X.indptr))
         keys = labels.astype(np.int64)[self._rows] * X.shape[1] + X.indices
-        codes, count = get_backend("cpu").tables.renumber(keys)
-        distinct, origins = np.empty(count, np.int64), np.empty(count)
-        distinct[codes] = keys
-        order = distinct.argsort()
-        self._cells = order.argsort()[codes]  # of each stored value
-        self._clusters, self._columns = np.divmod(distinct[order], X.shape[1])
+        distinct, self._cells = _rank(keys, len(sizes) * X.shape[1])  # the cell of each value
+        self._clusters, self._columns = np.divmod(distinct, X.shape[1])
+        count, origins = len(distinct), np.empty(len(distinct))
         self._zeros = sizes[self._clusters] - np.bincount(self._cells, minlength=count)
         # A cell without zeros is summed about one of its values, so equal rows are their own mean.
         origins[self._cells] = X.data
@@ -77,6 +74,20 @@ def measure_from(centres: Any) -> Callable[[Any], np.ndarray]:
         return squares
 
     return measure
+
+
+def _rank(keys: np.ndarray, n_keys: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return the distinct keys in order, and each key's place among them."""
+    if n_keys <= 2 * len(keys):
+        present = np.zeros(n_keys, bool)
+        present[keys] = True
+        return np.flatnonzero(present), (present.cumsum() - 1)[keys]
+    codes, count = get_backend("cpu").tables.renumber(keys)
+    distinct, places = np.empty(count, np.int64), np.empty(count, np.int64)
+    distinct[codes] = keys
+    order = distinct.argsort()
+    places[order] = np.arange(count)
+    return distinct[order], places[codes]
 
 
 def _squared_lengths(rows: Any) -> np.ndarray:

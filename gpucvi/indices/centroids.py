@@ -113,6 +113,27 @@ def from_centroids(
     )
 
 
+def require_scatter(centroids: Centroids) -> None:
+    """Require that some row lies away from its centroid."""
+    if centroids.within == 0:
+        raise UndefinedScoreError(
+            f"In each of the {centroids.n_clusters:,} cluster(s) all rows are equal, and this "
+            "index needs some scatter within clusters. Recluster more coarsely."
+        )
+
+
+def require_gap(gaps: Gaps) -> float:
+    """Return the smallest squared distance between two centres, which must not be 0."""
+    first = int(gaps.squares.argmin())
+    if gaps.squares[first] == 0:
+        raise UndefinedScoreError(
+            f"Clusters {first} and {gaps.nearest[first]} (counted from 0 in order of appearance) "
+            "have the same centre, and this index divides by the distance between them. Merge "
+            "them, or use an index that does not rest on centres, such as the silhouette."
+        )
+    return float(gaps.squares[first])
+
+
 def find_gaps(backend: Backend, centres: Array) -> Gaps:
     """Measure between all pairs of two centres or more."""
     xp, k = backend.xp, centres.shape[0]

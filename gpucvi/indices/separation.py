@@ -1,0 +1,158 @@
+"""Indices that set scatter against distances between centroids: Davies-Bouldin, Ray-Turi, PBM."""
+
+import math
+from typing import Any
+
+from gpucvi.backend.types import BackendName
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.noise import Noise
+from gpucvi.indices.base import InternalIndex
+from gpucvi.indices.centre_tiles import Tiles, map_tiles
+from gpucvi.indices.centroids import (
+    Centroids,
+    from_centroids,
+    require_gap,
+    require_scatter,
+    summarise_whole,
+)
+
+
+def davies_bouldin_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    noise: Noise = "exclude",
+    backend: BackendName = "auto",
+) -> float:
+    """Compute the Davies-Bouldin index, from 0 up: lower is better.
+
+    With s a cluster's mean distance to its centroid, two clusters are as alike as (s + s') over the
+    distance between their centroids. The index is the mean, over clusters, of the likeness to the
+    most alike (Davies and Bouldin, 1979). Parameters are as for `calinski_harabasz_score`.
+
+    Raises
+    ------
+    UndefinedScoreError
+        If there is one cluster, or one for each row, or two centroids coincide. scikit-learn takes
+        such a pair to be perfectly separated.
+
+    Examples
+    --------
+    >>> davies_bouldin_score([[0], [2], [10], [12]], [0, 0, 1, 1])
+    0.2
+    """
+    return DAVIES_BOULDIN.score(X, labels, metric, noise, backend)
+
+
+def ray_turi_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    noise: Noise = "exclude",
+    backend: BackendName = "auto",
+) -> float:
+    """Compute the Ray-Turi index, from 0 up: lower is better.
+
+    It is the rows' mean squared distance to their centroid, over the smallest squared distance
+    between two centroids (Ray and Turi, 1999). Parameters are as for `calinski_harabasz_score`.
+
+    Raises
+    ------
+    UndefinedScoreError
+        If there is one cluster, or one for each row, or two centroids coincide.
+
+    Examples
+    --------
+    >>> ray_turi_score([[0], [2], [10], [12]], [0, 0, 1, 1])
+    0.01
+    """
+    return RAY_TURI.score(X, labels, metric, noise, backend)
+
+
+def pbm_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    noise: Noise = "exclude",
+    backend: BackendName = "auto",
+) -> float:
+    """Compute the PBM index, from 0 up: higher is better.
+
+    It is (D T / (k E))², where D is the largest distance between two of the k centroids, and T and
+    E sum the rows' distances to the overall mean and to their own centroid (Pakhira, Bandyopadhyay
+    and Maulik, 2004). Parameters are as for `calinski_harabasz_score`.
+
+    Raises
+    ------
+    UndefinedScoreError
+        If there is one cluster, or E is 0.
+
+    Examples
+    --------
+    >>> pbm_score([[0], [2], [10], [12]], [0, 0, 1, 1])
+    625.0
+    """
+    return PBM.score(X, labels, metric, noise, backend)
+
+
+def _davies_bouldin(centroids: Centroids, data: Dataset) -> float:
+    backend, centres, k = centroids.backend, centroids.centres, centroids.n_clusters
+    xp, scatter = backend.xp, backend.arrays.asarray(centroids.distance_sums / centroids.sizes)
+
+    def add_worst(block: slice, tiles: Tiles) -> float:
+        worst = xp.zeros(block.stop - block.start)
+        for span, squares in tiles:
+            if squares.min() == 0:
+                return math.nan
+            likeness = scatter[span, None] + scatter[block]
+            likeness /= xp.sqrt(squares, out=squares)
+            worst = xp.maximum(worst, likeness.max(axis=0))
+        return float(worst.sum())
+
+    total = sum(map_tiles(backend, centres, centres, add_worst, skip=xp.arange(k)))
+    if math.isnan(total):
+        require_gap(centroids.gaps)
+    return total / k
+
+
+def _ray_turi(centroids: Centroids, data: Dataset) -> float:
+    return centroids.within / centroids.n_rows / require_gap(centroids.gaps)
+
+
+def _pbm(centroids: Centroids, data: Dataset) -> float:
+    require_scatter(centroids)
+    gain = float(summarise_whole(data).distance_sums[0] / centroids.distance_sums.sum())
+    return centroids.gaps.widest * gain * gain / centroids.n_clusters**2
+
+
+DAVIES_BOULDIN = InternalIndex(
+    "davies_bouldin",
+    from_centroids(_davies_bouldin),
+    better="lower",
+    range="0 to ∞",
+    cost="linear in rows, quadratic in clusters",
+    misleads="Rewards an outlier as a cluster of its own, and punishes long or nested clusters.",
+    sparse=True,
+)
+RAY_TURI = InternalIndex(
+    "ray_turi",
+    from_centroids(_ray_turi),
+    better="lower",
+    range="0 to ∞",
+    cost="linear in rows, quadratic in clusters",
+    misleads="The two closest centroids decide it, so it prefers few, distant clusters.",
+    sparse=True,
+)
+PBM = InternalIndex(
+    "pbm",
+    from_centroids(_pbm),
+    better="higher",
+    range="0 to ∞",
+    cost="linear in rows, quadratic in clusters",
+    misleads="One distant outlier as a cluster inflates it, and it depends on the units.",
+    sparse=True,
+)
+INDICES = [DAVIES_BOULDIN, RAY_TURI, PBM]
