@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from sklearn.datasets import make_moons
 
-from gpucvi.backend import get_backend
+from gpucvi.backend import get_backend, index
 from gpucvi.geometry import effort
 from gpucvi.indices.dbcv import dbcv_score
 from tests import dense, dense_density
@@ -105,6 +105,18 @@ def test_units_do_not_matter(metric, scale):
 @pytest.mark.parametrize("labels", [[-1] * 4, [0] * 4, [0, 1, 2, 3], [0, 0, 1, -1]])
 def test_under_two_clusters_score_0(labels, backend):
     assert dbcv_score([[0], [1], [5], [7]], labels, backend=backend) == 0
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "precomputed"])
+def test_single_precision_searched_by_tiles(metric, backend, monkeypatch):
+    monkeypatch.setattr(index, "choose_engine", lambda *_: "tiles")
+    X, labels = dense.make_rows("repeated", d=40).astype(np.float32), noisy_labels(150)
+    matrix, options = dense_density.distances(X, "euclidean"), {}
+    if metric == "precomputed":
+        X, options = matrix.astype(np.float32), {"n_features": 40}
+        matrix = X.astype(float)
+    actual = dbcv_score(X, labels, metric=metric, backend=backend, **options)
+    assert actual == pytest.approx(dense_density.dbcv(matrix**2, labels, 40), abs=TOLERANCE)
 
 
 def test_equal_rows(backend):

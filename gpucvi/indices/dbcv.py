@@ -53,7 +53,8 @@ def dbcv_score(
     Many edges cost the same, so **the score depends on the order of the rows**. As in the authors'
     code, Prim's algorithm starts at a cluster's first row and takes the lowest row on ties, and
     equal rows add nothing to each other's mean. `hdbscan.validity_index` gives other values: its
-    distances are not squared, and it builds its trees differently on ties.
+    distances are not squared, and among equally cheap edges it takes the one to the lowest row
+    rather than the earliest found.
 
     Time is quadratic in the size of each cluster, and memory linear in the rows. The trees are
     grown on the CPU under either backend.

@@ -80,7 +80,7 @@ def _sum(
         return absolute(side) if manhattan else side * side
 
     while start < stop:
-        first, last = np.int64(starts[start]), np.int64(stops[start])
+        first, last = starts[start], stops[start]
         size = min(WIDTH, stop - start, last - start)
         for lane in range(WIDTH):  # spare lanes repeat the last member
             rows[lane] = members[start + min(lane, size - 1)]
