@@ -1,0 +1,91 @@
+// Distances from some queries to all points, reduced by slot without ever being stored.
+
+#include "pairs.cuh"
+
+constexpr int QUERIES = 16 / sizeof(REAL);  // as many as one load fetches
+constexpr int LINES = 256;  // a line is one column of one panel
+
+struct __align__(16) Bundle {
+    REAL values[QUERIES];
+};
+
+// One thread owns QUERIES neighbouring queries, and keeps their distances to a panel in registers.
+// The block streams the points through shared memory, where all its threads read the same address.
+extern "C" __global__ void __launch_bounds__(128) fold(
+    long long n, long long d, long long start, long long stop, const REAL* __restrict__ points,
+    bool root, const int* __restrict__ atoms, long long n_partitions, long long n_atoms,
+    const int* slots, long long n_slots, long long width, double* values
+) {
+    constexpr int BUNDLES = PANEL / QUERIES;  // in a line
+    __shared__ Bundle staged[LINES * BUNDLES];
+    const Table table{n_partitions, n_atoms, slots, n_slots, width, values, EXTREMES};
+    const long long column = thread_number() * QUERIES;
+    const bool active = start + column < stop;  // the others only help to stage
+    const Bundle* own = (const Bundle*)(points + packed_at(active ? start + column : start, d));
+    const Bundle* stream = (const Bundle*)points;
+    long long unstaged = (n + PANEL - 1) / PANEL * d * BUNDLES;
+    int line = LINES, atom = atoms[0];
+    Run runs[QUERIES];
+
+    for (long long first = 0; first < n; first += PANEL) {
+        const bool same_atom = first + PANEL <= n && atoms[first + PANEL - 1] == atom;
+        REAL sums[PANEL][QUERIES] = {};
+        for (long long c = 0; c < d;) {
+            if (line == LINES) {
+                __syncthreads();
+                for (int i = threadIdx.x; i < LINES * BUNDLES && i < unstaged; i += blockDim.x)
+                    staged[i] = stream[i];
+                __syncthreads();
+                stream += LINES * BUNDLES, unstaged -= LINES * BUNDLES, line = 0;
+            }
+            const int count = d - c < LINES - line ? d - c : LINES - line;
+#pragma unroll 2
+            for (int i = 0; active && i < count; i++) {
+                const Bundle x = own[(c + i) * BUNDLES];
+#pragma unroll
+                for (int b = 0; b < BUNDLES; b++) {
+                    const Bundle y = staged[(line + i) * BUNDLES + b];
+#pragma unroll
+                    for (int pair = 0; pair < QUERIES * QUERIES; pair++) {
+                        const int j = pair / QUERIES, q = pair % QUERIES;
+                        REAL& sum = sums[b * QUERIES + j][q];
+                        sum = add_side(sum, x.values[q] - y.values[j], MANHATTAN);
+                    }
+                }
+            }
+            c += count, line += count;
+        }
+        if (!active) continue;
+
+        if (same_atom) {
+#pragma unroll
+            for (int q = 0; q < QUERIES; q++) {
+                REAL sum = 0;
+#pragma unroll
+                for (int j = 0; j < PANEL; j++) {
+                    const REAL distance = finish(sums[j][q], MANHATTAN, root);
+                    sum += distance;
+                    if (EXTREMES) runs[q].bound(distance);
+                }
+                runs[q].sum += sum;
+            }
+            continue;
+        }
+#pragma unroll
+        for (int j = 0; j < PANEL; j++) {
+            if (first + j >= n) continue;
+            const int next = atoms[first + j];
+#pragma unroll
+            for (int q = 0; q < QUERIES; q++) {
+                if (next != atom) runs[q].flush(table, atom, column + q);
+                const REAL distance = finish(sums[j][q], MANHATTAN, root);
+                runs[q].sum += distance;
+                if (EXTREMES) runs[q].bound(distance);
+            }
+            atom = next;
+        }
+    }
+#pragma unroll
+    for (int q = 0; q < QUERIES; q++)
+        if (active) runs[q].flush(table, atom, column + q);
+}

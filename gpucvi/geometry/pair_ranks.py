@@ -1,0 +1,118 @@
+"""The sums of the smallest and of the largest pair distances, without storing the distances.
+
+A pass counts and sums the distances in bins. That settles all but the bin in which a sum's last
+term lies, and the next pass cuts that bin finer. It ends when the bin is used whole, or holds equal
+distances, or is so narrow that the choice among them is lost in the rounding of the sum.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import partial
+
+import numpy as np
+
+from gpucvi.backend.pair_types import COUNT, GREATEST, LEAST, SPAN, SUM, Windows
+from gpucvi.backend.types import Array
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.pair_sources import Source, open_source
+
+_BIN_BITS = 16  # all windows together have about this many bits of bins
+_FEWEST_BITS = 8
+_FIRST_KEYS = 56  # bits of keys that the first bins cover: distances over a factor of 65,536
+_ROUNDING = 2.0**-48
+_TASK_PAIRS = 1 << 24
+_TASKS = 64  # whose bins are held at once
+
+
+@dataclass
+class _Goal:
+    """A sum that still lacks `missing` of the distances whose keys are in `window`."""
+
+    missing: int
+    largest: bool
+    total: float = 0.0
+    window: tuple[int, int] = (0, 2**63 - 1)
+
+    def take(self, bins: np.ndarray) -> None:
+        """Use the window's bins, with their whole sums, and narrow it to the one left open."""
+        bins = bins[::-1] if self.largest else bins
+        reached = np.cumsum(bins[:, COUNT])
+        last = int(np.searchsorted(reached, self.missing))
+        total, least, greatest, count = bins[last].tolist()
+        self.total += float(bins[:last, SUM].sum())
+        self.missing -= int(reached[last] - count)
+        doubt = self.missing * (greatest - least)
+        if self.missing == count or doubt <= _ROUNDING * self.total:
+            self.total, self.missing = self.total + total * (self.missing / count), 0
+        self.window = _key(least), _key(greatest)
+
+
+def extreme_sums(data: Dataset, counts: Sequence[int]) -> list[tuple[float, float]]:
+    """Return, for each count q from 1 up, the sums of the q smallest and q largest distances."""
+    source, n = open_source(data), data.n_rows
+    goals = [(_Goal(count, False), _Goal(count, True)) for count in counts]
+    most_bits = min(_BIN_BITS, max(n.bit_length(), _FEWEST_BITS) + 2)
+    # Only speed rests on this guess at the largest distance, since the end bins take any excess.
+    guess = 2 * float(source.against(0, min(SPAN, n))(0, min(16 * SPAN, n)).max())
+    first = max(_key(guess) - (1 << _FIRST_KEYS), 0), _FIRST_KEYS - most_bits
+    while unmet := [goal for pair in goals for goal in pair if goal.missing]:
+        ranges = sorted({goal.window for goal in unmet})
+        bits = min(most_bits, max(_BIN_BITS + 2 - len(ranges).bit_length(), _FEWEST_BITS))
+        cuts = [(low, max((high - low).bit_length() - bits, 0)) for low, high in ranges]
+        if ranges == [_Goal.window]:
+            cuts = [first]
+        windows = Windows(*np.hstack([ranges, cuts], dtype=np.int64).T.copy())
+        bins = dict(zip(ranges, _histogram(source, windows, 1 << bits), strict=True))
+        for goal in unmet:
+            goal.take(bins[goal.window])
+    return [(smallest.total, largest.total) for smallest, largest in goals]
+
+
+def tally_rows(source: Source, start: int, stop: int, windows: Windows, n_bins: int) -> np.ndarray:
+    """Bin the distances from rows `start:stop` to all earlier rows: the unit of work.
+
+    `start` is a multiple of SPAN, and the source is in the rows' order. Arrays are on the host.
+    """
+    backend, xp = source.data.backend, source.data.xp
+    width, height = backend.pairs.shape()
+    windows = Windows(*map(backend.arrays.asarray, windows))
+    bins: Array = xp.zeros((len(windows.lows), n_bins, 4))
+    bins[:, :, LEAST] = np.inf
+    for low in range(start, stop, width):
+        high = min(low + width, stop)
+        tiles = source.against(low, high)
+        for first in range(0, high, height):
+            last = min(first + height, high)
+            tile = tiles(first, last)
+            if last > low:
+                tile = tile[xp.arange(first, last)[:, None] < xp.arange(low, high)]
+            backend.pairs.tally(tile, windows, bins)
+    return backend.arrays.to_host(bins)
+
+
+def _histogram(source: Source, windows: Windows, n_bins: int) -> np.ndarray:
+    """Bin all pairs, and give each bin the whole sum of its distances."""
+    backend, n = source.data.backend, source.data.n_rows
+    width = backend.pairs.shape()[0]
+    step = -(-_TASK_PAIRS // (n * width)) * width
+    starts = range(0, n, step)[::-1]  # the longest tasks first
+
+    def tally(task: int, _: int, group: range) -> np.ndarray:
+        return tally_rows(source, group[task], min(group[task] + step, n), windows, n_bins)
+
+    bins = np.zeros((len(windows.lows), n_bins, 4))
+    bins[:, :, LEAST] = np.inf
+    for at in range(0, len(starts), _TASKS):
+        group = starts[at : at + _TASKS]
+        for part in backend.tiles.run(partial(tally, group=group), len(group), 1):
+            for field, merge in enumerate((np.add, np.minimum, np.maximum, np.add)):
+                merge(bins[:, :, field], part[:, :, field], out=bins[:, :, field])
+    keys = windows.origins[:, None] + (np.arange(n_bins) << windows.shifts[:, None])
+    counts, least = bins[:, :, COUNT], np.minimum(bins[:, :, LEAST], bins[:, :, GREATEST])
+    sums = bins[:, :, SUM] + counts * np.where(counts > 0, keys.view(np.float64), 0)
+    bins[:, :, SUM] = np.clip(sums, counts * least, counts * bins[:, :, GREATEST])
+    return bins
+
+
+def _key(distance: float) -> int:
+    return int(np.float64(distance).view(np.int64))

@@ -1,0 +1,95 @@
+"""What the indices that compare all pairs of rows share: one pass for a whole batch."""
+
+import threading
+from collections.abc import Collection
+
+import numpy as np
+
+from gpucvi.backend.types import Array
+from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.noise import require_clusters
+from gpucvi.geometry.pair_pass import OWN_SUM, Survey, survey_pairs
+from gpucvi.indices.base import Batch
+from gpucvi.indices.centroids import summarise
+
+LINKED_CLUSTERS = 4096  # a batch's links hold as many entries as those of so many clusters
+
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+
+
+def standard_metric(metric: str) -> str:
+    """Translate scikit-learn's other names for a metric."""
+    return _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+
+
+def scorable(batch: Batch) -> list[int]:
+    """List the partitions that have pairs both within and between clusters."""
+    return [number for number, (_, k) in enumerate(batch.partitions) if 1 < k < batch.data.n_rows]
+
+
+def require_pairs(batch: Batch, number: int) -> None:
+    """Require that a partition is `scorable`."""
+    require_clusters(batch.partitions[number])
+    if batch.partitions[number].n_clusters == batch.data.n_rows:
+        raise UndefinedScoreError(
+            f"Each of the {batch.data.n_rows:,} rows is a cluster of its own, so there is no "
+            "distance within a cluster. Recluster more coarsely."
+        )
+
+
+class SharedPass:
+    """A batch's pass over pairs. It is made when first read, and again only if more is asked."""
+
+    def __init__(self) -> None:
+        self._extremes = False
+        self._layers: set[int] = set()
+        self._found: dict[int, Survey] | None = None
+        self._lock = threading.Lock()
+
+    def ask(self, extremes: bool = False, layers: Collection[int] = ()) -> None:
+        """Have the pass also find extremes, and links for partitions of few enough clusters."""
+        with self._lock:
+            if extremes > self._extremes or not self._layers.issuperset(layers):
+                self._extremes |= extremes
+                self._layers.update(layers)
+                self._found = None
+
+    def read(self, batch: Batch, number: int) -> Survey:
+        """Return what the pass finds for a `scorable` partition."""
+        with self._lock:
+            if self._found is None:
+                numbers = scorable(batch)
+                partitions = [batch.partitions[each] for each in numbers]
+                room = LINKED_CLUSTERS**2 // len(numbers)
+                links = [self._layers if k * k <= room else () for _, k in partitions]
+                found = survey_pairs(batch.data, partitions, self._extremes, links)
+                self._found = dict(zip(numbers, found, strict=True))
+            return self._found[number]
+
+
+def shared_pass(batch: Batch) -> SharedPass:
+    """Return the batch's one pass."""
+    return batch.shared("pass over pairs", SharedPass)
+
+
+def survey(batch: Batch, number: int) -> Survey:
+    """Return what the batch's pass finds for a partition, which must be `scorable`."""
+    require_pairs(batch, number)
+    return shared_pass(batch).read(batch, number)
+
+
+def cluster_sizes(batch: Batch, number: int) -> Array:
+    """Return the number of rows in each cluster, as int64 on the data's backend."""
+    return batch.data.xp.bincount(batch.partitions[number].labels).astype(np.int64)
+
+
+def pairs_within(batch: Batch, number: int) -> tuple[np.ndarray, np.ndarray]:
+    """Return each cluster's number of pairs and the sum of their distances, on the host."""
+    require_pairs(batch, number)
+    to_host, labels = batch.data.backend.arrays.to_host, batch.partitions[number].labels
+    sizes = to_host(cluster_sizes(batch, number))
+    if batch.data.metric == "cosine":  # half a squared distance, whose sum the scatter gives
+        sums = sizes * summarise(batch, number).square_sums
+    else:
+        sums = np.bincount(to_host(labels), to_host(survey(batch, number).rows[OWN_SUM]))
+    return sizes * (sizes - 1) // 2, sums / 2
