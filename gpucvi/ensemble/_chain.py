@@ -6,9 +6,10 @@ rows, added over all pairs of rows between the two. A sum that no list holds is 
 votes when a merge calls for it. Sums are integers, so every comparison is exact.
 """
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
+from numba.extending import intrinsic
 
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import WIDTH, bits, item, load, total, where
@@ -29,10 +30,21 @@ class Leaves(NamedTuple):
 _PARENT, _SIZE, _LOWEST = 0, 1, 2  # size in rows; lowest leaf
 _HEAD, _TAIL, _NEXT = 3, 4, 5  # a node's leaves are a stretch of one linked list
 _STOPPED, _OPEN = 6, 7  # whether it is done merging here, and whether its list is at hand
-_SUM, _COVERED, _LISTED = 8, 9, 10  # scratch, left at 0
+_SUM, _SEEN, _LISTED = 8, 9, 10  # scratch, left at 0
 
 
-@kernel
+@intrinsic
+def _borrow(context: Any, array: Any) -> Any:
+    """Return an array that the caller keeps alive, without the atomic count of its references."""
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        view = context.make_array(array)(context, builder, values[0])
+        view.meminfo = view.meminfo.type(None)
+        return view._getvalue()
+
+    return array(array), emit
+
+
 def link(
     leaves: Leaves,
     by_member: np.ndarray,
@@ -49,16 +61,38 @@ def link(
     Return the lowest leaf of each leaf's cluster, and the ordered pairs of such leaves whose
     clusters are still more than half similar. Both are empty if those pairs exceed `budget`.
     """
-    n_leaves = len(leaves.slots)
-    nodes = np.zeros((11, 2 * n_leaves), np.int64)
-    for leaf in range(n_leaves):
-        for row in (_PARENT, _LOWEST, _HEAD, _TAIL):
-            nodes[row, leaf] = leaf
-        for group in range(leaves.starts[leaf], leaves.starts[leaf + 1]):
-            nodes[_SIZE, leaf] += leaves.weights[group]
+    n = len(leaves.slots)
+    nodes, scratch = np.zeros((11, 2 * n), np.int64), np.empty((4, n), np.int64)
+    nodes[[_PARENT, _LOWEST, _HEAD, _TAIL], :n] = np.arange(n)
+    nodes[_SIZE, :n] = np.add.reduceat(leaves.weights, leaves.starts[:-1])
+    return _link(leaves, by_member, offsets, neighbors, level, last_level, budget, nodes, scratch)
+
+
+@kernel
+def _link(
+    given: Leaves,
+    by_member: np.ndarray,
+    offsets: np.ndarray,
+    neighbors: np.ndarray,
+    level: int,
+    last_level: int,
+    budget: int,
+    nodes: np.ndarray,
+    scratch: np.ndarray,
+) -> tuple[np.ndarray, np.ndarray]:
+    votes, weights, starts, cuts, slots, kept = given
+    leaves = Leaves(
+        _borrow(votes),
+        _borrow(weights),
+        _borrow(starts),
+        _borrow(cuts),
+        _borrow(slots),
+        _borrow(kept),
+    )
+    nodes, scratch, n_leaves = _borrow(nodes), _borrow(scratch), len(slots)
     nothing = np.empty((0, 2), np.int64)
     lists = [nothing for _ in range(2 * n_leaves)]
-    chain, scratch = np.empty(n_leaves, np.int64), np.empty((4, n_leaves), np.int64)
+    chain, pair = np.empty(n_leaves, np.int64), np.empty((1, 2), np.int64)
 
     def refresh(node: int) -> int:
         before = len(lists[node])
@@ -93,8 +127,9 @@ def link(
             continue
         # A higher cut only lowers sums. If it spares this one, the two stay each other's nearest.
         if not stop and last_level != level:
-            n_a, n_b = _collect(nodes, a, scratch[0]), _collect(nodes, b, scratch[1])
-            stop = _add_up(leaves, last_level, scratch[0, :n_a], scratch[1, :n_b]) != shared
+            pair[0, 0], pair[0, 1] = b, 0
+            _add_up(leaves, last_level, nodes, a, pair, scratch)
+            stop = pair[0, 1] != shared
         if stop:
             nodes[_STOPPED, a] = 1
             depth -= 1
@@ -129,7 +164,7 @@ def _find(nodes: np.ndarray, node: int) -> int:
     return node
 
 
-@kernel
+@inline
 def _collect(nodes: np.ndarray, node: int, found: np.ndarray) -> int:
     """Write the leaves of `node` that no listed node holds; return their number."""
     leaf, count = nodes[_HEAD, node], 0
@@ -145,7 +180,7 @@ def _collect(nodes: np.ndarray, node: int, found: np.ndarray) -> int:
 
 
 @inline
-def _count_members(votes: np.ndarray, first: int, second: int) -> int:
+def _count_members(votes: np.ndarray, first: int, second: int) -> np.int64:
     width = votes.shape[1]
     counts = load(votes, 0) * 0
     for member in range(0, width, WIDTH):
@@ -156,24 +191,45 @@ def _count_members(votes: np.ndarray, first: int, second: int) -> int:
 
 
 @kernel
-def _add_up(leaves: Leaves, level: int, first: np.ndarray, second: np.ndarray) -> int:
-    """Return the sum between two sets of leaves."""
+def _add_up(
+    leaves: Leaves,
+    level: int,
+    nodes: np.ndarray,
+    node: int,
+    entries: np.ndarray,
+    scratch: np.ndarray,
+) -> None:
+    """Add to each (other node, sum) row the sum between `node` and the other's unlisted leaves."""
     votes, weights, starts, cuts, slots, kept = leaves
-    cut, result = cuts[level], 0
-    for a in first:
-        for b in second:
-            low, high = min(item(slots, a), item(slots, b)), max(item(slots, a), item(slots, b))
-            if low < 0:
-                for g in range(item(starts, a), item(starts, a + 1)):
-                    for h in range(item(starts, b), item(starts, b + 1)):
-                        count = _count_members(votes, g, h)
-                        result += item(weights, g) * item(weights, h) * count * (count > cut)
+    own, theirs, cut = scratch[0], scratch[1], cuts[level]
+    n_own = _collect(nodes, node, own)
+    for entry in range(len(entries)):
+        result = np.int64(0)
+        for j in range(_collect(nodes, entries[entry, 0], theirs)):
+            b = item(theirs, j)
+            if len(slots) == len(weights):  # each leaf is one group
+                for i in range(n_own):
+                    result += _weigh(votes, weights, cut, item(own, i), b)
                 continue
-            pair = high * (high - 1) // 2 + low
-            if kept[pair, level] == 0:
-                _keep_sums(leaves, a, b, pair)
-            result += kept[pair, level] - 1
-    return result
+            for i in range(n_own):
+                a = item(own, i)
+                low, high = min(item(slots, a), item(slots, b)), max(item(slots, a), item(slots, b))
+                if low < 0:
+                    for g in range(item(starts, a), item(starts, a + 1)):
+                        for h in range(item(starts, b), item(starts, b + 1)):
+                            result += _weigh(votes, weights, cut, g, h)
+                    continue
+                pair = high * (high - 1) // 2 + low
+                if kept[pair, level] == 0:
+                    _keep_sums(leaves, a, b, pair)
+                result += kept[pair, level] - 1
+        entries[entry, 1] += result
+
+
+@inline
+def _weigh(votes: np.ndarray, weights: np.ndarray, cut: int, first: int, second: int) -> np.int64:
+    count = _count_members(votes, first, second)
+    return item(weights, first) * item(weights, second) * count * (count > cut)
 
 
 @kernel
@@ -205,7 +261,7 @@ def _open(
 ) -> np.ndarray:
     """Return (leaf, sum) rows that include every leaf more than half similar to `node`."""
     own, found, n_found = scratch[0, : _collect(nodes, node, scratch[0])], scratch[1], 0
-    seen, counts = nodes[_COVERED], np.empty(0, by_member.dtype)
+    seen, counts = nodes[_SEEN], np.empty(0, by_member.dtype)
     for leaf in own:
         seen[leaf] = 1
     for leaf in own:
@@ -220,13 +276,14 @@ def _open(
     for leaf in own:
         seen[leaf] = 0
     entries, weights = np.empty((n_found, 2), np.int64), leaves.weights
+    counted = len(own) == 1 and len(counts) > 0
     for i in range(n_found):
         other = entries[i, 0] = found[i]
-        seen[other] = 0
-        if len(own) == 1 and len(counts):
+        seen[other], entries[i, 1] = 0, 0
+        if counted:
             entries[i, 1] = item(weights, node) * item(weights, other) * item(counts, other)
-        else:
-            entries[i, 1] = _add_up(leaves, level, own, found[i : i + 1])
+    if not counted:
+        _add_up(leaves, level, nodes, node, entries, scratch)
     nodes[_OPEN, node] = 1
     return entries
 
@@ -261,41 +318,40 @@ def _update(
     scratch: np.ndarray,
 ) -> np.ndarray:
     """Restate a node's list in today's clusters, keeping those more than half similar to it."""
-    parents, sizes, covered, sums = nodes[_PARENT], nodes[_SIZE], nodes[_COVERED], nodes[_SUM]
-    updated, n_kept = np.empty((len(entries), 2), np.int64), 0
-    roots, parts, n_roots, n_parts = scratch[2], scratch[3], 0, 0
+    parents, sizes, sums = nodes[_PARENT], nodes[_SIZE], nodes[_SUM]
+    roots, heads, n_roots, n_heads, n_same = scratch[2], scratch[3], 0, 0, 0
     for i in range(len(entries)):
         part, shared = entries[i, 0], entries[i, 1]
-        if item(parents, part) == part:  # unchanged, as most are
-            updated[np.uint64(n_kept), 0], updated[np.uint64(n_kept), 1] = part, shared
-            n_kept += 2 * shared > n_members * item(sizes, node) * item(sizes, part)
+        if item(parents, part) == part:
+            entries[np.uint64(n_same), 0], entries[np.uint64(n_same), 1] = part, shared
+            n_same += 1
             continue
         root = _find(nodes, part)
-        if covered[root] == 0:
-            roots[n_roots] = root
+        if not nodes[_SEEN, root]:
+            roots[n_roots], nodes[_SEEN, root] = root, 1
             n_roots += 1
-        covered[root] += sizes[part]
         sums[root] += shared
-        parts[n_parts] = nodes[_HEAD, part]
-        nodes[_LISTED, parts[n_parts]] = part + 1
-        n_parts += 1
-    own, missing = scratch[0, : _collect(nodes, node, scratch[0])], scratch[1]
-    for root in roots[:n_roots]:
-        shared = sums[root]
-        if covered[root] < sizes[root]:
-            shared += _add_up(leaves, level, own, missing[: _collect(nodes, root, missing)])
-        covered[root], sums[root] = 0, 0
-        updated[n_kept, 0], updated[n_kept, 1] = root, shared
-        n_kept += 2 * shared > n_members * sizes[node] * sizes[root]
-    for head in parts[:n_parts]:
-        nodes[_LISTED, head] = 0
-    return _trim(updated, n_kept)
-
-
-@kernel
-def _trim(entries: np.ndarray, count: int) -> np.ndarray:
-    """Return the first rows; a view would hold on to all of them, so copy when many are spare."""
-    return entries[:count] if 4 * count > 3 * len(entries) else entries[:count].copy()
+        heads[n_heads] = nodes[_HEAD, part]
+        nodes[_LISTED, heads[n_heads]] = part + 1
+        n_heads += 1
+    grown = entries[n_same : n_same + n_roots]
+    for i in range(n_roots):
+        grown[i, 0], grown[i, 1] = roots[i], sums[roots[i]]
+        nodes[_SEEN, roots[i]], sums[roots[i]] = 0, 0
+    _add_up(leaves, level, nodes, node, grown, scratch)
+    for i in range(n_heads):
+        nodes[_LISTED, heads[i]] = 0
+    n_kept, whole = 0, n_members * sizes[node]
+    for i in range(n_same + n_roots):
+        other, shared = entries[i, 0], entries[i, 1]
+        entries[np.uint64(n_kept), 0], entries[np.uint64(n_kept), 1] = other, shared
+        n_kept += 2 * shared > whole * item(sizes, other)
+    if n_kept == len(entries):
+        return entries
+    kept = np.empty((n_kept, 2), np.int64)  # a view would hold on to the memory of all rows
+    for i in range(n_kept):
+        kept[i, 0], kept[i, 1] = entries[i, 0], entries[i, 1]
+    return kept
 
 
 @kernel
@@ -328,31 +384,32 @@ def _merge(
     scratch: np.ndarray,
 ) -> np.ndarray:
     """Make node `union` of two whose lists are up to date, and return its list."""
-    entries, count = np.empty((len(of_a) + len(of_b), 2), np.int64), 0
-    for side, listed in enumerate((of_a, of_b)):
+    sums, seen = nodes[_SUM], nodes[_SEEN]
+    n_distinct = 0
+    for side in range(2):
+        listed = of_b if side else of_a
         for i in range(len(listed)):
             other = listed[i, 0]
             if other != a and other != b:
-                if nodes[_COVERED, other] == 0:
-                    entries[count, 0] = other
-                    count += 1
-                nodes[_COVERED, other] |= 1 << side
-                nodes[_SUM, other] += listed[i, 1]
-    of_each = (
-        scratch[0, : _collect(nodes, a, scratch[0])],
-        scratch[1, : _collect(nodes, b, scratch[1])],
-    )
-    for i in range(count):
-        other = entries[i, 0]
-        entries[i, 1] = nodes[_SUM, other]
-        if nodes[_COVERED, other] != 3:
-            theirs = scratch[2, : _collect(nodes, other, scratch[2])]
-            entries[i, 1] += _add_up(leaves, level, of_each[2 - nodes[_COVERED, other]], theirs)
-        nodes[_COVERED, other], nodes[_SUM, other] = 0, 0
+                n_distinct += seen[other] == 0
+                seen[other] |= 1 << side
+                sums[other] += listed[i, 1]
+    # Those that only a lists lack their sum with b, and the reverse. Last come those both list.
+    entries, count = np.empty((n_distinct, 2), np.int64), 0
+    for kind in range(1, 4):
+        listed, first = of_b if kind == 2 else of_a, count
+        for i in range(len(listed)):
+            other = listed[i, 0]
+            if seen[other] == kind:
+                entries[count, 0], entries[count, 1] = other, sums[other]
+                seen[other], sums[other] = 0, 0
+                count += 1
+        if kind < 3:
+            _add_up(leaves, level, nodes, b if kind == 1 else a, entries[first:count], scratch)
     nodes[_PARENT, a] = nodes[_PARENT, b] = nodes[_PARENT, union] = union
     nodes[_SIZE, union] = nodes[_SIZE, a] + nodes[_SIZE, b]
     nodes[_LOWEST, union] = min(nodes[_LOWEST, a], nodes[_LOWEST, b])
     nodes[_HEAD, union], nodes[_TAIL, union] = nodes[_HEAD, a], nodes[_TAIL, b]
     nodes[_NEXT, nodes[_TAIL, a]] = nodes[_HEAD, b]
     nodes[_OPEN, union] = 1
-    return _trim(entries, count)
+    return entries

@@ -127,7 +127,7 @@ def _count_cells(
     cells = np.empty(_CHUNK, np.uint32)
     last_copy = len(table) - 1
     for start in range(0, len(first), _CHUNK):
-        length, outside = min(_CHUNK, len(first) - start), False
+        length, outside = min(_CHUNK, len(first) - start), np.bool_(False)
         for i in range(length):
             row = np.uint64(item(first, start + i) - top)
             column = np.uint64(item(second, start + i) - left)
