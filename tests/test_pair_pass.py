@@ -13,6 +13,7 @@ from gpucvi.geometry import effort, pair_pass
 from gpucvi.geometry.dataset import ALL_METRICS, read_dataset
 from gpucvi.geometry.labels import read_labels
 from gpucvi.geometry.pair_pass import PairPass
+from gpucvi.geometry.pair_sources import sparse_donors
 from gpucvi.indices import c_index, cvnn, dunn, silhouette
 from gpucvi.indices.base import Batch, as_numbers
 from tests import dense_pairwise as dense
@@ -79,6 +80,16 @@ def test_anticipated_indices_share_one_pass(monkeypatch):
     for index in INDICES:
         index.compute(batch)
     assert len(passes) == 1
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_sparse_noise_finds_the_nearest_clustered_row(metric, backend):
+    random = np.random.default_rng(0)
+    X, is_noise = random.integers(3, size=(300, 4)), random.random(300) < 0.4
+    data = read_dataset(csr_array(X), metric, backend, ALL_METRICS, sparse=True)
+    found = data.export(sparse_donors(data, data.backend.arrays.asarray(is_noise)))
+    nearest = np.where(is_noise, np.inf, dense.distances(X, metric)).argmin(axis=1)
+    np.testing.assert_array_equal(found, np.where(is_noise, nearest, np.arange(300)))
 
 
 def test_long_work_is_announced(monkeypatch):

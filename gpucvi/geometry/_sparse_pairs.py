@@ -2,7 +2,10 @@
 
 import math
 
+import numpy as np
+
 from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.types import Array
 
 _CLOSE = 1e-4  # under this share of two rows' norms, their overlap has cancelled too many digits
@@ -31,17 +34,19 @@ def measure(
     for j in range(len(tile)):
         row, found = first + j, tile[j]
         for at in range(row_starts[row], row_starts[row + 1]):
-            x = values[at]
-            for entry in range(column_starts[columns[at]], column_starts[columns[at] + 1]):
-                y = query_values[entry]
+            x, column = values[at], item(columns, at)
+            for entry in range(item(column_starts, column), item(column_starts, column + 1)):
+                y, query = item(query_values, entry), np.uint64(item(queries, entry))
                 if not manhattan:
-                    found[queries[entry]] += x * y
+                    found[query] += x * y
                 elif (x > 0) == (y > 0):
-                    found[queries[entry]] += min(abs(x), abs(y))
+                    found[query] += min(abs(x), abs(y))
+        norm, others, n_close = norms[row], norms[start:], 0
         for q in range(len(found)):
-            both = norms[row] + norms[start + q]
-            found[q] = both - 2 * found[q]
-            if found[q] >= _CLOSE * both:
+            found[q] = norm + others[q] - 2 * found[q]
+            n_close += found[q] < _CLOSE * (norm + others[q])
+        for q in range(len(found) if n_close else 0):
+            if found[q] >= _CLOSE * (norm + others[q]):
                 continue
             a, a_end = row_starts[row], row_starts[row + 1]
             b, b_end = row_starts[start + q], row_starts[start + q + 1]
@@ -52,9 +57,12 @@ def measure(
                 side = (values[a] if in_a else 0.0) - (values[b] if in_b else 0.0)
                 found[q] += abs(side) if manhattan else side * side
                 a, b = a + in_a, b + in_b
-        if not manhattan:
+        if root:
             for q in range(len(found)):
-                found[q] = math.sqrt(found[q]) if root else found[q] / 2
+                found[q] = math.sqrt(found[q])
+        elif not manhattan:
+            for q in range(len(found)):
+                found[q] /= 2
 
 
 @kernel

@@ -1,4 +1,4 @@
-"""A partition's smallest gap and largest diameter, in few dimensions, without visiting all pairs."""
+"""A partition's smallest gap and largest diameter, in few columns, without visiting all pairs."""
 
 import numpy as np
 

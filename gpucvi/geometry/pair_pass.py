@@ -77,7 +77,7 @@ class PairPass:
         return found
 
     def join(self, parts: Sequence[list[Survey]]) -> list[Survey]:
-        """Merge the findings for consecutive ranges that cover the queries, into the rows' order."""
+        """Merge the findings of consecutive ranges that cover all queries, in the rows' order."""
         xp, joined = self._data.xp, []
         for pieces in zip(*parts, strict=True):
             rows, links = pieces[0]
@@ -101,7 +101,7 @@ class PairPass:
         return table
 
     def _read(self, table: Array, queries: Array, found: list[Survey], column: int) -> None:
-        xp, places = self._data.xp, self._data.xp.arange(len(queries))
+        places = self._data.xp.arange(len(queries))
 
         def read(number: int) -> None:
             part = table[:, self._offsets[number] : self._offsets[number + 1]]

@@ -53,7 +53,7 @@ def extreme_sums(data: Dataset, counts: Sequence[int]) -> list[tuple[float, floa
     goals = [(_Goal(count, False), _Goal(count, True)) for count in counts]
     most_bits = min(_BIN_BITS, max(n.bit_length(), _FEWEST_BITS) + 2)
     # Only speed rests on this guess at the largest distance, since the end bins take any excess.
-    guess = 2 * float(source.against(0, min(SPAN, n))(0, min(16 * SPAN, n)).max())
+    guess = 2 * abs(float(source.against(0, min(SPAN, n))(0, min(16 * SPAN, n)).max()))
     first = max(_key(guess) - (1 << _FIRST_KEYS), 0), _FIRST_KEYS - most_bits
     while unmet := [goal for pair in goals for goal in pair if goal.missing]:
         ranges = sorted({goal.window for goal in unmet})
@@ -86,6 +86,8 @@ def tally_rows(source: Source, start: int, stop: int, windows: Windows, n_bins: 
             tile = tiles(first, last)
             if last > low:
                 tile = tile[xp.arange(first, last)[:, None] < xp.arange(low, high)]
+            if source.data.metric == "precomputed":
+                tile = xp.abs(tile)  # -0.0 has the key of a negative number
             backend.pairs.tally(tile, windows, bins)
     return backend.arrays.to_host(bins)
 

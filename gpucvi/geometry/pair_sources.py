@@ -123,7 +123,7 @@ class Matrix(Source):
             tile = self.data.X[:, start:stop][rows]
             own = xp.flatnonzero((rows >= start) & (rows < stop))
             tile[own, rows[own] - start] = 0
-            return xp.abs(tile, out=tile)  # -0.0 has the bits of a negative number
+            return tile
 
         return cut
 
@@ -165,16 +165,32 @@ def _arrays(matrix: Any) -> tuple[np.ndarray, ...]:
 
 def sparse_neighbors(data: Dataset, k: int) -> Array:
     """Return the (k, n) nearest other rows of sparse data, in order of (distance, row)."""
-    source, host, n = open_source(data), get_backend("cpu"), data.n_rows
+    return _search(open_source(data), k, data.n_rows, 0)
+
+
+def sparse_donors(data: Dataset, is_noise: Array) -> Array:
+    """Return, for each sparse row, itself or if it is noise the nearest row that is not."""
+    xp = data.xp
+    noise = xp.flatnonzero(is_noise)
+    order = xp.concatenate([noise, xp.flatnonzero(~is_noise)])
+    donors = xp.arange(data.n_rows, dtype=np.int32)
+    if len(noise):
+        donors[noise] = order[_search(Sparse(data, order), 1, len(noise), len(noise))[0]]
+    return donors
+
+
+def _search(source: Source, k: int, n_queries: int, first_point: int) -> Array:
     assert isinstance(source, Sparse)
+    host, n = get_backend("cpu"), source.data.n_rows
     width, height = host.pairs.shape()
 
     def search(start: int, stop: int) -> np.ndarray:
         tiles = source.on_host(start, stop)
-        costs, rows = np.full((k, stop - start), np.inf), np.zeros((k, stop - start), np.int32)
-        for first in range(0, n, height):
+        costs, found = np.full((k, stop - start), np.inf), np.zeros((k, stop - start), np.int32)
+        for first in range(first_point, n, height):
             tile = tiles(first, min(first + height, n))
-            _sparse_pairs.keep_nearest(tile, first, start, costs, rows)
-        return rows
+            _sparse_pairs.keep_nearest(tile, first, start, costs, found)
+        return found
 
-    return data.backend.arrays.asarray(np.concatenate(host.tiles.run(search, n, width), axis=1))
+    found = np.concatenate(host.tiles.run(search, n_queries, width), axis=1)
+    return source.data.backend.arrays.asarray(found)

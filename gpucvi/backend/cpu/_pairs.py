@@ -26,33 +26,40 @@ from gpucvi.backend.types import Array
 _EUCLIDEAN, _COSINE, _MANHATTAN = range(3)
 METRICS = {"euclidean": _EUCLIDEAN, "cosine": _COSINE, "manhattan": _MANHATTAN}
 
+_SQUARE = 8
 _MARKS = 1 << 16
 _MARK_SHIFT = 40
 
 
-@intrinsic
-def _transpose(typing: Any, source: Any, at: Any, target: Any, to: Any) -> Any:
-    """Transpose WIDTH x WIDTH values between two arrays whose rows are SPAN long."""
+def _type_transpose(typing: Any, tile: Any, one: Any, other: Any) -> Any:
+    """Transpose and exchange the two _SQUARE x _SQUARE blocks at these offsets of a tile."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(source.dtype), WIDTH)
+        vector = ir.VectorType(context.get_value_type(tile.dtype), _SQUARE)
+        data = context.make_array(tile)(context, builder, values[0]).data
+        half, picks = _SQUARE // 2, ir.VectorType(ir.IntType(32), _SQUARE)
+        zips = [picks([at + i // 2 + i % 2 * _SQUARE for i in range(_SQUARE)]) for at in (0, half)]
 
-        def rows(array: Any, offset: Any) -> list[Any]:
-            data = builder.gep(context.make_array(source)(context, builder, array).data, [offset])
-            starts = (builder.gep(data, [offset.type(row * SPAN)]) for row in range(WIDTH))
-            return [builder.bitcast(start, vector.as_pointer()) for start in starts]
+        def rows(offset: Any) -> list[Any]:
+            starts = (builder.add(offset, offset.type(row * SPAN)) for row in range(_SQUARE))
+            return [builder.bitcast(builder.gep(data, [at]), vector.as_pointer()) for at in starts]
 
-        half, picks = WIDTH // 2, ir.VectorType(ir.IntType(32), WIDTH)
-        zips = [picks([low + i // 2 + i % 2 * WIDTH for i in range(WIDTH)]) for low in (0, half)]
-        lanes = [builder.load(row, align=1) for row in rows(*values[:2])]
-        for _ in range(half.bit_length()):  # each round moves one bit from row to column number
-            pairs = zip(lanes[:half], lanes[half:], strict=True)
-            lanes = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in zips]
-        for value, row in zip(lanes, rows(*values[2:]), strict=True):
+        def transposed(offset: Any) -> list[Any]:
+            lanes = [builder.load(row, align=1) for row in rows(offset)]
+            for _ in range(half.bit_length()):  # each round trades a bit of row and column number
+                pairs = zip(lanes[:half], lanes[half:], strict=True)
+                lanes = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in zips]
+            return lanes
+
+        lanes = transposed(values[1]) + transposed(values[2])
+        for value, row in zip(lanes, rows(values[2]) + rows(values[1]), strict=True):
             builder.store(value, row, align=1)
         return context.get_dummy_value()
 
-    return types.none(source, types.intp, target, types.intp), emit
+    return types.none(tile, types.intp, types.intp), emit
+
+
+_transpose: Any = intrinsic(_type_transpose)
 
 
 @kernel
@@ -171,7 +178,6 @@ def fold(
     table: Array,
     origin: int,
     tile: Array,
-    mirrored: Array,
     runs: Array,
 ) -> None:
     """Reduce a rectangle of pairs; with `mirror`, those up to the diagonal, for both ends."""
@@ -181,10 +187,10 @@ def fold(
             measure(points, metric, j, q, side, side, tile)
             _reduce(tile, corner, j, atoms, slots, table, q - origin, runs)
             if mirror and j < q:
-                for a in range(0, SPAN, WIDTH):
-                    for b in range(0, SPAN, WIDTH):
-                        _transpose(tile, a * SPAN + b, mirrored, b * SPAN + a)
-                _reduce(mirrored, corner, q, atoms, slots, table, j - origin, runs)
+                for a in range(0, SPAN, _SQUARE):
+                    for b in range(0, a + 1, _SQUARE):
+                        _transpose(tile, a * SPAN + b, b * SPAN + a)
+                _reduce(tile, corner, q, atoms, slots, table, j - origin, runs)
 
 
 @kernel

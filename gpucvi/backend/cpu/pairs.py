@@ -20,7 +20,7 @@ _TASK = 1 << 24  # columns of distances that are worth a task
 
 def shape() -> tuple[int, int]:
     """Return the most queries and points in a tile of distances; both are multiples of SPAN."""
-    return 256, 1024
+    return 1024, 128
 
 
 def table_width(n: int, height: int) -> int:
@@ -59,8 +59,8 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     inputs = points.values, _pairs.METRICS[points.metric], *groups, table, start
 
     def rectangle(low: int, high: int, first: int, last: int, mirror: bool = False) -> None:
-        tiles, runs = empty((2, SPAN, SPAN), points.values.dtype), empty((SPAN, SPAN), np.float64)
-        _pairs.fold(start + low, start + high, first, last, mirror, *inputs, *tiles, runs)
+        tile, runs = empty((SPAN, SPAN), points.values.dtype), empty((SPAN, SPAN), np.float64)
+        _pairs.fold(start + low, start + high, first, last, mirror, *inputs, tile, runs)
 
     def against(first: int, last: int) -> None:
         if first < last:
@@ -84,9 +84,9 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
 
 def fold_tile(tile: Array, first: int, groups: Groups, table: Array, column: int) -> None:
     """Reduce a tile of distances, from the points at `first` on, into `table` from `column` on."""
-    padded = empty((len(tile), _whole(tile.shape[1])), np.float64)
-    padded[:, : tile.shape[1]], padded[:, tile.shape[1] :] = tile, 0
-    _pairs.fold_tile(padded, first, *groups, table, column, empty((SPAN, SPAN), np.float64))
+    spare = -tile.shape[1] % SPAN
+    tile = np.ascontiguousarray(np.pad(tile, ((0, 0), (0, spare))) if spare else tile, np.float64)
+    _pairs.fold_tile(tile, first, *groups, table, column, empty((SPAN, SPAN), np.float64))
 
 
 def tally(values: Array, windows: Windows, bins: Array) -> None:
