@@ -32,8 +32,10 @@ _HEAD, _TAIL, _NEXT = 3, 4, 5  # a node's leaves are a stretch of one linked lis
 _STOPPED, _OPEN = 6, 7  # whether it is done merging here, and whether its list is at hand
 _SUM, _SEEN, _LISTED = 8, 9, 10  # scratch, left at 0
 
+_intrinsic: Any = intrinsic
 
-@intrinsic
+
+@_intrinsic
 def _borrow(context: Any, array: Any) -> Any:
     """Return an array that the caller keeps alive, without the atomic count of its references."""
 

@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from typing import Any
 
 import numpy as np
 
@@ -13,7 +14,7 @@ from gpucvi.ensemble.groups import group_members, label_rows
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.memory import TooLargeError
 
-_MOST_COMPARISONS = 2e12  # of votes, between all groups: a minute or so
+_MOST_COMPARISONS = 2e12  # of votes, between all groups
 _GROUP_COST = 24  # what a pair of groups costs beyond its votes, in comparisons
 _MOST_ENTRIES = 16_000_000  # in the lists of neighbours, at 16 bytes each
 _KEPT_SUMS = 25_000_000  # between the largest leaves, at 8 bytes each
@@ -61,7 +62,7 @@ def link_groups(votes: np.ndarray, weights: np.ndarray, cuts: Sequence[int]) -> 
     by_group[:, :n_members] = votes.T
     levels, none = np.array(cuts, np.int64), np.empty(0, np.int64)
 
-    def run(leaves: Leaves, *arguments: np.ndarray | int) -> tuple[np.ndarray, np.ndarray]:
+    def run(leaves: Leaves, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
         lowest, edges = link(leaves, votes, *arguments, _MOST_ENTRIES)
         if len(lowest) < len(leaves.slots):
             raise _too_large(

@@ -127,11 +127,11 @@ def _count_cells(
     cells = np.empty(_CHUNK, np.uint32)
     last_copy = len(table) - 1
     for start in range(0, len(first), _CHUNK):
-        length, outside = min(_CHUNK, len(first) - start), np.bool_(False)
+        length, outside = min(_CHUNK, len(first) - start), False
         for i in range(length):
             row = np.uint64(item(first, start + i) - top)
             column = np.uint64(item(second, start + i) - left)
-            outside |= (row >= np.uint64(height)) | (column >= np.uint64(width))
+            outside |= bool((row >= np.uint64(height)) | (column >= np.uint64(width)))
             cells[i] = row * np.uint64(width) + column
         if outside:
             return False
