@@ -83,8 +83,7 @@ class Job:
             "notes": [*self.source.table.notes, *dict.fromkeys(warnings)],
             "metric": self.settings["metric"],
             "seed": self.settings["seed"],
-            "versions": {"gpucvi": gpucvi.__version__, "python": python_version()}
-            | {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")},
+            "versions": versions(),
         }
         if self.folder is not None:
             files = {_LABELS: self._labels(outcome), _CANDIDATES: _encode_frame(outcome.candidates)}
@@ -133,6 +132,12 @@ class Job:
         if self.folder is None:
             return [*facts, ("Saved", "nothing; add --out DIR to write the labels")]
         return [*facts, ("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}")]
+
+
+def versions() -> dict[str, str]:
+    """Return the versions that a result records."""
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
+    return {"gpucvi": gpucvi.__version__, "python": python_version(), **libraries}
 
 
 def _encode_frame(frame: Any) -> bytes:

@@ -1,0 +1,228 @@
+"""DICOM slices and series, as measured values. No text of a header leaves this module."""
+
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucvi.io.pixels import (
+    Image,
+    ImageError,
+    as_floats,
+    brightness,
+    check_size,
+    discreetly,
+    require,
+)
+from gpucvi.io.table import count
+
+_SCANS = "CT", "MR", "PT", "NM"  # others, such as ultrasound, often have names in their pixels
+
+
+class _File(NamedTuple):
+    place: int  # among the folder's sorted names, which stands for the name in every message
+    path: Path
+    header: Any
+
+
+def is_dicom(path: Path) -> bool:
+    """Tell by the marker in the file, or by the suffix, since old files have no marker."""
+    with path.open("rb") as file:
+        start = file.read(132)
+    return start[128:] == b"DICM" or (path.suffix.lower() == ".dcm" and start[1:2] == b"\0")
+
+
+def read_dicom(path: Path, series: int | None, allow_burned_in: bool) -> Image:
+    """Read a file, or one series of a folder in the order of its slices."""
+    notes: list[str] = []
+    in_folder = path.is_dir()
+    if in_folder:
+        files = _in_order(_choose_series(_list_images(path, notes), series, notes), notes)
+    else:
+        files = [_File(0, path, _open(path, stop_before_pixels=True))]
+    headers = [file.header for file in files]
+    first = headers[0]
+    if "Rows" not in first:
+        raise ImageError("The DICOM file holds no image.")
+    _check_annotations(headers, allow_burned_in, notes)
+    check_size([sum(map(_count_frames, headers)), first.Rows, first.Columns])
+    hounsfield = _is_hounsfield(first)
+    if not hounsfield and first.get("Modality") == "CT":
+        notes.append("The CT header gives no scale to Hounsfield units.")
+
+    slices = []
+    for file in files:
+        with discreetly(f"File {file.place} of the folder" if in_folder else "The image"):
+            slices += _read_frames(_open(file.path), notes)
+    return Image(
+        slices[0] if len(slices) == 1 else np.stack(slices),
+        "DICOM",
+        hounsfield,
+        first.get("PhotometricInterpretation") == "MONOCHROME1",
+        list(dict.fromkeys(notes)),
+        [file.place for file in files] if in_folder else None,
+    )
+
+
+def _open(path: Path, stop_before_pixels: bool = False) -> Any:
+    pydicom = require("pydicom")
+    dataset = pydicom.dcmread(path, force=True, stop_before_pixels=stop_before_pixels)
+    if "TransferSyntaxUID" not in dataset.file_meta:
+        implicit, little = dataset.original_encoding
+        uid = pydicom.uid
+        explicit = uid.ExplicitVRLittleEndian if little else uid.ExplicitVRBigEndian
+        dataset.file_meta.TransferSyntaxUID = uid.ImplicitVRLittleEndian if implicit else explicit
+    return dataset
+
+
+def _list_images(folder: Path, notes: list[str]) -> list[_File]:
+    paths = sorted(p for p in folder.iterdir() if p.is_file() and not p.name.startswith("."))
+    files = []
+    for place, path in enumerate(paths):
+        with discreetly(f"File {place} of the folder"):
+            if is_dicom(path) and "Rows" in (header := _open(path, stop_before_pixels=True)):
+                files.append(_File(place, path, header))
+    if not files:
+        raise ImageError(
+            "The folder holds no DICOM image. Give the folder that has the slices directly in it, "
+            "or one PNG or TIFF file."
+        )
+    if len(files) < len(paths):
+        notes.append(f"Skipped {count(len(paths) - len(files), 'file')} without a DICOM image.")
+    return files
+
+
+def _choose_series(files: list[_File], series: int | None, notes: list[str]) -> list[_File]:
+    """Group the files that can be stacked. A scout view often shares its series with the slices."""
+    groups: dict[tuple[Any, ...], list[_File]] = {}
+    for file in files:
+        header = file.header
+        normal = _normal(header)
+        plane = None if normal is None else int(np.abs(normal).round(2).argmax())
+        key = header.get("SeriesInstanceUID"), header.Rows, header.Columns, plane
+        groups.setdefault((*key, _is_hounsfield(header)), []).append(file)
+    found = sorted(groups.values(), key=len, reverse=True)
+    if series is None and len(found) == 1:
+        return found[0]
+    if series is None or not 1 <= series <= len(found):
+        listed = "; ".join(f"{n}: {_describe(group)}" for n, group in enumerate(found, 1))
+        raise ImageError(
+            f"The folder holds {len(found)} series ({listed}). "
+            "Choose one by its number here, with --series or series=."
+        )
+    notes.append(f"Read series {series} of the folder's {len(found)}.")
+    return found[series - 1]
+
+
+def _describe(files: list[_File]) -> str:
+    header = files[0].header
+    modality = header.get("Modality") if header.get("Modality") in _SCANS else "image"
+    size = f"{header.Rows:d} x {header.Columns:d}"
+    return f"{count(len(files), f'{modality} file')} of {size}, from file {files[0].place}"
+
+
+def _normal(header: Any) -> np.ndarray | None:
+    axes = np.array(header.get("ImageOrientationPatient") or [], float)
+    return np.cross(axes[:3], axes[3:]) if axes.size == 6 else None
+
+
+def _in_order(files: list[_File], notes: list[str]) -> list[_File]:
+    """Sort by position across the slices' plane, then instance number, then file name."""
+    normal = _normal(files[0].header)
+    corners = [file.header.get("ImagePositionPatient") for file in files]
+    numbers = [file.header.get("InstanceNumber") for file in files]
+    keys = [np.arange(len(files))]
+    if all(number not in (None, "") for number in numbers):
+        keys.append(np.array(numbers, int))
+    if normal is not None and all(corners):
+        keys.append(np.array(corners, float) @ normal)
+        if len(np.unique(keys[-1])) < len(files):
+            notes.append("Some slices share a position, as copies or phases do; all were kept.")
+    elif len(files) > 1:
+        basis = "instance number" if len(keys) > 1 else "file name"
+        notes.append(f"The slices have no positions, so they are in order of {basis}.")
+    return [files[place] for place in np.lexsort(keys)]
+
+
+def _check_annotations(headers: list[Any], allowed: bool, notes: list[str]) -> None:
+    answers = {str(header.get("BurnedInAnnotation", "")).upper() for header in headers}
+    if "YES" in answers and not allowed:
+        raise ImageError(
+            "The header says that patient details are written into the pixels, so the labels and "
+            "the overlay would show them. To go on, use --allow-burned-in or allow_burned_in=True."
+        )
+    is_capture = "ConversionType" in headers[0] or headers[0].get("Modality") not in _SCANS
+    if "YES" in answers or (answers != {"NO"} and is_capture):
+        notes.append("The pixels may hold text about the patient; look before you share results.")
+
+
+def _count_frames(header: Any) -> int:
+    return int(header.get("NumberOfFrames") or 1)
+
+
+def _scale(header: Any, frame: int) -> Any:
+    """Return what holds a frame's rescaling: enhanced files keep it in functional groups."""
+    for name, item in ("PerFrame", frame), ("Shared", 0):
+        for group in (header.get(f"{name}FunctionalGroupsSequence") or [])[item : item + 1]:
+            if scales := group.get("PixelValueTransformationSequence"):
+                return scales[0]
+    return header
+
+
+def _is_hounsfield(header: Any) -> bool:
+    """A CT image may leave its rescale type out only when that is HU, or when it is a scout view."""
+    scale = _scale(header, 0)
+    if tables := scale.get("ModalityLUTSequence"):
+        return tables[0].get("ModalityLUTType") == "HU"
+    if scale.get("RescaleIntercept") is None:
+        return False
+    if scale.get("RescaleType"):
+        return scale.RescaleType == "HU"
+    return header.get("Modality") == "CT" and "LOCALIZER" not in (header.get("ImageType") or ())
+
+
+def _read_frames(dataset: Any, notes: list[str]) -> list[np.ndarray]:
+    tools = require("pydicom.pixels")
+    decoder = tools.get_decoder(dataset.file_meta.TransferSyntaxUID)
+    if not decoder.is_available:
+        library = "pylibjpeg[openjpeg]" if "JPEG 2000" in decoder.UID.name else "python-gdcm"
+        raise ImageError(
+            f"The pixels are compressed as {decoder.UID.name}, which needs one more library: "
+            f"pip install '{library}'."
+        )
+    stored = tools.pixel_array(dataset)  # colour comes as RGB
+    if dataset.PhotometricInterpretation == "PALETTE COLOR":
+        stored = tools.apply_color_lut(stored, dataset)
+    if dataset.PhotometricInterpretation == "PALETTE COLOR" or dataset.SamplesPerPixel > 1:
+        return list(brightness(stored, notes).reshape(-1, dataset.Rows, dataset.Columns))
+    frames = []
+    for number, frame in enumerate(stored.reshape(-1, dataset.Rows, dataset.Columns)):
+        values = _rescale(frame, _scale(dataset, number))
+        values[_is_padding(frame, dataset)] = np.nan
+        frames.append(values)
+    return frames
+
+
+def _rescale(frame: np.ndarray, scale: Any) -> np.ndarray:
+    if scale.get("ModalityLUTSequence"):
+        # Widened, because pydicom subtracts the table's first value in the pixels' own type.
+        return as_floats(require("pydicom.pixels").apply_modality_lut(frame.astype(int), scale))
+    slope, intercept = (
+        float(scale.get("RescaleSlope") or 1),
+        float(scale.get("RescaleIntercept") or 0),
+    )
+    values = frame.astype(np.float64) * slope + intercept
+    narrow = values.astype(np.float32)
+    return narrow if np.array_equal(narrow, values) else values
+
+
+def _is_padding(frame: np.ndarray, dataset: Any) -> np.ndarray:
+    """Mark the padding value, or its range; both are given as stored, before rescaling."""
+    prefix = {"f4": "Float", "f8": "DoubleFloat"}.get(frame.dtype.str[1:], "")
+    found = (dataset.get(f"{prefix}PixelPadding{end}") for end in ("Value", "RangeLimit"))
+    ends = [end for end in found if end is not None]
+    if not ends:
+        return np.zeros(frame.shape, bool)
+    if frame.dtype.kind == "i":  # scanners often write a negative value as unsigned
+        ends = np.array(ends).astype(np.int16).tolist()
+    return (frame >= min(ends)) & (frame <= max(ends))
