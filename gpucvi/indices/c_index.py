@@ -64,7 +64,7 @@ C_INDEX = InternalIndex(
     _compute,
     better="lower",
     range="0 to 1",
-    cost="three or four passes over all pairs",
+    cost="two to four passes over all pairs",
     misleads="Tends to fall as clusters multiply, and a few far rows press every score towards 0.",
     metrics=ALL_METRICS,
     sparse=True,

@@ -12,7 +12,7 @@ from gpucvi.geometry.pair_pass import OWN_SUM, Survey, survey_pairs
 from gpucvi.indices.base import Batch
 from gpucvi.indices.centroids import summarise
 
-LINKED_CLUSTERS = 4096  # a batch's links hold as many entries as those of so many clusters
+LINKED_CLUSTERS = 2048  # a batch's links hold as many entries as those of so many clusters
 
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
