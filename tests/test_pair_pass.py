@@ -47,7 +47,8 @@ def test_blocks_of_rows_join_to_the_last_bit(form, clusters, backend):
         np.testing.assert_allclose(host(one.links[SUM]), host(other.links[SUM]), rtol=1e-13)
 
 
-def test_threads_and_table_size_change_nothing(monkeypatch):
+@pytest.mark.parametrize("width", [128, 4160])
+def test_threads_and_table_size_change_nothing(width, monkeypatch):
     def scores():
         batch = make(9000, "cpu")[2]
         return [index.compute(batch) for index in INDICES]
@@ -55,7 +56,7 @@ def test_threads_and_table_size_change_nothing(monkeypatch):
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
     expected = scores()
     monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
-    monkeypatch.setattr(get_backend("cpu").pairs, "table_width", lambda n, height: 4160)
+    monkeypatch.setattr(get_backend("cpu").pairs, "table_width", lambda n, height: width)
     assert scores() == expected
 
 

@@ -10,6 +10,7 @@ from gpucvi.backend.types import Array
 
 SPAN = 64  # ranges of points and of queries start at multiples of this
 PANEL = 16
+SMALL_TABLE = 1 << 21  # values in a table of which every thread may hold one
 SUM, LEAST, GREATEST, COUNT = range(4)
 
 

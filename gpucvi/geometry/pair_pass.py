@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.pair_types import GREATEST, LEAST, SPAN, SUM, Groups
+from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, Groups
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, group_like_rows
@@ -69,11 +69,20 @@ class PairPass:
             )
             for (_, k), layers in zip(self._partitions, self._links, strict=True)
         ]
-        step = data.backend.pairs.table_width(stop - start, self._layers * self._offsets[-1])
-        for low in range(start - skipped, stop, step):
+        height = self._layers * self._offsets[-1]
+        step = data.backend.pairs.table_width(stop - start, height)
+
+        def survey_block(offset: int, _: int = 0) -> None:
+            low = start - skipped + offset
             high, first = min(low + step, stop), max(low, start)
             table = self._fill(low, high)[:, :, first - low : high - low]
             self._read(table, self._source.queries[first:high], found, first - start)
+
+        if step * height <= SMALL_TABLE and not any(self._links):  # links add in the rows' order
+            data.backend.tiles.run(survey_block, stop - start + skipped, step)
+        else:
+            for offset in range(0, stop - start + skipped, step):
+                survey_block(offset)
         return found
 
     def join(self, parts: Sequence[list[Survey]]) -> list[Survey]:

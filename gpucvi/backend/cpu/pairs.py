@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucvi.backend.cpu import _pairs
 from gpucvi.backend.cpu.threads import run_each, run_ranges, thread_count
-from gpucvi.backend.pair_types import SPAN, Groups, Packed, Windows
+from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows
 from gpucvi.backend.types import Array
 
 _TABLE = 1 << 25  # values in the largest table
@@ -27,7 +27,8 @@ def table_width(n: int, height: int) -> int:
     """Return how many of n queries a table should hold, at `height` values for each."""
     most = _TABLE // height
     if 4 * most < n:  # too few of the pairs would lie among the queries, and be measured once
-        most = min(most, max(_CACHED // height, SPAN * thread_count()))
+        narrow = SPAN if SPAN * height <= SMALL_TABLE else SPAN * thread_count()
+        most = min(most, max(_CACHED // height, narrow))
     return max(most // SPAN, 1) * SPAN
 
 
