@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Sequence
-from typing import Any
 
 import numpy as np
 
@@ -62,8 +61,10 @@ def link_groups(votes: np.ndarray, weights: np.ndarray, cuts: Sequence[int]) -> 
     by_group[:, :n_members] = votes.T
     levels, none = np.array(cuts, np.int64), np.empty(0, np.int64)
 
-    def run(leaves: Leaves, *arguments: Any) -> tuple[np.ndarray, np.ndarray]:
-        lowest, edges = link(leaves, votes, *arguments, _MOST_ENTRIES)
+    def run(
+        leaves: Leaves, offsets: np.ndarray, neighbors: np.ndarray, first: int, last: int
+    ) -> tuple[np.ndarray, np.ndarray]:
+        lowest, edges = link(leaves, votes, offsets, neighbors, first, last, _MOST_ENTRIES)
         if len(lowest) < len(leaves.slots):
             raise _too_large(
                 votes, f"over {_MOST_ENTRIES:,} pairs of their clusters may still merge"
