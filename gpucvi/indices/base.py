@@ -9,6 +9,7 @@ import numpy as np
 from gpucvi.backend.types import BackendName
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset
+from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import Noise, treat_noise
 
@@ -75,8 +76,14 @@ class InternalIndex:
     relative: bool = False
     merit: Callable[[Batch, np.ndarray], np.ndarray] | None = None
 
-    def check_metric(self, metric: str) -> None:
-        """Require a metric that this index serves."""
+    def serves(self, metric: str, sparse: bool = False) -> bool:
+        """Tell whether the index takes this kind of input."""
+        return metric in self.metrics and (self.sparse or not sparse)
+
+    def check_input(self, metric: str, sparse: bool = False) -> None:
+        """Require a kind of input that the index serves."""
+        if sparse and not self.sparse:
+            raise TypeError(f"The {self.name} index needs dense data; use X.toarray().")
         if not isinstance(metric, str) or metric not in self.metrics:
             served = ", ".join(map(repr, self.metrics))
             raise ValueError(
@@ -87,7 +94,7 @@ class InternalIndex:
         self, X: Any, labels: Any, metric: str, backend: BackendName
     ) -> tuple[Dataset, Partition]:
         """Check a user's data and labels."""
-        self.check_metric(metric)
+        self.check_input(metric, is_sparse(X))
         data = read_dataset(X, metric, backend, self.metrics, sparse=self.sparse)
         return data, read_labels(data.backend, labels, data.n_rows)
 

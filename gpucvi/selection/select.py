@@ -86,7 +86,7 @@ def select(
     """
     check_choice("criterion", criterion, ["agreement", *INTERNAL])
     if criterion != "agreement":
-        INTERNAL[criterion].check_metric(metric)
+        INTERNAL[criterion].check_input(metric)
     report, data = reporter(progress), read_dataset(X, metric, backend)
     if candidates is None:
         jury = Jury(data, random_state, report)
