@@ -37,7 +37,7 @@ def hierarchy(data: Dataset, min_samples: int = 1) -> Hierarchy:
         arrays, n = data.backend.arrays, data.n_rows
         if min_samples > n:
             raise ValueError(f"min_samples={min_samples} exceeds the {n} rows of X. Lower it.")
-        tails, heads, costs = _sorted_edges(data, spanning_tree(data, min_samples))
+        tails, heads, costs = sorted_edges(data, spanning_tree(data, min_samples))
         children, larger = np.empty((n - 1, 2), np.int32), np.empty(n - 1, np.int32)
         _merge(arrays.to_host(tails), arrays.to_host(heads), children, larger)
         places, gaps = np.zeros(n, np.int32), np.zeros(n)
@@ -64,7 +64,7 @@ def label_runs(data: Dataset, starts: np.ndarray, stops: np.ndarray) -> Array:
     return steps[:-1].cumsum(dtype=xp.int32)
 
 
-def _sorted_edges(data: Dataset, forest: Forest) -> tuple[Array, Array, Array]:
+def sorted_edges(data: Dataset, forest: Forest) -> tuple[Array, Array, Array]:
     """Sort by (cost, lower row, higher row), and put each edge's lower row first."""
     xp, take = data.xp, data.backend.arrays.take
     ends = take(data.rows, forest.tails), take(data.rows, forest.heads)

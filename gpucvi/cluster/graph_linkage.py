@@ -1,0 +1,57 @@
+"""Clustering the graph of shared neighbours."""
+
+import numpy as np
+
+from gpucvi.backend.types import BackendName
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.geometry.communities import communities
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.inputs import check_integer
+from gpucvi.geometry.labels import Partition
+
+
+class GraphLinkage(Clusterer):
+    """Merge the communities of the neighbour graph until `n_clusters` are left.
+
+    An edge joins each row to each of its neighbours, weighted by the share of neighbours that the
+    two have in common. The groups with the most weight between them, relative to the product of
+    their total weights, merge first. Last, rows at a border move to the side that pulls hardest,
+    which can empty a tiny cluster. It suits many dimensions, where densities say little.
+
+    Parameters
+    ----------
+    n_clusters : int, default=2
+    n_neighbors : int, default=15
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    backend : {"auto", "cpu", "cuda"}
+
+    Attributes
+    ----------
+    labels_, n_clusters_
+        No row is noise.
+    """
+
+    def __init__(
+        self,
+        n_clusters: int = 2,
+        *,
+        n_neighbors: int = 15,
+        metric: str = "euclidean",
+        backend: BackendName = "auto",
+    ) -> None:
+        self.n_clusters = n_clusters
+        self.n_neighbors = n_neighbors
+        self.metric = metric
+        self.backend = backend
+
+    def _check_parameters(self) -> None:
+        check_integer("n_clusters", self.n_clusters)
+        check_integer("n_neighbors", self.n_neighbors)
+
+    def _partition(self, data: Dataset) -> Partition:
+        check_enough_rows(data, "n_clusters", self.n_clusters)
+        labels = np.zeros(data.n_rows, np.int32)
+        if self.n_clusters > 1:
+            graph = communities(data, min(self.n_neighbors, data.n_rows - 1))
+            labels = graph.cut(int(self.n_clusters))
+        return number_clusters(data, data.backend.arrays.asarray(labels))
