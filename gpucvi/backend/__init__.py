@@ -21,7 +21,7 @@ class Backend:
         from gpucvi.backend.cpu import arrays, centres, forests, lists, tables, tiles, trees
 
         # isort: split
-        from gpucvi.backend.cpu import pairs, powers, spreads
+        from gpucvi.backend.cpu import overlaps, pairs, powers, spreads
 
     def __init__(self, name: str) -> None:
         self.name = name

@@ -7,8 +7,7 @@ import numpy as np
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.ensemble.groups import group_members
-from gpucvi.geometry.members import read_members
+from gpucvi.ensemble.votes import read_ensemble
 from gpucvi.geometry.memory import check_memory
 
 
@@ -19,6 +18,8 @@ def coassociation(members: Any, *, backend: BackendName = "auto") -> Array:
     ----------
     members : list, dict or DataFrame of label arrays, or the result of `sweep`
         Labelings of the same rows. Noise (-1) shares a cluster with no row, not even itself.
+        NaN, None or a mask leaves a row out of a member. A share is then of the members that
+        hold both rows, and 0 if none does.
         Candidates of a sweep that have no labels are left out, with a warning.
     backend : {"auto", "cpu", "cuda"}, default="auto"
         Where to compute.
@@ -31,25 +32,25 @@ def coassociation(members: Any, *, backend: BackendName = "auto") -> Array:
     Raises
     ------
     MemoryError
-        At once, if its 8 * n_samples**2 bytes are not free. `DCEIVI` does without this matrix.
+        At once, if its 8 * n_samples**2 bytes are not free. `consensus` does without this matrix.
 
     Examples
     --------
     >>> coassociation([[0, 0, 1], [0, 0, -1]]).tolist()
     [[1.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0, 0.0, 0.5]]
     """
-    device, partitions, records, on_device = read_members(members, backend)
+    (device, partitions, _, on_device), groups, found, failed = read_ensemble(members, backend)
     home, n = get_backend("cuda" if on_device else "cpu"), len(partitions[0].labels)
     check_memory(
         home,
         8 * n * n,
         f"The {n:,} x {n:,} co-association matrix",
-        "Give a sample of the rows, or use DCEIVI, which does not build it.",
+        "Give a sample of the rows, or use consensus or DCEIVI, which do not build it.",
     )
-    if failed := [record.name for record in records if record.labels is None]:
+    if failed:
         warnings.warn(f"Left out members without labels: {', '.join(failed)}.", stacklevel=2)
-    groups = group_members(device, partitions)
-    xp, votes = device.xp, device.arrays.asarray(groups.votes)
+    xp, votes = device.xp, device.arrays.asarray(found.labels)
+    holds = None if found.holds is None else device.arrays.asarray(found.holds.astype(np.float64))
     shares = home.xp.empty((n, n), np.float64)
     columns = groups.of_rows.astype(np.intp)
 
@@ -57,7 +58,8 @@ def coassociation(members: Any, *, backend: BackendName = "auto") -> Array:
         counts = xp.zeros((block.stop - block.start, votes.shape[1]), votes.dtype)
         for member, own in zip(votes, votes[:, columns[block], None], strict=True):
             counts += ((member == own) & (own != 0)).view(np.uint8)
-        shares[block] = home.arrays.asarray((counts / len(votes)).take(columns, axis=1))
+        held = len(votes) if holds is None else xp.maximum(holds[:, columns[block]].T @ holds, 1)
+        shares[block] = home.arrays.asarray((counts / held).take(columns, axis=1))
 
     # Byte counts are small, so a block can hold more of them.
     device.arrays.run_blocks(fill, n, -(-n // 4))

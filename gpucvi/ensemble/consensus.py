@@ -1,0 +1,83 @@
+"""Merging many labelings of the same rows into one."""
+
+import warnings
+from typing import Any
+
+from gpucvi.backend.types import Array, BackendName
+from gpucvi.ensemble.merger import Merger
+from gpucvi.ensemble.result import ApproximationWarning, Consensus
+
+
+def consensus(
+    members: Any,
+    *,
+    method: str = "eac",
+    n_clusters: int | None = None,
+    X: Any = None,
+    metric: str = "euclidean",
+    backend: BackendName = "auto",
+    random_state: Any = 0,
+) -> Array:
+    """Merge several labelings of the same rows into one, in memory linear in the rows.
+
+    Parameters
+    ----------
+    members : list, dict or DataFrame of label arrays, or the result of `make_members` or `sweep`
+        Noise (-1) shares a cluster with no row. NaN, None or a mask leaves a row out of a member,
+        and a pair of rows is judged by the members that hold both.
+    method : {"eac", "cspa", "hgpa", "mcla", "wct", "wtq", "csm", "dsme", "dce_ivi"}
+        "eac" is average linkage of the co-association. "cspa", "hgpa" and "mcla" make clusters of
+        about equal size, and need the graph extra.
+    n_clusters : int, optional
+        By default the number that lasts longest in "eac"'s tree. "dce_ivi" finds its own.
+    X : array-like of shape (n_rows, n_features), optional
+        The data, which "dce_ivi" needs and the other methods do not read.
+    metric : {"euclidean", "cosine"}
+        For `X`.
+    backend : {"auto", "cpu", "cuda"}
+    random_state : int, NumPy generator or None, default=0
+
+    Returns
+    -------
+    array of shape (n_rows,)
+        Clusters numbered by first row. A row is noise (-1) unless more than half of the members
+        that hold it put it in a cluster. `fit_consensus` also returns the evidence.
+
+    Warns
+    -----
+    ApproximationWarning
+        If "cspa" or "dce_ivi" could not follow its definition.
+
+    Examples
+    --------
+    >>> members = [[0, 0, 1, 1, -1], ["a", "a", "b", "b", -1], [5, 5, 5, None, 7]]
+    >>> consensus(members).tolist()
+    [0, 0, 1, 1, -1]
+    """
+    run = Merger(members, method, n_clusters, X, metric, backend, random_state)
+    if run.approximation:
+        warnings.warn(run.approximation, ApproximationWarning, stacklevel=2)
+    return run.export(run.partition.labels)
+
+
+def fit_consensus(
+    members: Any,
+    *,
+    method: str = "eac",
+    n_clusters: int | None = None,
+    X: Any = None,
+    metric: str = "euclidean",
+    backend: BackendName = "auto",
+    random_state: Any = 0,
+) -> Consensus:
+    """Do as `consensus`, and return the labels with the evidence for them.
+
+    An approximation is recorded in the result, and not warned of.
+
+    Examples
+    --------
+    >>> found = fit_consensus([[0, 0, 0, 1, 1], [0, 0, 0, 1, 1], [0, 0, 1, 1, 1], [0, 0, 0, 1, 1]])
+    >>> found.row_agreement.tolist(), found.exact
+    ([0.875, 0.875, 0.75, 1.0, 1.0], True)
+    """
+    return Merger(members, method, n_clusters, X, metric, backend, random_state).result()

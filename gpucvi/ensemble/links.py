@@ -1,0 +1,98 @@
+"""Link-based consensus (Iam-On, Boongoen, Garrett and Price, 2011): WCT, WTQ and CSM.
+
+A row's refined profile holds, for each member, the similarity of its own cluster to each of that
+member's clusters. K-means on these profiles needs only a table of each cluster's cost to each
+centre, so the profiles are never built.
+"""
+
+import numpy as np
+from scipy.sparse import block_diag
+
+from gpucvi.backend.cpu.threads import run_each
+from gpucvi.ensemble.overlap import jaccard, move_groups, sum_over_votes
+from gpucvi.ensemble.votes import Votes
+
+DECAY = 0.9
+_STARTS, _MOST_ITERATIONS = 4, 100
+_TRIALS = 8  # candidates for each seed, of which the best is taken
+
+
+def cluster_similarities(votes: Votes, measure: str) -> list[np.ndarray]:
+    """Return, for each member, the similarities among its own clusters."""
+    overlaps = jaccard(votes)
+    volumes = overlaps.sum(axis=1)
+    worth = np.ones_like(volumes) if measure == "wct" else 1 / np.where(volumes > 0, volumes, 1)
+
+    def sum_triples(member: int) -> np.ndarray:
+        lines = overlaps[votes.starts[member] : votes.starts[member + 1]]
+        lines = ((lines > 0) if measure == "wtq" else lines) * worth
+        sums = np.zeros((len(lines), len(lines)))
+        for x in range(1, len(lines)):
+            linked = np.flatnonzero(lines[x])
+            sums[x, :x] = np.minimum(lines[:x, linked], lines[x, linked]).sum(axis=1)
+        return sums + sums.T
+
+    blocks = run_each(sum_triples, range(len(votes.labels)))
+    largest = max(block.max(initial=0) for block in blocks) or 1
+    return [DECAY * block / largest + np.eye(len(block)) for block in blocks]
+
+
+def link_based(votes: Votes, measure: str, k: int, random: np.random.Generator) -> np.ndarray:
+    """Return each group's cluster, from the best of several starts of k-means."""
+    profiles = _Refined(votes, cluster_similarities(votes, measure))
+    solutions = run_each(lambda own: profiles.solve(k, own), random.spawn(_STARTS))
+    return min(solutions, key=lambda solution: solution[0])[1]
+
+
+class _Refined:
+    """K-means on refined profiles. A member that puts a row in no cluster has no say on it."""
+
+    def __init__(self, votes: Votes, blocks: list[np.ndarray]) -> None:
+        self.votes = votes
+        self.similar = block_diag([block for block in blocks if len(block)], "csr")
+        self.norms = np.concatenate([(block * block).sum(axis=1) for block in blocks])[:, None]
+        counts = votes.n_clusters[votes.n_clusters > 0]
+        self.counts, self.firsts = counts, np.cumsum(counts) - counts
+        self.totals = np.zeros((1, len(self.norms)))
+        move_groups(votes, self._unplaced(), self._unplaced() + 1, self.totals)
+
+    def solve(self, k: int, random: np.random.Generator) -> tuple[float, np.ndarray]:
+        """Return the sum of squares, and the labels."""
+        votes, costs = self.votes, self._seed(k, random)
+        labels, shared = self._unplaced(), np.zeros((costs.shape[1], len(self.norms)))
+        for _ in range(_MOST_ITERATIONS):
+            nearest = costs.argmin(axis=1)
+            if np.array_equal(nearest, labels):
+                break
+            move_groups(votes, labels, nearest, shared)
+            labels, costs = nearest, self._costs(shared)
+        return float((costs[np.arange(len(labels)), labels] * votes.sizes).sum()), labels
+
+    def _seed(self, k: int, random: np.random.Generator) -> np.ndarray:
+        """Return the costs to seeds chosen by greedy k-means++."""
+        sizes, columns = self.votes.sizes, []
+        closest = np.full(len(sizes), np.inf)
+        odds = sizes.astype(np.float64)
+        while len(columns) < k and odds.any():
+            trials = random.choice(len(odds), _TRIALS if columns else 1, p=odds / odds.sum())
+            costs = self._costs(self.votes.incidence[trials].toarray())
+            remaining = np.einsum("ij,i->j", np.minimum(costs, closest[:, None]), sizes)
+            columns.append(costs[:, remaining.argmin()].copy())
+            closest = np.minimum(closest, columns[-1])
+            odds = np.where(closest > 1e-9, closest, 0) * sizes  # below that, it is rounding
+        return np.column_stack(columns)
+
+    def _costs(self, shared: np.ndarray) -> np.ndarray:
+        """Return each group's squared distance to the mean of each part, from its counts."""
+        # Where a member has no say on a whole part, the part takes the mean of all rows.
+        counts = np.where(self._by_member(shared.T) > 0, shared.T, self.totals.T)
+        centres = self.similar @ (counts / np.maximum(self._by_member(counts), 1))
+        table = self.norms - 2 * (self.similar @ centres) + self._by_member(centres * centres)
+        return sum_over_votes(self.votes, table)
+
+    def _by_member(self, table: np.ndarray) -> np.ndarray:
+        """Replace each cluster's line by the sum of those of its member."""
+        return np.repeat(np.add.reduceat(table, self.firsts), self.counts, axis=0)
+
+    def _unplaced(self) -> np.ndarray:
+        return np.full(self.votes.n_groups, -1, np.int64)
