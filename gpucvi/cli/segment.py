@@ -73,6 +73,7 @@ def segment(
             "n_classes": classes,
             "min_classes": min_classes,
             "max_classes": max_classes,
+            "backend": backend.value,
         }
         inputs = [Path(image)] if os.path.exists(image) else []
         if out is not None:  # whose result a folder holds can be told only from the pixels
@@ -85,7 +86,6 @@ def segment(
                 series=series,
                 allow_burned_in=allow_burned_in,
                 random_state=seed,
-                backend=backend.value,
                 progress=report,
                 **settings,
             )

@@ -48,7 +48,7 @@ def read_dicom(path: Path, series: int | None, allow_burned_in: bool) -> Image:
     check_size([sum(map(_count_frames, headers)), first.Rows, first.Columns])
     hounsfield = _is_hounsfield(first)
     if not hounsfield and first.get("Modality") == "CT":
-        notes.append("The CT header gives no scale to Hounsfield units.")
+        notes.append("The header does not give these CT values in Hounsfield units.")
 
     slices = []
     for file in files:
@@ -170,7 +170,7 @@ def _scale(header: Any, frame: int) -> Any:
 
 
 def _is_hounsfield(header: Any) -> bool:
-    """A CT image may leave its rescale type out only when that is HU, or when it is a scout view."""
+    """A CT image that leaves out its rescale type is in HU, unless it is a scout view."""
     scale = _scale(header, 0)
     if tables := scale.get("ModalityLUTSequence"):
         return tables[0].get("ModalityLUTType") == "HU"
@@ -181,18 +181,25 @@ def _is_hounsfield(header: Any) -> bool:
     return header.get("Modality") == "CT" and "LOCALIZER" not in (header.get("ImageType") or ())
 
 
-def _read_frames(dataset: Any, notes: list[str]) -> list[np.ndarray]:
-    tools = require("pydicom.pixels")
-    decoder = tools.get_decoder(dataset.file_meta.TransferSyntaxUID)
-    if not decoder.is_available:
-        library = "pylibjpeg[openjpeg]" if "JPEG 2000" in decoder.UID.name else "python-gdcm"
+def _decode(dataset: Any) -> np.ndarray:
+    """Return the stored values; colour comes as RGB."""
+    try:
+        return require("pydicom.pixels").pixel_array(dataset)
+    except NotImplementedError:
+        raise
+    except RuntimeError:  # pydicom has no decoder for this compression, or each has failed
+        name = dataset.file_meta.TransferSyntaxUID.name
+        library = "pylibjpeg[openjpeg]" if "JPEG 2000" in name else "python-gdcm"
         raise ImageError(
-            f"The pixels are compressed as {decoder.UID.name}, which needs one more library: "
-            f"pip install '{library}'."
-        )
-    stored = tools.pixel_array(dataset)  # colour comes as RGB
+            f"The pixels are compressed as {name}. They are damaged, or need one more decoder: "
+            f"try pip install '{library}', or export the image uncompressed."
+        ) from None
+
+
+def _read_frames(dataset: Any, notes: list[str]) -> list[np.ndarray]:
+    stored = _decode(dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR":
-        stored = tools.apply_color_lut(stored, dataset)
+        stored = require("pydicom.pixels").apply_color_lut(stored, dataset)
     if dataset.PhotometricInterpretation == "PALETTE COLOR" or dataset.SamplesPerPixel > 1:
         return list(brightness(stored, notes).reshape(-1, dataset.Rows, dataset.Columns))
     frames = []

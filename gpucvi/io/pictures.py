@@ -13,7 +13,7 @@ NO_CLASS = 255  # in a label file
 # Dark and cool for low values, bright and warm for high, with neighbours far apart in hue.
 _COLOURS = "1f3a93 2ab7ca 8e5bd1 3fb950 e5484d 4f8cff ff8c1a f78fd0 b5e853 ffe14d"
 _TINT = 0.55
-_MOST_TILES, _LEAST_SIDE, _MOST_SIDE = 16, 512, 2048
+_MOST_TILES, _LEAST_SIDE, _MOST_SIDE = 16, 512, 1536
 _LINE, _MARGIN, _LEGEND_WIDTH = 26, 16, 340
 
 

@@ -80,13 +80,14 @@ def as_floats(pixels: np.ndarray) -> np.ndarray:
 
 
 def brightness(pixels: np.ndarray, notes: list[str]) -> np.ndarray:
-    """Reduce a last axis of grey or of red, green and blue, each perhaps with alpha, to one value."""
+    """Reduce a last axis of grey or RGB, either perhaps with alpha, to one value."""
     channels = pixels.shape[-1]
     colours = pixels[..., : 3 if channels > 2 else 1]
     if all(np.array_equal(colours[..., 0], c, equal_nan=True) for c in np.moveaxis(colours, -1, 0)):
         values = as_floats(colours[..., 0])
     else:
-        values = sum(colours[..., channel] * weight for channel, weight in enumerate(_LUMA))
+        red, green, blue = (colours[..., channel] * share for channel, share in enumerate(_LUMA))
+        values = red + green + blue
         values = np.rint(values) if pixels.dtype.kind in "iu" else values
         notes.append("Colour was reduced to brightness, so equally bright colours share a class.")
     if channels in (2, 4):

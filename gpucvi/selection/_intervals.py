@@ -6,7 +6,7 @@ from gpucvi.backend.cpu.jit import kernel
 
 
 def best_intervals(values: np.ndarray, weights: np.ndarray, most: int) -> list[np.ndarray]:
-    """Label ascending values, for each k from 1 to `most`, with the least weighted squared error."""
+    """Label ascending values, for each k from 1 to `most`, by least weighted squared error."""
     n, centred = len(values), values - values[len(values) // 2]
     terms = weights * centred ** np.arange(3)[:, None]
     sums = np.cumsum(np.c_[np.zeros(3), terms], axis=1)

@@ -7,7 +7,6 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
-from gpucvi.cluster.density_peaks import DensityPeaks
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.distinct import Distinct
 from gpucvi.geometry.partitions import Candidate
@@ -17,9 +16,9 @@ from gpucvi.indices.landscape import Landscape
 from gpucvi.selection._intervals import best_intervals
 
 METHODS = ("kmeans", "density_peaks")
-MOST_LEVELS = 4096  # the twelve bits of CT
-_BINS, _TAIL = 1024, 0.001
-_BANDWIDTH = 0.01  # of the range, so that 2% of evenly spread levels lie within it
+_LEVELS, _LEAST_FILL = (256, 4096), 8  # values kept as they are (8 to 12 bits), and pixels for each
+_BINS, _BIN_FILL = (64, 1024), 32
+_TAIL, _SAMPLE = 0.001, 1 << 16
 _NEIGHBORS = 6  # CVIBI's number in one dimension
 
 
@@ -44,18 +43,29 @@ def quantiles(values: np.ndarray, counts: np.ndarray, shares: Sequence[float]) -
 
 def make_histogram(values: np.ndarray, counts: np.ndarray) -> Histogram:
     """Take ascending distinct values as levels, or bin them."""
-    if len(values) <= MOST_LEVELS:
+    # Counts of one or two are noise, in which CVIBI and density peaks would find many classes.
+    n_pixels = int(counts.sum())
+    if len(values) <= np.clip(n_pixels // _LEAST_FILL, *_LEVELS):
         return Histogram(values, counts, np.arange(len(values)), None)
-    # Bins span the bulk, so that a few wild pixels cannot squeeze all others into one.
+    # Bins span the bulk and as much again each way, so that wild pixels share one at each end.
     low, high = quantiles(values, np.log1p(counts), [_TAIL, 1 - _TAIL])
-    # A whole number of the image's own steps, or bins would hold more and fewer values in turn.
+    offsets = (values - low).clip(low - high, 2 * (high - low))
     step = float(np.median(np.diff(values)))
-    width = step * np.ceil((high - low) / _BINS / step)
-    bins = np.floor((values - low + step / 2) / width).clip(-_BINS, 2 * _BINS)
-    filled, level_of = np.unique(bins, return_inverse=True)
-    return Histogram(
-        low + filled * width, np.bincount(level_of, counts).astype(int), level_of, width
-    )
+    width = _bin_width(offsets, step, int(np.clip(n_pixels // _BIN_FILL, *_BINS)))
+    filled, level_of = np.unique(np.floor((offsets + step / 2) / width), return_inverse=True)
+    binned = np.bincount(level_of, counts).astype(int)
+    return Histogram(low + filled * width, binned, level_of, width)
+
+
+def _bin_width(offsets: np.ndarray, step: float, n_bins: int) -> float:
+    """Return a width at which about `n_bins` bins are filled; gaps between classes need none.
+
+    It is a whole number of the image's own steps, or bins would hold more and fewer values in turn.
+    """
+    sample, width = offsets[:: 1 + len(offsets) // _SAMPLE], float(np.ptp(offsets)) / n_bins
+    while width > step and np.count_nonzero(np.diff(np.floor(sample / width))) < n_bins:
+        width *= 0.8
+    return step * float(np.ceil(width / step))
 
 
 def split_levels(
@@ -65,9 +75,10 @@ def split_levels(
     levels, weights = histogram.levels, histogram.weights
     if method == "kmeans":
         return best_intervals(levels, weights, most)
-    data, reach = _as_dataset(backend, levels), _BANDWIDTH * np.ptp(levels) or 1.0
-    density = [(weights * np.exp(-(((levels - level) / reach) ** 2))).sum() for level in levels]
-    found = (_GivenPeaks(k, np.array(density)).partition(data) for k in range(1, most + 1))
+    from gpucvi.selection._level_peaks import LevelPeaks  # spares k-means scikit-learn's import
+
+    data = _as_dataset(backend, levels)
+    found = (LevelPeaks(k, weights).partition(data) for k in range(1, most + 1))
     return [backend.arrays.to_host(partition.labels) for partition in found]
 
 
@@ -82,17 +93,6 @@ def judge(backend: Backend, histogram: Histogram, splits: Sequence[np.ndarray]) 
 
 def _as_dataset(backend: Backend, levels: np.ndarray) -> Dataset:
     return Dataset(backend, backend.arrays.asarray(levels.reshape(-1, 1).copy()))
-
-
-class _GivenPeaks(DensityPeaks):
-    """Density peaks of a density that is known for each row."""
-
-    def __init__(self, n_clusters: int, by_row: np.ndarray) -> None:
-        super().__init__(n_clusters)
-        self.by_row = by_row
-
-    def _density(self, data: Dataset) -> tuple[Array, None]:
-        return data.by_position(data.backend.arrays.asarray(self.by_row)), None
 
 
 class _CountedLandscape(Landscape):

@@ -8,7 +8,6 @@ import pandas as pd
 
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
-from gpucvi.cluster.base import check_flag
 from gpucvi.geometry.inputs import check_choice, check_integer, check_values, make_random
 from gpucvi.io.images import read_image
 from gpucvi.io.pixels import Image
@@ -118,6 +117,8 @@ def segment(
     else:
         least = min_classes or min(_least_classes(values, counts, hounsfield), max_classes)
         n_classes, chosen_by = _choose(table, least, max_classes)
+        if n_classes == max_classes > least:
+            notes.append("That is the most classes allowed; the values may have no clear groups.")
 
     classes = _describe(values, counts, splits[n_classes - 1][histogram.level_of])
     labels = _label(read.values, classes.low.to_numpy())
@@ -153,8 +154,9 @@ def _check_counts(n_classes: int | None, min_classes: int | None, max_classes: i
 
 
 def _check_reading(padding: Any, hounsfield: Any, series: Any, allow_burned_in: Any) -> None:
-    check_flag("hounsfield", hounsfield)
-    check_flag("allow_burned_in", allow_burned_in)
+    for name, flag in ("hounsfield", hounsfield), ("allow_burned_in", allow_burned_in):
+        if flag not in (True, False):
+            raise ValueError(f"{name} must be True or False, not {flag!r}.")
     if series is not None:
         check_integer("series", series)
     if padding is not None and not isinstance(padding, numbers.Real):

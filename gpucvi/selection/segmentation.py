@@ -74,7 +74,7 @@ class Segmentation:
         return tint(self.values[part], on_host(self.labels[part]), self.n_classes, self.window)
 
     def to_png(self) -> bytes:
-        """Return the overlay with a legend as a PNG file; of a stack, up to 16 evenly spaced slices."""
+        """Return the overlay with a legend as a PNG file; of a stack, up to 16 slices."""
         if self.values.ndim == 2:
             tiles = {"": self.overlay()}
         else:
