@@ -3,3 +3,7 @@
 
 class UndefinedScoreError(ValueError):
     """An index has no value for this partition; the message gives the cause."""
+
+
+class TooLargeError(MemoryError, ValueError):
+    """The input is past what fits; the message gives the size and the way out."""

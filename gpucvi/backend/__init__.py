@@ -18,10 +18,20 @@ class Backend:
     """An array module, `xp`, and the families of primitives, each imported on first use."""
 
     if TYPE_CHECKING:
-        from gpucvi.backend.cpu import arrays, centres, forests, lists, tables, tiles, trees
-
-        # isort: split
-        from gpucvi.backend.cpu import overlaps, pairs, powers, spreads
+        from gpucvi.backend.cpu import (
+            arrays,
+            centres,
+            forests,
+            lists,
+            memory,
+            overlaps,
+            pairs,
+            powers,
+            spreads,
+            tables,
+            tiles,
+            trees,
+        )
 
     def __init__(self, name: str) -> None:
         self.name = name

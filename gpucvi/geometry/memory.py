@@ -1,12 +1,9 @@
 """Refusing an array that cannot fit, before any work is done on it."""
 
 from gpucvi.backend import Backend
+from gpucvi.errors import TooLargeError
 
 _SMALL = 1 << 24  # bytes that take less time to fill than to ask about
-
-
-class TooLargeError(MemoryError, ValueError):
-    """The input is past what fits; the message gives the size and the way out."""
 
 
 def check_memory(backend: Backend, n_bytes: int, what: str, fix: str) -> None:

@@ -4,11 +4,47 @@ from collections.abc import Callable
 from typing import Literal, NamedTuple
 
 from gpucvi.geometry.inputs import check_choice
-from gpucvi.indices import boundary, cvibi, dce_ivi
+from gpucvi.indices import (
+    boundary,
+    c_index,
+    cvibi,
+    cvnn,
+    dbcv,
+    dce_ivi,
+    dcsi,
+    disco,
+    dunn,
+    elbows,
+    gap,
+    rivals,
+    s_dbw,
+    scatter,
+    separation,
+    silhouette,
+    xie_beni,
+)
 from gpucvi.indices.base import InternalIndex
 from gpucvi.indices.external import EXTERNAL_INDICES, Table
 
-_FAMILIES = (cvibi, boundary, dce_ivi)
+_FAMILIES = (
+    silhouette,
+    scatter,
+    separation,
+    xie_beni,
+    rivals,
+    s_dbw,
+    dunn,
+    c_index,
+    cvnn,
+    elbows,
+    gap,
+    dbcv,
+    disco,
+    dcsi,
+    cvibi,
+    boundary,
+    dce_ivi,
+)
 INTERNAL = {index.name: index for family in _FAMILIES for index in family.INDICES}
 
 

@@ -1,0 +1,73 @@
+# The public names. One line here exports a name, to users and to type checkers alike.
+
+from . import metrics as metrics
+from .candidates.evaluate import evaluate as evaluate
+from .candidates.scorer import make_scorer as make_scorer
+from .candidates.sweep import sweep as sweep
+from .cluster.dbscan import DBSCAN as DBSCAN
+from .cluster.density_peaks import DensityPeaks as DensityPeaks
+from .cluster.hdbscan import HDBSCAN as HDBSCAN
+from .cluster.kmeans import KMeans as KMeans
+from .cluster.optics import OPTICS as OPTICS
+from .ensemble.coassociation import coassociation as coassociation
+from .ensemble.dce_ivi import DCEIVI as DCEIVI
+from .errors import TooLargeError as TooLargeError
+from .errors import UndefinedScoreError as UndefinedScoreError
+from .geometry.noise import assign_noise as assign_noise
+from .indices.boundary import boundary_matching_score as boundary_matching_score
+from .indices.boundary import boundary_points as boundary_points
+from .indices.boundary import chain_connectivity_score as chain_connectivity_score
+from .indices.c_index import c_index_score as c_index_score
+from .indices.cvibi import CVIBIResult as CVIBIResult
+from .indices.cvibi import cvibi as cvibi
+from .indices.cvnn import cvnn as cvnn
+from .indices.dbcv import dbcv_score as dbcv_score
+from .indices.dce_ivi import dce_ivi_score as dce_ivi_score
+from .indices.dcsi import dcsi_score as dcsi_score
+from .indices.disco import disco_samples as disco_samples
+from .indices.disco import disco_score as disco_score
+from .indices.dunn import dunn_score as dunn_score
+from .indices.dunn import generalized_dunn_score as generalized_dunn_score
+from .indices.elbows import ball_hall_score as ball_hall_score
+from .indices.elbows import hartigan_score as hartigan_score
+from .indices.elbows import krzanowski_lai_score as krzanowski_lai_score
+from .indices.external import adjusted_mutual_info_score as adjusted_mutual_info_score
+from .indices.external import adjusted_rand_score as adjusted_rand_score
+from .indices.external import completeness_score as completeness_score
+from .indices.external import contingency_matrix as contingency_matrix
+from .indices.external import fowlkes_mallows_score as fowlkes_mallows_score
+from .indices.external import (
+    homogeneity_completeness_v_measure as homogeneity_completeness_v_measure,
+)
+from .indices.external import homogeneity_score as homogeneity_score
+from .indices.external import mutual_info_score as mutual_info_score
+from .indices.external import (
+    normalized_clustering_accuracy_score as normalized_clustering_accuracy_score,
+)
+from .indices.external import normalized_mutual_info_score as normalized_mutual_info_score
+from .indices.external import pair_confusion_matrix as pair_confusion_matrix
+from .indices.external import pair_sets_score as pair_sets_score
+from .indices.external import pairwise_scores as pairwise_scores
+from .indices.external import purity_score as purity_score
+from .indices.external import rand_score as rand_score
+from .indices.external import v_measure_score as v_measure_score
+from .indices.external import variation_of_information_score as variation_of_information_score
+from .indices.gap import GapResult as GapResult
+from .indices.gap import gap_score as gap_score
+from .indices.gap import gap_statistic as gap_statistic
+from .indices.rivals import dual_center_score as dual_center_score
+from .indices.rivals import simplified_silhouette_score as simplified_silhouette_score
+from .indices.rivals import wemmert_gancarski_score as wemmert_gancarski_score
+from .indices.s_dbw import s_dbw_score as s_dbw_score
+from .indices.scatter import bic_score as bic_score
+from .indices.scatter import calinski_harabasz_score as calinski_harabasz_score
+from .indices.separation import davies_bouldin_score as davies_bouldin_score
+from .indices.separation import pbm_score as pbm_score
+from .indices.separation import ray_turi_score as ray_turi_score
+from .indices.silhouette import silhouette_samples as silhouette_samples
+from .indices.silhouette import silhouette_score as silhouette_score
+from .indices.xie_beni import xie_beni_score as xie_beni_score
+from .selection.result import Selection as Selection
+from .selection.select import select as select
+
+__version__: str
