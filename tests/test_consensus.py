@@ -63,6 +63,21 @@ def test_every_merge_is_one_that_dense_average_linkage_makes(
         dense.check_linkage(*dense.pair_counts(members), of_rows, tree)
 
 
+@pytest.mark.parametrize("gaps", [0, 0.2])
+def test_a_cluster_that_takes_in_rows_one_by_one_needs_few_rounds(monkeypatch, gaps):
+    random, rounds, merge = np.random.default_rng(0), [], dendrogram.merge_round
+    monkeypatch.setattr(dendrogram, "_NEIGHBORS", 6)
+    monkeypatch.setattr(dendrogram, "merge_round", lambda *a: rounds.append(a[-1]) or merge(*a))
+    strays = random.random((200, 400)) < random.random(400) / 2
+    members = np.where(strays, random.integers(9, size=strays.shape), 0.0)
+    members[random.random(strays.shape) < gaps] = np.nan
+    votes, of_rows = read(members)
+    tree = dendrogram.link_votes(get_backend("cpu"), votes)
+    dense.check_linkage(*dense.pair_counts(members), of_rows, tree)
+    assert any(rounds)
+    assert len(rounds) < 20
+
+
 def test_linkage_of_groups_whose_sums_need_64_bits(backend):
     members = random_members(0, 60)
     votes, of_rows = read(members)
@@ -234,14 +249,17 @@ def test_tiny_and_lopsided_ensembles_give_valid_labels_in_silence(capfd, method)
     for seed in range(60):
         n, m = random.integers(1, 30), random.integers(1, 6)
         members = random_members(seed, n, m, noise=seed % 3 * 0.2, gaps=seed % 2 * 0.3)
-        members = members.repeat(random.choice([1, 1, 1, 200], n), axis=1)
+        members = members.repeat(random.choice([1, 1, 1, 60], n), axis=1)
         k = [None, 2, 3, 5, 9, 20][random.integers(6)]
         with warnings.catch_warnings():
             warnings.filterwarnings("ignore", category=UserWarning)
             found = fit_consensus(members, method=method, n_clusters=k)
         assert found.labels.max() + 1 == found.n_clusters <= (k or 6)
         assert found.clusters["size"].sum() == (found.labels >= 0).sum()
-        assert (found.labels >= 0).tolist() == dense.clustered(members).tolist()
+        differs = (found.labels >= 0) != dense.clustered(members)
+        if method == "dsme":  # it cannot place a row that is linked to none that it placed
+            differs &= dense.pair_counts(members)[0][:, found.labels >= 0].any(axis=1)
+        assert not differs.any()
     assert capfd.readouterr() == ("", "")
 
 

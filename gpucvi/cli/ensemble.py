@@ -72,7 +72,8 @@ def ensemble(
         else:
             reading |= {"columns": columns, "ignore": ignore, "partitions": ("--members", members)}
             source = read_source(file, example, report, decimal=decimal, **reading)
-        X, settings = source.features.X, {"metric": metric.value, "backend": backend.value}
+        X = source.features.X
+        settings: dict[str, Any] = {"metric": metric.value, "backend": backend.value}
         run = {"command": "ensemble", "seed": seed, **settings}
         if name != "dce_ivi":
             run |= {"method": name, "clusters": clusters, "n_members": n_members}
@@ -104,7 +105,7 @@ def _check_options(
         raise BadParameter(f"{method} reads only the --members; leave out --columns and --ignore.")
 
 
-def _fill_noise(X: Any, merged: Any, settings: dict[str, str]) -> Any:
+def _fill_noise(X: Any, merged: Any, settings: dict[str, Any]) -> Any:
     """Give every row a cluster if there is any, and number the clusters by first row again."""
     import pandas as pd
 

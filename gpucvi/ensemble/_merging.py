@@ -4,6 +4,9 @@ Each cluster has a list, and a *bound* on its similarity to every cluster that t
 reach. A union's similarity lies between those of its parts, so bounds survive merges. A chain of
 nearest neighbours merges the pairs that lists and bounds prove to be each other's nearest, and
 leaves the others to the next round, which has new lists.
+
+Where one cluster takes in all others one by one, its list would last a few merges each round. So
+a round may *scan*: a cluster that has used up its list by merging is compared with all others.
 """
 
 import numpy as np
@@ -16,12 +19,14 @@ from gpucvi.backend.profiles import Profiles
 _PARENT, _START, _LENGTH, _ROOM = 0, 1, 2, 3  # the last three place its counts in the store
 _LISTED, _CHANGED, _CHECKED = 4, 5, 6  # its list's length; the merges at which it and that date
 _BUSY, _SEEN = 7, 8  # in the chain or stuck; the last visit that met it
+_TAKEN = 9  # its merges since it was last compared with all
+_WORTH_A_SCAN = 3  # such merges
 _GROWTH = 4  # the store's size over that of the first profiles
 
 
 @kernel
 def merge_round(
-    profiles: Profiles, neighbors: np.ndarray, similarities: np.ndarray
+    profiles: Profiles, neighbors: np.ndarray, similarities: np.ndarray, scans: bool
 ) -> tuple[np.ndarray, np.ndarray, np.ndarray, Profiles]:
     """Return the merged pairs, their similarities, the sets that remain, and their profiles.
 
@@ -32,14 +37,14 @@ def merge_round(
     clusters, counts = np.empty(_GROWTH * used, np.int32), np.empty(_GROWTH * used, np.int64)
     for entry in range(used):
         clusters[entry], counts[entry] = first_clusters[entry], first_counts[entry]
-    nodes, bounds = np.zeros((9, n), np.int64), np.empty(n)
+    nodes, bounds = np.zeros((10, n), np.int64), np.empty(n)
     for a in range(n):
         nodes[_PARENT, a], nodes[_START, a], bounds[a] = a, offsets[a], similarities[a, k - 1]
         nodes[_LENGTH, a] = nodes[_ROOM, a] = offsets[a + 1] - offsets[a]
         for place in range(k):
             nodes[_LISTED, a] += neighbors[a, place] >= 0
     store = clusters, counts, held, weights, np.zeros(len(weights), np.int64)
-    lists = neighbors, similarities, bounds, np.empty(2 * k, np.int32), np.empty(2 * k)
+    lists = neighbors, similarities, bounds, np.empty(k + 1, np.int32), np.empty(k + 1)
     pairs, heights = np.empty((n, 2), np.int64), np.empty(n)
     chain, links = np.empty(n + 1, np.int64), np.empty(n + 1)
     n_merges, start, depth, visit = np.int64(0), 0, 0, np.int64(0)
@@ -51,6 +56,9 @@ def merge_round(
                 continue
         a, visit = chain[depth - 1], visit + 1
         _relist(nodes, store, scale, lists, a, a, n_merges, visit)
+        if scans and nodes[_LISTED, a] == 0 and nodes[_TAKEN, a] >= _WORTH_A_SCAN:
+            visit, bounds[a], nodes[_TAKEN, a], nodes[_BUSY, a] = visit + 1, 0, 0, 0
+            _relist(nodes, store, scale, lists, a, np.int64(-1), n_merges, visit)
         best = similarities[a, 0] if nodes[_LISTED, a] else bounds[a]
         if best > links[depth - 1]:
             stuck = nodes[_BUSY, a] == 2 or nodes[_LISTED, a] == 0 or depth == n
@@ -75,6 +83,7 @@ def merge_round(
             high = max(min(mean, high), low)
         bounds[a], used = high, _absorb(nodes, store, a, b, used)
         nodes[_PARENT, b], nodes[_CHANGED, a], nodes[_BUSY, a] = a, n_merges, 0
+        nodes[_TAKEN, a] += nodes[_TAKEN, b] + 1
         _relist(nodes, store, scale, lists, a, b, n_merges, visit)
 
     left, offsets, n_left = (
@@ -135,20 +144,25 @@ def _absorb(nodes: np.ndarray, store: tuple, a: int, b: int, used: int) -> int:
 def _relist(
     nodes: np.ndarray, store: tuple, scale: int, lists: tuple, a: int, b: int, now: int, visit: int
 ) -> None:
-    """Restate the lists of a and b, which may be one, as a's: today's clusters, best first."""
+    """Restate the lists of a and b, which may be one, as a's: today's clusters, best first.
+
+    With b = -1, consider every cluster.
+    """
     clusters, counts, held, weights, own = store
     neighbors, similarities, bounds, found, shares = lists
     entries = range(nodes[_START, a], nodes[_START, a] + nodes[_LENGTH, a])
     n_found, spread, k = 0, False, neighbors.shape[1]
     nodes[_SEEN, a] = visit
-    for side in range(1 if a == b else 2):
+    for side in range(2 if 0 <= b != a else 1):
         part = b if side else a
-        for place in range(nodes[_LISTED, part]):
-            other, share = _find(nodes, np.int64(neighbors[part, place])), similarities[part, place]
-            if nodes[_SEEN, other] == visit:
+        for place in range(len(bounds) if b < 0 else nodes[_LISTED, part]):
+            other = place if b < 0 else _find(nodes, np.int64(neighbors[part, place]))
+            if nodes[_SEEN, other] == visit or nodes[_PARENT, other] != other:
                 continue
             nodes[_SEEN, other] = visit
-            if max(nodes[_CHANGED, a], nodes[_CHANGED, other]) > nodes[_CHECKED, a]:
+            if b == a and max(nodes[_CHANGED, a], nodes[_CHANGED, other]) <= nodes[_CHECKED, a]:
+                share = similarities[a, place]
+            else:
                 if not spread:
                     for entry in entries:
                         own[clusters[entry]] = counts[entry] * weights[clusters[entry]]
@@ -159,8 +173,9 @@ def _relist(
                 for member in range(held.shape[1]):
                     both += held[a, member] * held[other, member]
                 share = joined / (scale * both)
-            if share >= bounds[a] and share > 0:  # the bound speaks for the rest
-                at = n_found
+            # The bound speaks for what is under it, and entry k + 1 for what follows that.
+            if share >= bounds[a] and share > (shares[k] if n_found > k else 0):
+                at = min(n_found, k)
                 while at and shares[at - 1] < share:
                     found[at], shares[at] = found[at - 1], shares[at - 1]
                     at -= 1

@@ -12,6 +12,7 @@ from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.memory import TooLargeError
 
 _NEIGHBORS = 24  # longer lists mean fewer rounds, and more work in each
+_SLOW = 0.25  # a round that merges a smaller share of its clusters turns scanning on
 _WEIGHT_STEPS = 1 << 20
 
 
@@ -51,16 +52,17 @@ def link_votes(backend: Backend, votes: Votes, weights: np.ndarray | None = None
         whole = np.rint(weights * (steps / weights.max())).astype(np.int64)
         single = single._replace(weights=whole, scale=single.scale * steps)
     sets = _multiply(single, votes.sizes)
-    names, pairs, heights = np.arange(votes.n_groups), [], []
+    pairs: list[np.ndarray] = []
+    names, heights, scans = np.arange(votes.n_groups), [], False
     while len(names) > 1:
         # A group is as similar to others as one of its rows, whose smaller sums are faster.
         lists = backend.overlaps.strongest(sets if pairs else single, _NEIGHBORS)
-        merged, similarities, left, sets = merge_round(sets, *lists)
+        merged, similarities, left, sets = merge_round(sets, *lists, scans)
         if len(merged) == 0:
             break
         pairs.append(names[merged])
         heights.append(similarities)
-        names = names[left]
+        names, scans = names[left], scans or len(merged) < _SLOW * len(names)
     # No member joins what is left. The smallest merge first, so that a cut keeps the largest.
     names = names[np.argsort(sets.held.sum(axis=1), kind="stable")]
     similarities = np.concatenate([*heights, np.zeros(len(names) - 1)])

@@ -4,18 +4,29 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.ensemble.dendrogram import link_votes
-from gpucvi.ensemble.overlap import count_overlap
+from gpucvi.ensemble.overlap import count_overlap, sum_over_votes
 from gpucvi.ensemble.votes import Votes
 
 
 def dsme(backend: Backend, votes: Votes, reference: np.ndarray, k: int) -> np.ndarray:
-    """Return each group's cluster, or -1 where no kept member puts it in one."""
+    """Return each group's cluster, or -1 if no member links it to a row that kept ones cluster."""
     kept = votes.of_members(diverse_half(votes, reference))
-    voted = kept.labels.any(axis=0)
+    voted = kept.labels.max(axis=0) > 0
     kept = kept.of_groups(voted)
     clusters = np.full(votes.n_groups, -1)
     clusters[voted] = link_votes(backend, kept, cluster_weights(kept)).cut(k)
+    if not voted.all():
+        clusters[~voted] = _closest(votes, clusters, ~voted)
     return clusters
+
+
+def _closest(votes: Votes, clusters: np.ndarray, wanted: np.ndarray) -> np.ndarray:
+    """Return the cluster with the highest co-association, in all members, to each wanted group."""
+    parts = (clusters[:, None] == np.arange(clusters.max() + 1)) * votes.sizes[:, None]
+    shares = sum_over_votes(votes.of_groups(wanted), votes.incidence.T @ parts)
+    held = votes.profiles.held
+    shares /= np.maximum(held[wanted] @ (held.T @ parts), 1)
+    return np.where(shares.any(axis=1), shares.argmax(axis=1), -1)
 
 
 def diverse_half(votes: Votes, reference: np.ndarray) -> np.ndarray:

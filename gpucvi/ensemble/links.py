@@ -70,7 +70,8 @@ class _Refined:
 
     def _seed(self, k: int, random: np.random.Generator) -> np.ndarray:
         """Return the costs to seeds chosen by greedy k-means++."""
-        sizes, columns = self.votes.sizes, []
+        sizes = self.votes.sizes
+        columns: list[np.ndarray] = []
         closest = np.full(len(sizes), np.inf)
         odds = sizes.astype(np.float64)
         while len(columns) < k and odds.any():

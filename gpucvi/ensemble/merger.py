@@ -145,7 +145,7 @@ class Merger:
         )
         if self.votes.n_groups == 0:
             return self._label(np.empty(0, np.int32))
-        clusters = self.tree.cut(1 + np.count_nonzero(self.tree.similarities <= 0.5))
+        clusters = self.tree.cut(1 + int((self.tree.similarities <= 0.5).sum()))
         large = np.bincount(clusters, self.votes.sizes) > model.n_neighbors
         return self._label(np.where(large[clusters], clusters, -1))
 

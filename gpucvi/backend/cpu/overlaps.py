@@ -86,16 +86,17 @@ def _add_lines(
 ) -> None:
     """Put the tile's joined and held sums with `other` in the table's last two lines."""
     joined = both = splat(np.int64(0))
-    if len(counts):
+    n_members, result, most = held.shape[1], len(words) - 2, 0
+    for member in range(n_members):
+        rows = item(held, other * n_members + member)
+        both += load(words, (result - n_members + member) * WIDTH) * rows
+        most |= rows
+    if most > 1:  # otherwise every count is 1, and need not be read
         for entry in range(item(offsets, other), item(offsets, other + 1)):
             joined += load(words, item(clusters, entry) * WIDTH) * item(counts, entry)
     else:
         for entry in range(item(offsets, other), item(offsets, other + 1)):
             joined += load(words, item(clusters, entry) * WIDTH)
-    n_members, result = held.shape[1], len(words) - 2
-    for member in range(n_members):
-        line = load(words, (result - n_members + member) * WIDTH)
-        both += line * item(held, other * n_members + member)
     store(words, result * WIDTH, joined)
     store(words, (result + 1) * WIDTH, both)
 
