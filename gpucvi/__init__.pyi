@@ -71,3 +71,8 @@ from .selection.result import Selection as Selection
 from .selection.select import select as select
 
 __version__: str
+from .cluster.graph_linkage import GraphLinkage as GraphLinkage
+from .cluster.tree_cut import TreeCut as TreeCut
+from .selection.result import Alternative as Alternative
+from .selection.segment import segment as segment
+from .selection.segmentation import Segmentation as Segmentation

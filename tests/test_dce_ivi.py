@@ -8,7 +8,7 @@ from sklearn.cluster import AgglomerativeClustering
 from sklearn.datasets import make_moons
 
 import gpucvi
-from gpucvi.candidates import agreement
+from gpucvi.candidates import sample
 from tests import dense
 from tests.test_cvibi import GROUPS, POINTS
 
@@ -40,7 +40,10 @@ def test_precomputed_similarities(backend):
 
 
 def test_similarities_of_zero_part_or_break_clusters(backend):
-    blocks, options = np.kron(np.eye(3), np.ones((4, 4))), {"affinity": "precomputed", "backend": backend}
+    blocks, options = (
+        np.kron(np.eye(3), np.ones((4, 4))),
+        {"affinity": "precomputed", "backend": backend},
+    )
     assert gpucvi.dce_ivi_score(blocks, np.arange(12) // 4, **options) == 0
     assert gpucvi.dce_ivi_score(blocks, np.arange(12) // 8, **options) == math.inf
 
@@ -80,13 +83,16 @@ def test_members_may_be_estimators_of_any_library(backend):
 def test_default_members_find_shapes_without_labels(backend):
     X, truth = make_moons(200, noise=0.04, random_state=0)
     model = gpucvi.DCEIVI(backend=backend).fit(X)
-    assert model.members_.table.algorithm.tolist() == ["DBSCAN"] * 2 + ["DensityPeaks"] + ["OPTICS"] * 2
+    assert (
+        model.members_.table.algorithm.tolist()
+        == ["DBSCAN"] * 2 + ["DensityPeaks"] + ["OPTICS"] * 2
+    )
     assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.97
     assert model.sample_size_ is None
 
 
 def test_large_data_records_its_sample(monkeypatch):
-    monkeypatch.setattr(agreement, "SAMPLE_SIZE", 400)
+    monkeypatch.setattr(sample, "SAMPLE_SIZE", 400)
     X, truth = make_moons(2000, noise=0.04, random_state=0)
     model = gpucvi.DCEIVI().fit(X)
     assert model.sample_size_ == 400

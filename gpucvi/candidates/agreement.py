@@ -1,105 +1,125 @@
 """Judging partitions by agreement: real structure is found again by other algorithms and settings."""
 
-from collections.abc import Iterable, Sequence
+import math
+import time
+from collections.abc import Callable, Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.types import Array, Rule
-from gpucvi.candidates.pool import Setting, default_settings
+from gpucvi.candidates.pool import MOST_CLUSTERS, Setting, graph_neighbors
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.inputs import make_random
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import fill_noise
+from gpucvi.indices.base import Batch, as_numbers
 from gpucvi.indices.external import adjusted_rand_matrix
-from gpucvi.progress import Report
+from gpucvi.indices.separation import DAVIES_BOULDIN
 
-SAMPLE_SIZE = 20_000
-_MOST_CLUSTERS = 100
 _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
+_FEW = 6
+_TIGHT = 0.02  # leaks well under this share of the edges all count as none
+_ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 
 
-class Jury:
-    """The default pool, fitted to the data or to a seeded sample of it.
+class Entry(NamedTuple):
+    """A setting, the partition that it found, and that partition with its noise assigned."""
 
-    `settings`, `found` and `filled` run in step: what was tried, its partition of the sample, and
-    that partition with its noise assigned. Only partitions of 2 to 100 clusters take part.
+    setting: Setting
+    found: Partition
+    filled: Partition
+
+
+class Rating(NamedTuple):
+    """The judge's figures, one entry a partition. `merit` is the product of the four factors."""
+
+    support: np.ndarray
+    modularity: np.ndarray
+    finality: np.ndarray
+    shape: np.ndarray
+    merit: np.ndarray
+    leak: np.ndarray
+
+
+def fit_settings(
+    data: Dataset,
+    settings: Iterable[Setting],
+    fit: Callable[[Setting], Partition],
+    least: int = 1,
+    deadline: float = math.inf,
+) -> tuple[list[Entry], list[Setting]]:
+    """Return the entries that have two clusters or more, and the settings that time ran out for.
+
+    `fit` gives a partition of `data`. Clusters under `least` rows become noise.
     """
 
-    def __init__(self, data: Dataset, random_state: int | None, report: Report) -> None:
-        self.data = self.sample = data
-        self.rows: Array | None = None
-        random = make_random(random_state)
-        if data.n_rows > SAMPLE_SIZE:
-            self.rows = data.xp.asarray(np.sort(random.choice(data.n_rows, SAMPLE_SIZE, False)))
-            self.sample = data.subset(self.rows)
-        seed = random_state if isinstance(random_state, int) else int(random.integers(2**31))
-        report(f"Finding the neighbours of {self.sample.n_rows:,} rows")
-        settings = default_settings(self.sample, seed)
-        report(f"Trying {len(settings)} settings")
-        self.settings, self.found, self.filled = self.hear(settings, self.sample)
+    def hear(numbered: tuple[int, Setting]) -> Entry | Setting | None:
+        number, setting = numbered
+        if number >= _ALWAYS_HEARD and time.monotonic() > deadline:
+            return setting
+        try:
+            found = _without_specks(data, fit(setting), least)
+        except ValueError:  # it asks for more clusters than there are distinct rows
+            return None
+        if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
+            return None
+        return Entry(setting, found, fill_noise(data, found))
 
-    @property
-    def sample_size(self) -> int | None:
-        """The number of rows voted on, or None if that is all of them."""
-        return None if self.rows is None else self.sample.n_rows
-
-    def hear(
-        self, settings: Iterable[Setting], data: Dataset
-    ) -> tuple[list[Setting], list[Partition], list[Partition]]:
-        """Fit settings to the whole data or the sample, and keep those that can take part."""
-
-        def fit(setting: Setting) -> tuple[Setting, Partition, Partition] | None:
-            try:
-                found = setting.partition(data)
-            except ValueError:  # more clusters than there are distinct rows
-                return None
-            found = found if data is self.sample else self.restrict(found)
-            if not 2 <= found.n_clusters <= _MOST_CLUSTERS:
-                return None
-            return setting, found, fill_noise(self.sample, found)
-
-        kept = [entry for entry in data.backend.arrays.run_tasks(fit, settings) if entry]
-        return (
-            [entry[0] for entry in kept],
-            [entry[1] for entry in kept],
-            [entry[2] for entry in kept],
-        )
-
-    def restrict(self, partition: Partition) -> Partition:
-        """Return the sample's part of a partition of all rows."""
-        if self.rows is None:
-            return partition
-        return Partition(*self.data.backend.tables.renumber(partition.labels[self.rows]))
-
-    def extend(self, partition: Partition) -> Partition:
-        """Give every row the label of the nearest row of the sample."""
-        if self.rows is None:
-            return partition
-        data, sample = self.data, self.sample
-
-        def nearest() -> Array:
-            found = sample.index.search(1, Rule(), source=data.index)
-            donors = data.by_row(data.backend.arrays.take(sample.rows, found.positions[0]))
-            donors[self.rows] = data.xp.arange(sample.n_rows)
-            return donors
-
-        labels = data.backend.arrays.take(partition.labels, sample.shared("donors", nearest))
-        return Partition(*data.backend.tables.renumber(labels))
-
-    def support(self, guests: Sequence[Partition] | None = None) -> np.ndarray:
-        """Return the sum of max(ARI, 0)^10 over the pool, for the pool's own partitions.
-
-        Given noise-free partitions of the sample, return theirs instead; they then vote too.
-        """
-        backend = self.data.backend
-        if guests is None:
-            return _votes(adjusted_rand_matrix(backend, self.filled))
-        support = _votes(adjusted_rand_matrix(backend, guests))
-        if self.filled:
-            support += _votes(adjusted_rand_matrix(backend, guests, self.filled))
-        return support
+    outcomes = data.backend.arrays.run_tasks(hear, enumerate(settings))
+    entries = [each for each in outcomes if isinstance(each, Entry)]
+    return entries, [each for each in outcomes if isinstance(each, Setting)]
 
 
-def _votes(agreement: np.ndarray) -> np.ndarray:
-    # Rounded, so that equal partitions tie exactly and the first of them wins.
-    return (np.maximum(agreement, 0) ** _SHARPNESS).sum(axis=1).round(9)
+def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | None = None) -> Rating:
+    """Rate the pool's own partitions, or else noise-free `guests`, which do not vote."""
+    voters = [entry.filled for entry in pool]
+    rated = voters if guests is None else guests
+    agreement = np.zeros((len(rated), len(voters)))
+    if agreement.size:
+        agreement = adjusted_rand_matrix(data.backend, rated, None if guests is None else voters)
+    # When an algorithm is told a large k, the next k gives nearly the same, structure or not.
+    weights = [min(_FEW / entry.setting.params.get("n_clusters", 1), 1) for entry in pool]
+    votes = np.maximum(agreement, 0) ** _SHARPNESS * weights
+    kinds = np.array([entry.setting.kind.__name__ for entry in pool])
+    support = np.zeros(len(rated))
+    for kind in np.unique(kinds):  # an algorithm that repeats itself gains ever less
+        support += np.cbrt(votes[:, kinds == kind].sum(axis=1))
+
+    known = [*rated, *(() if guests is None else voters)]
+    leaks, modularity = measure_cuts(data, known, graph_neighbors(data))[:, :2].T
+    counts = np.array([partition.n_clusters for partition in known])
+    tightest_finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1, initial=np.inf)
+    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + _TIGHT) / (
+        leaks + _TIGHT
+    )
+
+    shape = np.fmin(as_numbers(DAVIES_BOULDIN.compute(Batch(data, rated))), 5.0) + 0.2
+    factors = support, np.maximum(modularity, 0.01)[: len(rated)], finality[: len(rated)], shape
+    # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
+    return Rating(*factors, np.prod(factors, axis=0).round(9), leaks[: len(rated)])
+
+
+def measure_cuts(data: Dataset, partitions: Sequence[Partition], k: int) -> np.ndarray:
+    """Return each partition's worst leak, modularity and mean leak, in the graph of k neighbours.
+
+    A cluster's leak is the share of its edges, in either direction, that cross its border.
+    """
+    xp, near, to_host = data.xp, data.neighbors(k).positions, data.backend.arrays.to_host
+    degrees = data.shared(("degrees", k), lambda: xp.bincount(near.ravel(), None, data.n_rows) + k)
+
+    def measure(partition: Partition) -> tuple[float, float, float]:
+        groups = partition.labels[data.rows]
+        foreign = data.backend.lists.count(near, groups, groups, greater=False)
+        inside = 2 * to_host(xp.bincount(groups, k - foreign))
+        volumes = to_host(xp.bincount(groups, degrees))
+        leaks, shares = 1 - inside / volumes, volumes / volumes.sum()
+        return leaks.max(), inside.sum() / volumes.sum() - shares @ shares, leaks.mean()
+
+    return np.array(data.backend.arrays.run_tasks(measure, partitions)).reshape(-1, 3)
+
+
+def _without_specks(data: Dataset, partition: Partition, least: int) -> Partition:
+    sizes = data.xp.bincount(partition.labels + 1)
+    if partition.n_clusters == 0 or sizes[1:].min() >= least:
+        return partition
+    labels = data.xp.where(sizes[partition.labels + 1] < least, -1, partition.labels)
+    return Partition(*data.backend.tables.renumber(labels))

@@ -1,7 +1,8 @@
 """The settings that are tried when the user gives none."""
 
+import itertools
 import math
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -9,15 +10,19 @@ import numpy as np
 from gpucvi.cluster.base import Clusterer
 from gpucvi.cluster.dbscan import DBSCAN
 from gpucvi.cluster.density_peaks import DensityPeaks
+from gpucvi.cluster.graph_linkage import GraphLinkage
 from gpucvi.cluster.hdbscan import HDBSCAN
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.cluster.optics import OPTICS
+from gpucvi.cluster.tree_cut import TreeCut
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, name_setting
 
-_PEAK_CELLS = 10_000_000  # the longest neighbour lists, in all, that a density is taken over
+ALGORITHMS = "KMeans", "GraphLinkage", "HDBSCAN", "TreeCut", "DensityPeaks", "DBSCAN"
+MOST_CLUSTERS = 200
+_EVERY_COUNT = 30  # past this, the numbers of clusters tried grow by a tenth at a time
 
 
 class Setting(NamedTuple):
@@ -30,38 +35,51 @@ class Setting(NamedTuple):
         """Cluster a dataset."""
         return self.kind(**self.params).partition(data)
 
-    def record(self, partition: Partition) -> Candidate:
-        """Name a partition that this setting made."""
-        algorithm = self.kind.__name__
+    def record(self, partition: Partition | None = None, reason: str = "") -> Candidate:
+        """Name a partition that this setting made, or the reason that it made none."""
+        algorithm, labels = self.kind.__name__, partition and partition.labels
         shown = {key: value for key, value in self.params.items() if key != "random_state"}
-        return Candidate(name_setting(algorithm, shown), partition.labels, algorithm, self.params)
+        return Candidate(name_setting(algorithm, shown), labels, algorithm, self.params, reason)
 
 
-def default_settings(data: Dataset, seed: int) -> list[Setting]:
-    """List the default pool. The first setting has the longest neighbour lists, which serve all."""
+def graph_neighbors(data: Dataset) -> int:
+    """Return the length of the neighbour lists that the pool is built and judged on."""
+    return max(min(max(math.isqrt(data.n_rows), 10), 30, data.n_rows // 4), 1)
+
+
+def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()) -> list[Setting]:
+    """List the default pool, the algorithms taking turns so that a short run hears them all."""
     if data.n_rows < 3:
         return []
-    data.neighbors(max(_peak_neighbors(data)))
-    return [
-        *kmeans_settings(data, seed),
-        *peak_settings(data),
-        *dbscan_settings(data),
-        *hdbscan_settings(data),
+    data.neighbors(max(graph_neighbors(data), 28))  # one search serves every setting
+    counts = sorted({*cluster_counts(data), *(k for k in wanted_counts if 1 < k <= data.n_rows)})
+    min_samples = min(5, max(data.n_rows // 4, 1))
+    families = [
+        [Setting(KMeans, {"n_clusters": k, "random_state": seed}) for k in counts],
+        *(
+            [Setting(GraphLinkage, {"n_clusters": k, "n_neighbors": length}) for k in counts]
+            for length in _graph_lengths(data)
+        ),
+        hdbscan_settings(data),
+        [Setting(TreeCut, {"n_clusters": k, "min_samples": min_samples}) for k in counts],
+        peak_settings(counts),
+        dbscan_settings(data),
     ]
+    return [each for turn in itertools.zip_longest(*families) for each in turn if each]
 
 
-def kmeans_settings(data: Dataset, seed: int) -> Iterator[Setting]:
-    """Yield k-means for every number of clusters."""
-    for k in _cluster_counts(data):
-        yield Setting(KMeans, {"n_clusters": k, "random_state": seed})
+def cluster_counts(data: Dataset) -> list[int]:
+    """List the numbers of clusters to try."""
+    most = min(int(1.5 * math.sqrt(data.n_rows)), MOST_CLUSTERS)
+    counts = list(range(2, min(most, _EVERY_COUNT) + 1))
+    while counts and (following := round(1.1 * counts[-1])) <= most and following > _EVERY_COUNT:
+        counts.append(following)
+    return counts
 
 
-def peak_settings(data: Dataset) -> Iterator[Setting]:
-    """Yield density peaks for every number of clusters, under a local and a broad density."""
-    for n_neighbors in _peak_neighbors(data):
-        for k in _cluster_counts(data):
-            params = {"n_clusters": k, "density": "neighbors", "n_neighbors": n_neighbors}
-            yield Setting(DensityPeaks, params)
+def peak_settings(counts: Iterable[int]) -> list[Setting]:
+    """List density peaks for each number of clusters."""
+    return [Setting(DensityPeaks, {"n_clusters": k, "density": "neighbors"}) for k in counts]
 
 
 def dbscan_settings(data: Dataset) -> Iterator[Setting]:
@@ -69,20 +87,18 @@ def dbscan_settings(data: Dataset) -> Iterator[Setting]:
     sizes = [size for size in (5, 10) if size < data.n_rows]
     trees = data.backend.arrays.run_tasks(lambda size: hierarchy(data, size), sizes)
     for min_samples, tree in zip(sizes, trees, strict=True):
-        costs = tree.costs[int(np.searchsorted(tree.costs, 0, "right")) :]
+        costs = tree.costs[int((tree.costs == 0).sum()) :]
         if len(costs):
-            ends = data.distances(data.xp.asarray(costs[[int(0.3 * len(costs)), -1]])).tolist()
-            for eps in np.geomspace(*ends, 20).tolist():
-                least = max(5, data.n_rows // 200)
-                yield Setting(
-                    DBSCAN, {"eps": eps, "min_samples": min_samples, "min_cluster_size": least}
-                )
+            low, high = (float(data.distances(costs[at])) for at in (int(0.3 * len(costs)), -1))
+            shared = {"min_samples": min_samples, "min_cluster_size": max(5, data.n_rows // 200)}
+            for eps in np.geomspace(low, high, 20).tolist():
+                yield Setting(DBSCAN, {"eps": eps, **shared})
 
 
 def hdbscan_settings(data: Dataset) -> Iterator[Setting]:
     """Yield both kinds of HDBSCAN cut at 8 cluster sizes."""
-    for min_samples in (size for size in (3, 5, 10, 20) if size < data.n_rows):
-        for size in _cluster_sizes(data, 8):
+    for min_samples in (size for size in (5, 10, 3, 20) if size < data.n_rows):
+        for size in _cluster_sizes(data):
             for method in "eom", "leaf":
                 params = {"min_cluster_size": size, "min_samples": min_samples}
                 yield Setting(HDBSCAN, {**params, "cluster_selection_method": method})
@@ -91,23 +107,18 @@ def hdbscan_settings(data: Dataset) -> Iterator[Setting]:
 def optics_settings(data: Dataset) -> Iterator[Setting]:
     """Yield OPTICS's steep-area clusters, for several degrees of steepness and cluster sizes."""
     for min_samples in (size for size in (5, 10) if size < data.n_rows):
-        for size in _cluster_sizes(data, 8):
+        for size in _cluster_sizes(data):
             for xi in 0.01, 0.03, 0.1, 0.3:
                 yield Setting(
                     OPTICS, {"min_samples": min_samples, "xi": xi, "min_cluster_size": size}
                 )
 
 
-def _cluster_counts(data: Dataset) -> range:
-    return range(2, min(50, int(1.5 * math.sqrt(data.n_rows))) + 1)
-
-
-def _cluster_sizes(data: Dataset, count: int) -> list[int]:
+def _cluster_sizes(data: Dataset) -> list[int]:
     smallest = min(max(5, data.n_rows / 200), max(data.n_rows // 3, 2))
-    sizes = np.geomspace(smallest, max(data.n_rows / 5, smallest), count)
+    sizes = np.geomspace(smallest, max(data.n_rows / 5, smallest), 8)
     return sizes.round().astype(int).tolist()
 
 
-def _peak_neighbors(data: Dataset) -> list[int]:
-    broad = max(data.n_rows // 50, 5)
-    return [12, broad] if broad * data.n_rows <= _PEAK_CELLS and broad != 12 else [12]
+def _graph_lengths(data: Dataset) -> list[int]:
+    return sorted({min(10, graph_neighbors(data)), min(30, max(data.n_rows // 4, 1))}, reverse=True)

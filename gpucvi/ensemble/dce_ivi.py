@@ -8,7 +8,6 @@ from typing import Any
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.agreement import Jury
 from gpucvi.cluster.base import Clusterer
 from gpucvi.ensemble.linkage import threshold_partitions
 from gpucvi.ensemble.members import chosen_members, given_members
@@ -34,7 +33,7 @@ class DCEIVI(Clusterer):
     ----------
     members : list, dict, DataFrame or the result of `sweep`, optional
         Label arrays, or clusterers to fit. By default two DBSCAN, one density-peak and two OPTICS
-        clusterings, each at the setting that agrees most with `select`'s pool.
+        clusterings, each at the setting that `select` rates highest.
     n_neighbors : int, default=3
         For the index. Groups of at most this many rows are noise.
     sigma : float, optional
@@ -106,8 +105,10 @@ class DCEIVI(Clusterer):
     def _solve(self, data: Dataset) -> tuple[Partition, dict[str, Any]]:
         """Return the chosen partition, and the fitted attributes."""
         report, run_tasks = reporter(self.progress), data.backend.arrays.run_tasks
-        jury = Jury(data, self.random_state, report) if self.members is None else None
-        records = chosen_members(jury, report) if jury else given_members(data, self.members)
+        if self.members is None:
+            records, sample_size = chosen_members(data, self.random_state, report)
+        else:
+            records, sample_size = given_members(data, self.members), None
         members = run_tasks(lambda record: read_candidate(data, record), records)
 
         report(f"Merging {len(members)} members")
@@ -128,7 +129,7 @@ class DCEIVI(Clusterer):
                 replace(record, labels=data.export(member.labels))
                 for record, member in zip(records, members, strict=True)
             ),
-            "sample_size_": jury.sample_size if jury else None,
+            "sample_size_": sample_size,
         }
 
     def _score(self, data: Dataset, threshold: float, result: Partition) -> dict[str, Any]:

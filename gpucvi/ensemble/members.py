@@ -3,10 +3,21 @@
 from collections.abc import Iterable, Mapping
 from typing import Any
 
-from gpucvi.candidates.agreement import Jury
-from gpucvi.candidates.pool import Setting, dbscan_settings, optics_settings, peak_settings
+import numpy as np
+
+from gpucvi.candidates.agreement import fit_settings, rate
+from gpucvi.candidates.pool import (
+    Setting,
+    cluster_counts,
+    dbscan_settings,
+    default_settings,
+    optics_settings,
+    peak_settings,
+)
+from gpucvi.candidates.sample import draw_sample, make_seed, nearest_rows, relabel
 from gpucvi.candidates.sweep import configure, fit_partition
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, Candidates, one_cluster, read_partitions
 from gpucvi.progress import Report
 
@@ -30,33 +41,47 @@ def given_members(data: Dataset, members: Any) -> tuple[Candidate, ...]:
     return tuple(r for r in read_partitions(members, "members") if r.labels is not None)
 
 
-def chosen_members(jury: Jury, report: Report) -> tuple[Candidate, ...]:
-    """Return the best-supported two DBSCAN, one density-peak and two OPTICS partitions.
+def chosen_members(
+    data: Dataset, random_state: Any, report: Report
+) -> tuple[tuple[Candidate, ...], int | None]:
+    """Return the two DBSCAN, one density-peak and two OPTICS partitions that `select` rates highest.
 
-    An algorithm that never finds two clusters gives no member. OPTICS is fitted to the jury's
-    sample, and the others to all rows.
+    An algorithm that never finds two clusters gives no member. On large data the rating is done on
+    a sample, whose size is returned too; OPTICS is fitted to it, and the others to all rows.
     """
-    data, members = jury.data, []
-    if data.n_rows >= 3:
-        report("Sweeping density peaks")
-        peaks = _best(jury, peak_settings(data), data)
-        report("Sweeping DBSCAN")
-        members += _best(jury, dbscan_settings(data), data) + peaks
-        report("Sweeping OPTICS")
-        members += _best(jury, optics_settings(jury.sample), jury.sample)
-    return tuple(members) or (one_cluster(data),)
+    if data.n_rows < 3:
+        return (one_cluster(data),), None
+    seed = make_seed(random_state)
+    rows = draw_sample(data, np.random.default_rng(seed))
+    sample = data if len(rows) == data.n_rows else data.subset(rows)
+    report(f"Fitting the default pool to {sample.n_rows:,} rows")
+    pool, _ = fit_settings(sample, default_settings(sample, seed), lambda s: s.partition(sample))
 
+    def best(settings: Iterable[Setting], fitted: Dataset) -> list[Candidate]:
+        """Return the best setting for each value of min_samples."""
 
-def _best(jury: Jury, settings: Iterable[Setting], data: Dataset) -> list[Candidate]:
-    """Return the best-supported setting for each value of min_samples, as labels of all rows."""
-    heard, _, filled = jury.hear(settings, data)
-    if not heard:
-        return []
-    best: dict[int | None, Setting] = {}
-    for number in (-jury.support(filled)).argsort(kind="stable"):
-        best.setdefault(heard[number].params.get("min_samples"), heard[number])
-    records = []
-    for setting in best.values():
-        found = setting.partition(data)
-        records.append(setting.record(found if data is jury.data else jury.extend(found)))
-    return records
+        def fit(setting: Setting) -> Partition:
+            found = setting.partition(fitted)
+            return found if fitted is sample else relabel(data, found, rows)
+
+        entries, _ = fit_settings(sample, settings, fit)
+        merit = rate(sample, pool, [entry.filled for entry in entries]).merit
+        chosen: dict[int | None, Setting] = {}
+        for number in np.argsort(-merit, kind="stable"):
+            chosen.setdefault(
+                entries[number].setting.params.get("min_samples"), entries[number].setting
+            )
+        return [
+            setting.record(finish(setting.partition(fitted), fitted)) for setting in chosen.values()
+        ]
+
+    def finish(found: Partition, fitted: Dataset) -> Partition:
+        if fitted is data:
+            return found
+        return relabel(data, found, sample.shared("donors", lambda: nearest_rows(sample, data)[0]))
+
+    report("Sweeping density peaks, DBSCAN and OPTICS")
+    data.neighbors(13)  # one search serves the peaks and both trees
+    peaks = best(peak_settings(cluster_counts(sample)), data)
+    members = [*best(dbscan_settings(data), data), *peaks, *best(optics_settings(sample), sample)]
+    return tuple(members) or (one_cluster(data),), None if sample is data else sample.n_rows

@@ -3,9 +3,32 @@
 from dataclasses import dataclass, field
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from gpucvi.backend.types import Array
+from gpucvi.backend.types import Array, BackendName
+from gpucvi.candidates.sample import nearest_rows
+from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.selection.views import View
+
+
+@dataclass(frozen=True, eq=False)
+class Alternative:
+    """Another well-supported partition: its row in the table, and its labels of all rows."""
+
+    name: str
+    n_clusters: int
+    support: float
+    labels: Array = field(repr=False)
+
+
+@dataclass(frozen=True, eq=False)
+class Landmarks:
+    """The rows that new rows are labelled by: their numbers, their place in the view, their cluster."""
+
+    rows: np.ndarray
+    points: np.ndarray
+    labels: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
@@ -18,30 +41,91 @@ class Selection:
         Every row's cluster, from 0, numbered by first row.
     noise : bool array of shape (n_rows,)
         The rows that the chosen algorithm calls noise.
+    certainty : array of shape (n_rows,)
+        From 0 to 1: how far the other algorithms keep each row with the rest of its cluster.
     n_clusters : int
     name, algorithm, params
         The winner's row in `table`, and how it was made.
     confidence : float
-        From 0 to 1: how often other algorithms and settings found the same clusters.
-    criterion : str
+        From 0 to 1: about the ARI that answers with this much evidence reach on labelled data.
+    supported : bool
+        False if the data shows no clusters, or the default pool finds nothing like the winner.
+    alternatives : list of Alternative
+        Up to three other well-supported partitions, each clearly different.
+    scale : {"raw", "standard", "pca"}
+        The view that was scored; `view` holds its parts.
     table : DataFrame
         One row a candidate, best first: `algorithm`, `params`, `n_clusters`, `noise` (a share of
-        the rows), `support`, the criterion's `score`, and the `reason` where that is undefined.
+        the rows), `support`, `merit`, the criterion's `score`, and the `reason` if it has none.
+    notes : list of str
+        Whatever else a reader should know, in plain words.
+    skipped : list of str
+        The candidates that `time_budget` left no time for.
     sample_size : int or None
         The number of rows that the default pool was fitted to, if not all of them.
-    backend, engine : str
-        What computed it.
+    columns : list of str or None
+        The names of a DataFrame's columns.
+    options : dict
+        The options of `select` that were used, apart from the candidates.
+    landmarks : Landmarks
+        The rows that `predict` needs: those voted on, or all rows if the candidates were given.
+    criterion, metric, backend, engine : str
     """
 
-    labels: Array = field(repr=False)
-    noise: Array = field(repr=False)
     n_clusters: int
     name: str
-    algorithm: str = field(repr=False)
-    params: dict[str, Any] = field(repr=False)
     confidence: float
+    supported: bool
+    scale: str
     criterion: str
-    table: pd.DataFrame = field(repr=False)
     sample_size: int | None
     backend: str
-    engine: str
+    labels: Array = field(repr=False)
+    noise: Array = field(repr=False)
+    certainty: Array = field(repr=False)
+    algorithm: str = field(repr=False)
+    params: dict[str, Any] = field(repr=False)
+    alternatives: list[Alternative] = field(repr=False)
+    table: pd.DataFrame = field(repr=False)
+    notes: list[str] = field(repr=False)
+    skipped: list[str] = field(repr=False)
+    view: View = field(repr=False)
+    landmarks: Landmarks = field(repr=False)
+    columns: list[str] | None = field(repr=False)
+    n_features: int = field(repr=False)
+    options: dict[str, Any] = field(repr=False)
+    metric: str = field(repr=False)
+    engine: str = field(repr=False)
+
+    def transform(self, X: Any, *, backend: BackendName = "auto") -> Array:
+        """Return rows in the view that was scored. A DataFrame's columns are matched by name."""
+        seen = self._see(X, backend)
+        return seen.export(seen.X.copy())
+
+    def predict(self, X: Any, *, backend: BackendName = "auto") -> Array:
+        """Give each row the cluster of the nearest landmark, in the view that was scored."""
+        seen = self._see(X, backend)
+        asarray = seen.backend.arrays.asarray
+        dtype = np.result_type(seen.X.dtype, self.landmarks.points.dtype)
+        known, new = (
+            Dataset(seen.backend, points.astype(dtype, copy=False), self.metric)
+            for points in (asarray(self.landmarks.points), seen.X)
+        )
+        return seen.export(asarray(self.landmarks.labels)[nearest_rows(known, new)[0]])
+
+    def _see(self, X: Any, backend: BackendName) -> Dataset:
+        if self.columns is not None and (names := column_names(X)) not in (None, self.columns):
+            if missing := [name for name in self.columns if names.count(name) != 1]:
+                raise ValueError(f"X must have exactly one column of each name in {missing}.")
+            X = X.iloc[:, [names.index(name) for name in self.columns]]
+        data = read_dataset(X, self.metric, backend)
+        if data.n_features != self.n_features:
+            raise ValueError(
+                f"X has {data.n_features} columns, but the clustering was chosen on {self.n_features}."
+            )
+        return self.view.apply(data)
+
+
+def column_names(X: Any) -> Any:
+    """Return the names of a pandas or cuDF DataFrame's columns, or None for anything else."""
+    return [str(name) for name in X.columns] if hasattr(X, "iloc") and X.ndim == 2 else None

@@ -1,43 +1,24 @@
 """Choosing one clustering from many."""
 
-import math
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
-import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.agreement import Jury
+from gpucvi.candidates.sample import make_seed, relabel
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset, read_dataset
-from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.noise import fill_noise, require_clusters, require_company
-from gpucvi.geometry.partitions import (
-    Candidate,
-    Candidates,
-    one_cluster,
-    read_candidate,
-    read_partitions,
-)
-from gpucvi.indices.base import Batch, as_numbers
-from gpucvi.indices.cvibi import choose_by_cvibi
-from gpucvi.indices.registry import INTERNAL
+from gpucvi.geometry.partitions import one_cluster, read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
-from gpucvi.selection.result import Selection
-
-
-class _Field(NamedTuple):
-    """The candidates that may win, all partitions of `data`."""
-
-    data: Dataset
-    records: Sequence[Candidate]
-    found: Sequence[Partition]
-    filled: dict[int, Partition]  # by number, with noise assigned: those that can be judged
-    reasons: list[str]
-    support: np.ndarray
+from gpucvi.selection.answer import Answer, extend, find_donors
+from gpucvi.selection.doubt import WELL_SUPPORTED, find_alternatives, row_certainty
+from gpucvi.selection.field import Field, given_field, pool_field, rank, tabulate
+from gpucvi.selection.hearing import Hearing, hold_hearing
+from gpucvi.selection.result import Alternative, Landmarks, Selection, column_names
+from gpucvi.selection.structure import chance_merit, confidence
+from gpucvi.selection.wishes import Wishes, read_wishes
 
 
 def select(
@@ -45,16 +26,23 @@ def select(
     *,
     candidates: Any = None,
     criterion: str = "agreement",
+    n_clusters: int | range | tuple[int, int] | None = None,
+    algorithms: Any = None,
+    min_cluster_size: int | None = None,
     metric: str = "euclidean",
+    scale: str | bool = "auto",
+    time_budget: float | None = None,
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
 ) -> Selection:
     """Choose a clustering of the data, with no parameters needed.
 
-    About 250 settings of k-means, density peaks, DBSCAN and HDBSCAN are tried, and the partition
-    that most of the others agree with wins. Above 20,000 rows they are tried on a seeded sample,
-    and every other row joins the cluster of its nearest sampled row.
+    Some 300 settings of six algorithms are tried. The winner is the partition that the others
+    agree with most, that cuts few links between neighbours, and that has no equally clean finer
+    partition. Data without structure gives one cluster. Above 10,000 rows the settings are tried
+    on a seeded sample, and every row joins the cluster of its nearest sampled row; small,
+    well-separated groups are sought among all rows.
 
     Parameters
     ----------
@@ -62,8 +50,20 @@ def select(
     candidates : list, dict, DataFrame or the result of `sweep`, optional
         Label arrays to choose from. The default pool still votes, but only these can win.
     criterion : str, default="agreement"
-        Or the name of an index, such as "cvibi" or "dce_ivi". Noise is assigned before judging.
+        Or the name of an internal index, such as "cvibi". Noise is assigned before judging.
+    n_clusters : int, range or (fewest, most), optional
+    algorithms : list of str, optional
+        Those that may win, of "KMeans", "GraphLinkage", "HDBSCAN", "TreeCut", "DensityPeaks" and
+        "DBSCAN". The rest still vote.
+    min_cluster_size : int, optional
+        By default 5 of the rows voted on, and 20 to 100 rows for a group that the vote overlooked.
     metric : {"euclidean", "cosine"}
+    scale : {"auto", "raw", "standard", "pca"}
+        The columns as given, standardised, or projected on 10 principal axes; False and True are
+        the first two. "auto" chooses, but takes "raw" for cosine and for given candidates.
+    time_budget : float, optional
+        Seconds, after which no further setting is started. It excludes nothing that is needed for
+        an answer, so a very small budget is exceeded.
     backend : {"auto", "cpu", "cuda"}
     random_state : int, default=0
     progress : bool or callable
@@ -76,110 +76,155 @@ def select(
     Raises
     ------
     UndefinedScoreError
-        If none of the given candidates can be judged.
+        If no candidate can be judged and meets the options.
 
     Examples
     --------
     >>> X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
-    >>> select(X).n_clusters
-    3
+    >>> best = select(X)
+    >>> best.n_clusters, best.predict([[0, 0], [18, 18]]).tolist()
+    (3, [0, 2])
     """
-    check_choice("criterion", criterion, ["agreement", *INTERNAL])
-    if criterion != "agreement":
-        INTERNAL[criterion].check_input(metric)
-    report, data = reporter(progress), read_dataset(X, metric, backend)
-    if candidates is None:
-        jury = Jury(data, random_state, report)
-        field = _pool_field(jury)
-    else:
-        records = read_partitions(candidates, "candidates")
-        found = [read_candidate(data, record) for record in records]
-        jury = Jury(data, random_state, report)
-        field = _given_field(jury, records, found)
-
-    report(f"Judging {len(field.records)} candidates by {criterion}")
-    table, winner = _judge(field, criterion)
-    if winner is None and candidates is not None and criterion != "cvibi":
-        raise UndefinedScoreError(
-            f"None of the candidates can be judged. For {table.index[0]}: {table.reason.iloc[0]}"
+    given = candidates is not None
+    if given and algorithms is not None:
+        raise ValueError("algorithms limits the default pool; with candidates, leave it out.")
+    view = "raw" if given and scale == "auto" else scale
+    wishes = read_wishes(
+        criterion, n_clusters, algorithms, min_cluster_size, metric, view, time_budget
+    )
+    seed, report, data = (
+        make_seed(random_state),
+        reporter(progress),
+        read_dataset(X, metric, backend),
+    )
+    if wishes.fewest * (min_cluster_size or 1) > data.n_rows:
+        raise ValueError(
+            f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
         )
+    records = read_partitions(candidates, "candidates") if given else ()
+    found = [read_candidate(data, record) for record in records]
+
+    hearing = hold_hearing(data, wishes, seed, report)
+    seen = hearing.sample if len(hearing.rows) == data.n_rows else hearing.view.apply(data)
+    field = (
+        given_field(seen, hearing, wishes, records, found) if given else pool_field(hearing, wishes)
+    )
+    report(f"Judging {len(field.filled)} candidates by {criterion}")
+    table, ranked = rank(field, criterion)
+    winner = _choose(ranked, table, hearing, wishes, given)
+
+    report(f"Labelling {data.n_rows:,} rows")
+    nearest = find_donors(seen, hearing)
     if winner is None:
-        record = one_cluster(data)
-        found_all = filled = Partition(record.labels, 1)
-        table = pd.concat([_tabulate([record], [filled]).assign(reason=""), table])
+        record = one_cluster(field.data)
+        as_found = filled = Partition(record.labels, 1)
     else:
-        record, found_all, filled = field.records[winner], field.found[winner], field.filled[winner]
-        if field.data is not data:
-            report(f"Labelling all {data.n_rows:,} rows")
-            found_all, filled = jury.extend(found_all), jury.extend(filled)
+        record, as_found, filled = field.records[winner], field.found[winner], field.filled[winner]
+    if given:
+        answer = Answer(filled, as_found.labels < 0, data.xp.arange(data.n_rows))
+    else:
+        answer = extend(seen, hearing, nearest, as_found, filled, wishes)
+    if answer.n_islands:
+        record = replace(record, name=f"{record.name} + {answer.n_islands} small")
+    if record.name not in table.index:
+        own = tabulate([record], [answer.partition]).assign(
+            noise=float(answer.noise.mean()), reason=""
+        )
+        table = (
+            pd.concat([own, table])[table.columns]
+            if len(table)
+            else own.reindex(columns=table.columns)
+        )
+
+    certainty = row_certainty(hearing, relabel(data, filled, hearing.rows) if given else filled)
+    certainty = data.backend.arrays.take(certainty, nearest[0])
+    if answer.on_island is not None:
+        certainty[answer.on_island] = 1.0
+    supports = field.by_number(field.rating.support)
+    alternatives = [
+        Alternative(field.records[at].name, each.n_clusters, supports[at], data.export(each.labels))
+        for at in (find_alternatives(field, winner) if hearing.has_structure else ())
+        for each in [field.filled[at] if given else relabel(data, field.filled[at], nearest[0])]
+    ]
+    supported = winner is None or bool(
+        hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2
+    )
+    to_host, marks = data.backend.arrays.to_host, answer.landmarks
     return Selection(
-        labels=data.export(filled.labels),
-        noise=data.export(found_all.labels < 0),
-        n_clusters=filled.n_clusters,
+        n_clusters=answer.partition.n_clusters,
         name=record.name,
+        confidence=_confidence(field, hearing, winner),
+        supported=supported,
+        scale=hearing.view.name,
+        criterion=criterion,
+        sample_size=len(hearing.rows) if len(hearing.rows) < data.n_rows else None,
+        backend=data.backend.name,
+        labels=data.export(answer.partition.labels),
+        noise=data.export(answer.noise),
+        certainty=data.export(certainty),
         algorithm=record.algorithm,
         params=record.params,
-        confidence=0.0 if winner is None else 1 - math.exp((1 - field.support[winner]) / 10),
-        criterion=criterion,
+        alternatives=alternatives,
         table=table,
-        sample_size=jury.sample_size,
-        backend=data.backend.name,
-        engine=jury.sample.index.engine,
+        notes=_notes(hearing, answer, supported),
+        skipped=[setting.record().name for setting in hearing.skipped],
+        view=hearing.view,
+        landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
+        columns=column_names(X),
+        n_features=data.n_features,
+        options={
+            "criterion": criterion,
+            "n_clusters": None if n_clusters is None else (wishes.fewest, wishes.most),
+            "algorithms": None if algorithms is None else list(wishes.algorithms),
+            "min_cluster_size": min_cluster_size,
+            "metric": data.metric,
+            "scale": wishes.scale,
+            "time_budget": time_budget,
+            "random_state": seed,
+        },
+        metric=data.metric,
+        engine=hearing.arena.index.engine,
     )
 
 
-def _pool_field(jury: Jury) -> _Field:
-    named = Candidates(s.record(found) for s, found in zip(jury.settings, jury.found, strict=True))
-    support = jury.support() if jury.filled else np.empty(0)
-    filled = dict(enumerate(jury.filled))
-    return _Field(jury.sample, named.records, jury.found, filled, [""] * len(filled), support)
-
-
-def _given_field(jury: Jury, records: Sequence[Candidate], found: Sequence[Partition]) -> _Field:
-    filled, reasons = {}, [record.reason for record in records]
-    for number, partition in enumerate(found):
-        try:
-            require_clusters(partition)
-            whole = fill_noise(jury.data, partition)
-            require_company(jury.data, whole)
-            filled[number] = whole
-        except UndefinedScoreError as error:
-            reasons[number] = reasons[number] or str(error)
-    support = np.full(len(records), np.nan)
-    if filled:
-        support[list(filled)] = jury.support([jury.restrict(each) for each in filled.values()])
-    return _Field(jury.data, records, found, filled, reasons, support)
-
-
-def _judge(field: _Field, criterion: str) -> tuple[pd.DataFrame, int | None]:
-    """Return the table of candidates, best first, and the winner's number if there is one."""
-    judged, reasons = list(field.filled), list(field.reasons)
-    scores, merits = field.support.copy(), field.support.copy()
-    if criterion == "cvibi" and judged:
-        records = [replace(field.records[i], labels=field.filled[i].labels) for i in judged]
-        result = choose_by_cvibi(field.data, records)
-        scores[judged] = result.candidates.score
-        merits[judged] = np.where(result.candidates.index == result.name, np.inf, np.nan)
-    elif criterion != "agreement" and judged:
-        index, batch = INTERNAL[criterion], Batch(field.data, list(field.filled.values()))
-        values = index.compute(batch)
-        scores[judged] = numbers = as_numbers(values)
-        sign = 1 if index.better == "higher" else -1
-        merits[judged] = index.merit(batch, numbers) if index.merit else sign * numbers
-        for number, value in zip(judged, values, strict=True):
-            reasons[number] = str(value) if isinstance(value, Exception) else ""
-    order = np.lexsort([-field.support, -merits])
-    table = _tabulate(field.records, field.found).assign(
-        support=field.support, score=scores, reason=reasons
+def _choose(
+    ranked: list[int], table: pd.DataFrame, hearing: Hearing, wishes: Wishes, given: bool
+) -> int | None:
+    """Return the winner's number, or None for one cluster."""
+    if wishes.allows(1) and not given:
+        structureless = wishes.criterion == "agreement" and not hearing.has_structure
+        return ranked[0] if ranked and not structureless else None
+    if ranked:
+        return ranked[0]
+    if wishes.allows(1) and wishes.criterion == "cvibi":
+        return None
+    cause = (
+        f"For {table.index[0]}: {table.reason.iloc[0]}"
+        if len(table)
+        else "X has too few distinct rows."
     )
-    return table.iloc[order], None if np.isnan(merits).all() else int(order[0])
+    raise UndefinedScoreError(f"No candidate can be chosen. {cause}")
 
 
-def _tabulate(records: Sequence[Candidate], found: Sequence[Partition]) -> pd.DataFrame:
-    columns = {
-        "algorithm": [record.algorithm for record in records],
-        "params": [record.params for record in records],
-        "n_clusters": [partition.n_clusters for partition in found],
-        "noise": [float((partition.labels < 0).mean()) for partition in found],
+def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:
+    if winner is not None:
+        return confidence(float(field.by_number(field.rating.merit)[winner]))
+    return max(1 - (hearing.merit / chance_merit(len(hearing.rows))) ** 2, 0.0)
+
+
+def _notes(hearing: Hearing, answer: Answer, supported: bool) -> list[str]:
+    notes = {
+        "The columns were standardised, because their scales differ.": hearing.view.scale
+        is not None,
+        "The rows were projected on their main principal axes.": hearing.view.components
+        is not None,
+        "Rounded values were spread over their intervals for the vote.": hearing.arena
+        is not hearing.sample,
+        "No split is clearer than those that uniform or Gaussian data allows.": not hearing.has_structure,
+        "The winner has no support: other algorithms find nothing like it.": not supported
+        and hearing.has_structure,
+        f"Small, well-separated groups were made clusters: {answer.n_islands}.": answer.n_islands
+        > 0,
+        f"Settings skipped for lack of time: {len(hearing.skipped)}.": len(hearing.skipped) > 0,
     }
-    return pd.DataFrame(columns, index=pd.Index([record.name for record in records], name="name"))
+    return [note for note, applies in notes.items() if applies]

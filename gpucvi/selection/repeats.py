@@ -1,0 +1,55 @@
+"""Preparing rounded and repeated rows for the pool.
+
+Where many rows are equal, each one's neighbours are its own copies, and every distinct value looks
+like a cluster. Neither step here changes the rows that are labelled, only those that are voted on.
+"""
+
+import numpy as np
+
+from gpucvi.backend.types import Array
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.distinct import collapse
+
+_LEAST_LEVELS = 5  # fewer are categories rather than a rounded measurement
+_CROWDED = 30  # rows a level, from which a level can hold whole neighbourhoods
+_LEAST_POINTS = 50  # fewer distinct rows may well be the clusters themselves
+
+
+def rounding_steps(sample: Dataset) -> np.ndarray:
+    """Return the step of each column that is coarsely and evenly rounded, and 0 for the rest."""
+    steps = np.zeros(sample.n_features)
+    if sample.metric == "cosine" or sample.n_rows < _LEAST_LEVELS * _CROWDED:
+        return steps
+    columns = np.array(sample.backend.arrays.to_host(sample.X).T, order="C")
+    columns.sort()
+    levels = 1 + (columns[:, 1:] != columns[:, :-1]).sum(axis=1)
+    for column in np.flatnonzero((levels >= _LEAST_LEVELS) & (levels * _CROWDED <= sample.n_rows)):
+        gaps = np.diff(np.unique(columns[column]).astype(np.float64))
+        steps[column] = gaps.min() if np.median(gaps) < 1.5 * gaps.min() else 0.0
+    return steps
+
+
+def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> Dataset:
+    """Spread each rounded value over the interval that rounds to it."""
+    if not steps.any():
+        return sample
+    shifts = sample.backend.arrays.asarray(random.uniform(-0.5, 0.5, sample.X.shape) * steps)
+    return Dataset(sample.backend, sample.X + shifts, sample.metric, sample.device_output)
+
+
+def thin_repeats(sample: Dataset) -> Array | None:
+    """Where the typical distinct row is repeated, return rows that keep the proportions with fewer copies."""
+    xp = sample.xp
+    if len(xp.unique(sample.X[:, 0])) * 2 > sample.n_rows:
+        return None
+    distinct = collapse(sample, 1)
+    if distinct is None or distinct.points.n_rows < _LEAST_POINTS:
+        return None
+    typical = int(xp.median(distinct.counts))
+    if typical < 2:
+        return None
+    order = xp.argsort(
+        distinct.point_of.astype(xp.int64) * sample.n_rows + xp.arange(sample.n_rows)
+    )
+    starts = (xp.cumsum(distinct.counts) - distinct.counts)[distinct.point_of[order]]
+    return xp.sort(order[(xp.arange(sample.n_rows) - starts) % typical == 0])
