@@ -8,9 +8,9 @@ scikit-learn, the label -1 is a cluster like any other: `noise="cluster"` is the
 50.0
 """
 
+import inspect
 from collections.abc import Callable
-from functools import update_wrapper
-from types import FunctionType
+from functools import wraps
 from typing import Any, TypeVar
 
 from gpucvi.indices import scatter, separation, silhouette
@@ -48,17 +48,28 @@ __all__ = [
     "v_measure_score",
 ]
 
+_IDLE = "n_jobs", "working_memory"  # scikit-learn's options that change no value
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
 def _with_defaults(function: _Function, **defaults: Any) -> _Function:
-    """Copy a function, with other defaults for keyword options."""
-    copy: Any = FunctionType(function.__code__, function.__globals__)
-    update_wrapper(copy, function)
-    del copy.__wrapped__  # or help() would show the original's defaults
-    copy.__kwdefaults__ = (function.__kwdefaults__ or {}) | defaults
-    copy.__module__ = __name__  # where pickle finds it
-    return copy
+    """Give a function other defaults."""
+
+    @wraps(function)
+    def call(*arguments: Any, **options: Any) -> Any:
+        kept = {name: value for name, value in options.items() if name not in _IDLE}
+        return function(*arguments, **defaults | kept)
+
+    signature = inspect.signature(function)
+    shown = [
+        p.replace(default=defaults.get(p.name, p.default)) for p in signature.parameters.values()
+    ]
+    changed: Any = call
+    changed.__signature__ = signature.replace(parameters=shown)
+    # The original's examples assume its own defaults.
+    changed.__doc__ = (inspect.getdoc(function) or "").partition("\n\nExamples")[0]
+    changed.__module__ = __name__  # where pickle finds it
+    return changed
 
 
 # Without a seed scikit-learn draws a new sample on each call.
@@ -66,10 +77,3 @@ silhouette_score = _with_defaults(silhouette.silhouette_score, noise="cluster", 
 silhouette_samples = _with_defaults(silhouette.silhouette_samples, noise="cluster")
 calinski_harabasz_score = _with_defaults(scatter.calinski_harabasz_score, noise="cluster")
 davies_bouldin_score = _with_defaults(separation.davies_bouldin_score, noise="cluster")
-
-
-def __getattr__(name: str) -> Any:
-    raise AttributeError(
-        f"gpucvi.metrics has no {name!r}. It holds only the clustering scores of sklearn.metrics; "
-        "import anything else from there, and the other indices from gpucvi."
-    )

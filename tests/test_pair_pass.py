@@ -77,7 +77,8 @@ def test_anticipated_indices_share_one_pass(monkeypatch):
     passes, open_source = [], pair_pass.open_source
     monkeypatch.setattr(pair_pass, "open_source", lambda *a: passes.append(a) or open_source(*a))
     batch = make(200, "cpu")[2]
-    dunn.anticipate(batch, [(index, {}) for index in INDICES])
+    for index in dunn.INDICES:
+        index.anticipate(batch)
     for index in INDICES:
         index.compute(batch)
     assert len(passes) == 1

@@ -24,6 +24,7 @@ class Backend:
             forests,
             lists,
             memory,
+            norms,
             overlaps,
             pairs,
             powers,

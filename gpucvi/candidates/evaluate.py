@@ -1,21 +1,25 @@
 """Scoring many partitions by many indices, sharing what they have in common."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any
+from typing import Any, TypeAlias
 
+import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
-from gpucvi.geometry.inputs import check_choice, is_sparse
+from gpucvi.errors import TooLargeError, UndefinedScoreError
+from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset, standard_metric
+from gpucvi.geometry.inputs import check_choice, is_sparse, make_random
 from gpucvi.geometry.labels import Partition, read_labels
-from gpucvi.geometry.noise import Noise, treat_noise
+from gpucvi.geometry.noise import NOISE_RULES, Noise, treat_noise
 from gpucvi.geometry.partitions import read_candidate, read_partitions
-from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
+from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers, option_names
 from gpucvi.indices.external import count_table
-from gpucvi.indices.registry import EXTERNAL, INTERNAL, ExternalIndex, find_index
+from gpucvi.indices.registry import EXTERNAL, INTERNAL, ExternalIndex, check_options, find_index
 from gpucvi.progress import Report, reporter
+
+Options: TypeAlias = Mapping[str, Any]
+_Wanted: TypeAlias = Sequence[tuple[InternalIndex, Options]]
 
 _USUAL = "silhouette", "calinski_harabasz", "davies_bouldin", "disco"
 _USUAL_EXTERNAL = "adjusted_rand", "normalized_mutual_info", "purity"
@@ -29,6 +33,7 @@ def evaluate(
     truth: Any = None,
     metric: str = "euclidean",
     noise: Noise = "assign",
+    random_state: Any = 0,
     backend: BackendName = "auto",
     progress: bool | Report = False,
 ) -> pd.DataFrame:
@@ -44,12 +49,15 @@ def evaluate(
     indices : list of str, dict or "all", optional
         Names, or `{name: options}`. By default silhouette, Calinski-Harabasz, Davies-Bouldin and
         DISCO, as far as they serve the input, and with `truth` also ARI, NMI and purity.
+        "all" is every index that serves the input without further options.
     truth : array-like of shape (n_rows,), optional
         Reference labels, for the external indices. These treat -1 as a label, whatever `noise` is.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
     noise : {"assign", "exclude", "cluster"}
         The default keeps a candidate from winning by discarding rows. Under the other two, DBCV
         and DISCO follow their own published rule.
+    random_state : int, NumPy generator or None
+        For the indices that draw, such as the gap statistic.
     backend : {"auto", "cpu", "cuda"}
     progress : bool or callable
         Print each index's name, or pass it to this function.
@@ -58,7 +66,8 @@ def evaluate(
     -------
     DataFrame
         One row a candidate, indexed by name: `n_clusters`, one column an index, and the `reason`
-        for any NaN.
+        for any NaN, which may be that the index ran out of memory. `attrs["best"]` gives, for each
+        index, the names of the candidates that it chooses: several if they tie.
 
     Examples
     --------
@@ -66,10 +75,14 @@ def evaluate(
     >>> table = evaluate(X, {"pairs": [0, 0, 1, 1], "one": [0, 0, 0, 0]}, indices=["dunn"])
     >>> table.dunn.tolist()
     [4.0, nan]
+    >>> table.attrs["best"]
+    {'dunn': ['pairs']}
     """
-    check_choice("noise", noise, ("assign", "exclude", "cluster"))
+    metric = standard_metric(metric)
+    check_choice("noise", noise, NOISE_RULES)
     check_choice("metric", metric, ALL_METRICS)
-    wanted = _read_indices(indices, metric, is_sparse(X), truth is not None)
+    wanted = read_indices(indices, metric, is_sparse(X), truth is not None)
+    make_random(random_state)  # to check it, even if no index draws
     report, data = reporter(progress), read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
     records = read_partitions(candidates, "candidates")
     found = data.backend.arrays.run_tasks(lambda record: read_candidate(data, record), records)
@@ -78,78 +91,121 @@ def evaluate(
         reference = read_labels(data.backend, truth, data.n_rows, "truth").labels
         tables = [count_table(data.backend, reference, partition.labels) for partition in found]
 
-    internal = [(index, options) for index, options in wanted if isinstance(index, InternalIndex)]
-    scores = _score_internal(data, found, internal, noise, report)
+    scores: dict[str, list[Score]] = {}
+    internal: list[tuple[InternalIndex, Options]] = []
     for index, options in wanted:
         if isinstance(index, ExternalIndex):
             scores[index.name] = [_attempt(index.compute, table, **options) for table in tables]
+        elif "random_state" in option_names(index.compute):
+            internal.append((index, {"random_state": random_state, **options}))
+        else:
+            internal.append((index, options))
+    run = _Run(data, len(found), report)
+    run.score_all(found, internal, noise)
+    scores |= run.scores
 
     table = pd.DataFrame(index=pd.Index([record.name for record in records], name="name"))
     table["n_clusters"] = [partition.n_clusters for partition in found]
+    failed, best = [record.labels is None for record in records], {}
     for index, _ in wanted:
-        table[index.name] = as_numbers(scores[index.name])
-    table.loc[[record.labels is None for record in records], list(scores)] = float("nan")
+        values = table[index.name] = np.where(failed, np.nan, as_numbers(scores[index.name]))
+        ratings = run.ratings.get(index.name, values if index.better == "higher" else -values)
+        top = np.fmax.reduce(ratings)
+        best[index.name] = table.index[(ratings == top) & (top > -np.inf)].tolist()
     table["reason"] = [record.reason or _explain(scores, at) for at, record in enumerate(records)]
+    table.attrs["best"] = best
     return table
 
 
-def _read_indices(
+def read_indices(
     indices: Any, metric: str, sparse: bool, has_truth: bool
-) -> list[tuple[InternalIndex | ExternalIndex, Mapping[str, Any]]]:
+) -> list[tuple[InternalIndex | ExternalIndex, Options]]:
     """Return each wanted index with its options, having checked that it serves the input."""
     if indices is None or (isinstance(indices, str) and indices == "all"):
         internal, external = (INTERNAL, EXTERNAL) if indices else (_USUAL, _USUAL_EXTERNAL)
         served = [name for name in internal if INTERNAL[name].serves(metric, sparse)]
         indices = served + list(external if has_truth else ())
     if not isinstance(indices, Mapping):
-        indices = dict.fromkeys([indices] if isinstance(indices, str) else indices, {})
+        several = isinstance(indices, Iterable) and not isinstance(indices, str)
+        indices = {find_index(name).name: None for name in (indices if several else [indices])}
     if not indices:
         raise ValueError("indices is empty; name at least one, or leave it out.")
-    wanted = [(find_index(name), options or {}) for name, options in indices.items()]
-    for index, _ in wanted:
+    wanted = []
+    for name, options in indices.items():
+        index = find_index(name)
+        if not isinstance(options, Mapping | None):
+            raise ValueError(f"The options of {index.name} must be a dict, not {options!r}.")
+        check_options(index, options or ())
         if isinstance(index, InternalIndex):
             index.check_input(metric, sparse)
         elif not has_truth:
             raise ValueError(f"The {index.name} index compares with reference labels; give truth.")
+        wanted.append((index, options or {}))
     return wanted
 
 
-def _score_internal(
-    data: Dataset,
-    found: Sequence[Partition],
-    wanted: Sequence[tuple[InternalIndex, Mapping[str, Any]]],
-    noise: Noise,
-    report: Report,
-) -> dict[str, list[Score]]:
-    """Score the partitions that keep every row in one batch, and each other one on its own rows."""
-    own_rule = [pair for pair in wanted if pair[0].own_noise and noise != "assign"]
-    treated = [pair for pair in wanted if pair not in own_rule]
-    scores: dict[str, dict[int, Score]] = {index.name: {} for index, _ in wanted}
+class _Run:
+    """Gathers the internal indices' scores, and the ratings of those with a rule of choice."""
 
-    def run(rows: Dataset, partitions: dict[int, Partition], indices: Sequence[Any]) -> None:
-        batch = Batch(rows, list(partitions.values()))
-        for index, options in indices if partitions else ():
-            if index.relative and rows is not data:
-                reason = "It compares partitions of the same rows; use noise='assign'."
-                values = [UndefinedScoreError(reason)]
+    def __init__(self, data: Dataset, n_candidates: int, report: Report) -> None:
+        self._data, self._count, self._report = data, n_candidates, report
+        self.scores: dict[str, list[Score]] = {}
+        self.ratings: dict[str, np.ndarray] = {}
+
+    def score_all(self, found: Sequence[Partition], wanted: _Wanted, noise: Noise) -> None:
+        """Score the partitions that keep every row in one batch, and the others one by one."""
+        data, whole, apart = self._data, {}, False
+        self.scores = {index.name: [np.nan] * self._count for index, _ in wanted}
+        self.ratings = {
+            index.name: np.full(self._count, np.nan) for index, _ in wanted if index.merit
+        }
+        own_rule = [pair for pair in wanted if pair[0].own_noise and noise != "assign"]
+        treated = [pair for pair in wanted if not pair[0].own_noise or noise == "assign"]
+        for number, partition in enumerate(found if treated else ()):
+            outcome = _attempt(treat_noise, data, partition, noise)
+            if isinstance(outcome, UndefinedScoreError):
+                for index, _ in treated:
+                    self.scores[index.name][number] = outcome
+            elif outcome[0] is data:
+                whole[number] = outcome[1]
             else:
-                report(f"Computing {index.name}")
-                values = index.compute(batch, **options)
-            scores[index.name].update(zip(partitions, values, strict=True))
+                self._score_batch(outcome[0], {number: outcome[1]}, treated)
+                apart = True
+        self._score_batch(data, whole, treated)
+        self._score_batch(data, dict(enumerate(found)), own_rule)
+        if apart:  # a rule of choice reads one curve, which candidates on other rows are not on
+            self.ratings = {name: np.full(self._count, np.nan) for name in self.ratings}
 
-    whole = {}
-    for number, partition in enumerate(found if treated else ()):
-        outcome = _attempt(treat_noise, data, partition, noise)
-        if isinstance(outcome, UndefinedScoreError):
-            for index, _ in treated:
-                scores[index.name][number] = outcome
-        elif outcome[0] is data:
-            whole[number] = outcome[1]
-        else:
-            run(outcome[0], {number: outcome[1]}, treated)
-    run(data, whole, treated)
-    run(data, dict(enumerate(found)), own_rule)
-    return {name: [column[at] for at in range(len(found))] for name, column in scores.items()}
+    def _score_batch(
+        self, rows: Dataset, partitions: dict[int, Partition], wanted: _Wanted
+    ) -> None:
+        if not partitions:
+            return
+        batch, is_whole = Batch(rows, list(partitions.values())), rows is self._data
+        for index, options in wanted:
+            if index.anticipate:
+                index.anticipate(batch, **options)
+        for index, options in wanted:
+            if index.relative and not is_whole:
+                reason = "It compares partitions of the same rows; use noise='assign'."
+                values: list[Score] = [UndefinedScoreError(reason)]
+            else:
+                self._report(f"Computing {index.name}")
+                values = _compute(index, batch, options)
+            for number, value in zip(partitions, values, strict=True):
+                self.scores[index.name][number] = value
+            if index.merit and is_whole and not np.isnan(numbers := as_numbers(values)).all():
+                self.ratings[index.name][list(partitions)] = index.rate(batch, numbers)
+
+
+def _compute(index: InternalIndex, batch: Batch, options: Options) -> list[Score]:
+    """Score a batch. If memory runs out, try each partition alone: one may be the cause."""
+    scores = _attempt(index.compute, batch, **options)
+    if not isinstance(scores, UndefinedScoreError):
+        return scores
+    if len(batch.partitions) == 1 or index.relative or index.merit:
+        return [scores] * len(batch.partitions)
+    return [_compute(index, Batch(batch.data, [each]), options)[0] for each in batch.partitions]
 
 
 def _attempt(function: Any, *arguments: Any, **options: Any) -> Any:
@@ -157,6 +213,10 @@ def _attempt(function: Any, *arguments: Any, **options: Any) -> Any:
         return function(*arguments, **options)
     except UndefinedScoreError as error:
         return error
+    except TooLargeError as error:
+        return UndefinedScoreError(str(error))
+    except MemoryError as error:
+        return UndefinedScoreError(f"Out of memory ({error}). Score a sample of the rows.")
 
 
 def _explain(scores: Mapping[str, Sequence[Score]], number: int) -> str:

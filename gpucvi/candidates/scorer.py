@@ -1,5 +1,6 @@
 """Indices as scorers for scikit-learn's searches."""
 
+import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -7,9 +8,9 @@ from sklearn.base import clone
 
 from gpucvi.candidates.evaluate import evaluate
 from gpucvi.indices.base import InternalIndex
-from gpucvi.indices.registry import find_index
+from gpucvi.indices.registry import check_options, find_index
 
-_SHARED_OPTIONS = "metric", "noise", "backend"
+_SHARED_OPTIONS = "metric", "noise", "random_state", "backend"
 
 
 @dataclass(frozen=True)
@@ -22,12 +23,16 @@ class Scorer:
     def __call__(self, estimator: Any, X: Any, y: Any = None) -> float:
         """Score the estimator's clusters of `X`: higher is better, and NaN is undefined."""
         index = find_index(self.index)
+        if y is None and not isinstance(index, InternalIndex):
+            raise ValueError(f"The {index.name} index needs reference labels; call fit(X, y).")
         predicts = hasattr(estimator, "predict")
         labels = estimator.predict(X) if predicts else clone(estimator).fit_predict(X)
         own = dict(self.options)
         shared = {name: own.pop(name) for name in _SHARED_OPTIONS if name in own}
         truth = None if isinstance(index, InternalIndex) else y
         table = evaluate(X, [labels], indices={index.name: own}, truth=truth, **shared)
+        if reason := table["reason"].iloc[0]:
+            warnings.warn(f"The score is NaN. {reason}", stacklevel=2)
         return float(table[index.name].iloc[0]) * (1 if index.better == "higher" else -1)
 
 
@@ -36,13 +41,14 @@ def make_scorer(index: str, **options: Any) -> Scorer:
 
     The scorer labels the rows that it is given with the estimator's `predict`, or else by fitting
     a copy to them. Noise is assigned first, an index that is better when lower is negated, and
-    an undefined score is NaN, which the searches rank last. External indices compare with `y`.
+    an undefined score is NaN, which the searches rank last, with a warning that gives the cause.
+    External indices compare with `y`.
 
     Parameters
     ----------
     index : str
     **options
-        `metric`, `noise`, `backend`, and the index's own.
+        `metric`, `noise`, `random_state`, `backend`, and the index's own.
 
     Examples
     --------
@@ -55,11 +61,12 @@ def make_scorer(index: str, **options: Any) -> Scorer:
     {'eps': 1.5}
     """
     entry = find_index(index)
+    check_options(entry, (name for name in options if name not in _SHARED_OPTIONS))
     if isinstance(entry, InternalIndex):
         entry.check_input(options.get("metric", "euclidean"))
         if entry.relative:
             raise ValueError(
                 f"The {entry.name} index rates a partition against the others of a sweep, so it "
-                f"cannot score one alone. Use select(X, candidates=sweep(...), criterion={entry.name!r})."
+                f"cannot score one alone. Use select(X, candidates=..., criterion={entry.name!r})."
             )
     return Scorer(entry.name, options)

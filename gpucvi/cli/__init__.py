@@ -13,12 +13,13 @@ import typer
 from gpucvi import __version__
 from gpucvi.cli.doctor import doctor
 from gpucvi.cli.ensemble import ensemble
+from gpucvi.cli.score import score
 from gpucvi.cli.segment import segment
 from gpucvi.cli.select import select
 from gpucvi.cli.terminal import INTERRUPTED, one_line
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in select, ensemble, segment, doctor:
+for command in select, score, ensemble, segment, doctor:
     app.command()(command)
 
 

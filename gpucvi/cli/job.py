@@ -64,7 +64,6 @@ class Job:
         self, outcome: Outcome, truth: dict[str, Any] | None, warnings: list[str], as_json: bool
     ) -> None:
         """Write the folder, and print the summary or the JSON."""
-        features = self.source.features
         sizes = np.bincount(outcome.labels[outcome.labels >= 0])
         record = {
             "format_version": FORMAT_VERSION,
@@ -74,19 +73,13 @@ class Job:
             "n_noise": int(outcome.noise.sum()),
             **outcome.details,
             "truth": truth,
-            "source": self.source.table.source,
-            "n_rows": len(features.complete),
-            "n_missing": len(features.complete) - len(features.X),
-            "missing": features.gaps,
-            "columns": features.names,
-            "left_out": features.left_out,
-            "notes": [*self.source.table.notes, *dict.fromkeys(warnings)],
+            **describe_source(self.source, warnings),
             "metric": self.settings["metric"],
             "seed": self.settings["seed"],
             "versions": versions(),
         }
         if self.folder is not None:
-            files = {_LABELS: self._labels(outcome), _CANDIDATES: _encode_frame(outcome.candidates)}
+            files = {_LABELS: self._labels(outcome), _CANDIDATES: encode_frame(outcome.candidates)}
             record = self.folder.write(files, record)
         if as_json:
             print(encode_json(record))
@@ -102,7 +95,7 @@ class Job:
         return encode_csv(dict(zip(names, [*columns, *self.source.ids.values()], strict=True)))
 
     def _facts(self, record: dict[str, Any]) -> list[tuple[str, str]]:
-        sizes, names, facts = record["cluster_sizes"], record["columns"], []
+        sizes, facts = record["cluster_sizes"], []
         n_rows = record["n_rows"] - record["n_missing"]
         if sizes:
             more = " ..." if len(sizes) > _MOST_SIZES else ""
@@ -114,17 +107,7 @@ class Job:
             scores = ", ".join(f"{key.upper()} {truth[key]:.3f}" for key in ("ari", "nmi", "ca"))
             part = f", on {count(truth['n_rows'], 'labelled row')}" * (truth["n_rows"] < n_rows)
             facts.append(("Truth", scores + part))
-        shape = f"{count(n_rows, 'row')} and {count(len(names), 'column')}"
-        facts.append(("Data", f"{shape} of {record['source']}: {list_names(names)}"))
-        reasons: dict[str, list[str]] = {}
-        for name, reason in record["left_out"].items():
-            reasons.setdefault(reason, []).append(name)
-        facts += [("Left out", f"{list_names(found)} ({why})") for why, found in reasons.items()]
-        if record["n_missing"]:
-            rows = count(record["n_missing"], "row")
-            facts.append(
-                ("Missing", f"no cluster for {rows} with gaps in {list_names(record['missing'])}")
-            )
+        facts += source_facts(record, "no cluster for")
         if record["sample_size"]:
             facts.append(("Sample", f"settings were judged on {record['sample_size']:,} rows"))
         facts += [("Note", note) for note in record["notes"]]
@@ -134,13 +117,42 @@ class Job:
         return [*facts, ("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}")]
 
 
+def describe_source(source: Source, warnings: list[str]) -> dict[str, Any]:
+    """Return what a result records of the data: what was read, used and left out."""
+    features = source.features
+    return {
+        "source": source.table.source,
+        "n_rows": len(features.complete),
+        "n_missing": len(features.complete) - len(features.X),
+        "missing": features.gaps,
+        "columns": features.names,
+        "left_out": features.left_out,
+        "notes": [*source.table.notes, *dict.fromkeys(warnings)],
+    }
+
+
+def source_facts(record: dict[str, Any], fate: str) -> list[tuple[str, str]]:
+    """Put that record in words; `fate` says what became of the rows with gaps."""
+    names, n_rows = record["columns"], record["n_rows"] - record["n_missing"]
+    shape = f"{count(n_rows, 'row')} and {count(len(names), 'column')}"
+    facts = [("Data", f"{shape} of {record['source']}: {list_names(names)}")]
+    reasons: dict[str, list[str]] = {}
+    for name, reason in record["left_out"].items():
+        reasons.setdefault(reason, []).append(name)
+    facts += [("Left out", f"{list_names(found)} ({why})") for why, found in reasons.items()]
+    if record["n_missing"]:
+        rows = count(record["n_missing"], "row")
+        facts.append(("Missing", f"{fate} {rows} with gaps in {list_names(record['missing'])}"))
+    return facts
+
+
 def versions() -> dict[str, str]:
     """Return the versions that a result records."""
     libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
     return {"gpucvi": gpucvi.__version__, "python": python_version(), **libraries}
 
 
-def _encode_frame(frame: Any) -> bytes:
+def encode_frame(frame: Any) -> bytes:
     """Write a DataFrame, with its dicts as JSON."""
     return encode_csv(
         {

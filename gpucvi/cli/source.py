@@ -90,17 +90,24 @@ def read_source(
     classes = next((labels[features.complete] for labels in known.arrays.values()), None)
     if classes is not None and (classes == UNLABELLED).all():
         raise ValueError(f"--truth names {truth!r}, which has no label for any complete row.")
-    for name, labels in given.arrays.items():
-        if (gaps := (labels == UNLABELLED) & features.complete).any():
-            raise ValueError(
-                f"{option}: column {name!r} has no label for {table.source}, "
-                f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
-            )
     return Source(
         table,
         features,
         {name: read_text(table, name) for name in named},
         classes,
-        {name: labels[features.complete] for name, labels in given.arrays.items()},
+        of_complete_rows(given.arrays, table, features, option),
         [path for path in (file, given.file, known.file) if path is not None],
     )
+
+
+def of_complete_rows(
+    arrays: dict[str, np.ndarray], table: Table, features: Features, option: str
+) -> dict[str, np.ndarray]:
+    """Keep the labels of the complete rows, each of which must have one."""
+    for name, labels in arrays.items():
+        if (gaps := (labels == UNLABELLED) & features.complete).any():
+            raise ValueError(
+                f"{option}: column {name!r} has no label for {table.source}, "
+                f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
+            )
+    return {name: labels[features.complete] for name, labels in arrays.items()}

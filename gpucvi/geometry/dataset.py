@@ -9,8 +9,8 @@ from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule
 from gpucvi.geometry.inputs import (
     check_choice,
-    check_pair_matrix,
     is_sparse,
+    read_pair_matrix,
     read_points,
     zero_row_error,
 )
@@ -25,9 +25,13 @@ _NORMS: dict[str, Norm] = {
     "manhattan": "manhattan",
     "precomputed": "precomputed",
 }
-
-
 ALL_METRICS = tuple(_NORMS)
+_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+
+
+def standard_metric(metric: Any) -> Any:
+    """Translate scikit-learn's other names for a metric."""
+    return _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
 class Memo:
@@ -150,6 +154,7 @@ def read_dataset(
     sparse: bool = False,
 ) -> Dataset:
     """Check a user's data and options, and choose the backend; `sparse` admits such data."""
+    metric = standard_metric(metric)
     check_choice("metric", metric, metrics)
     chosen = get_backend(backend, X)
     if sparse and is_sparse(X):
@@ -158,27 +163,13 @@ def read_dataset(
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
-        check_pair_matrix(chosen, points, "distances")
-        points = chosen.xp.ascontiguousarray(chosen.xp.minimum(points, points.T))
+        points = read_pair_matrix(chosen, points, "distances")
     return Dataset(chosen, points, metric, on_device(X))
 
 
 def unit_rows(backend: Backend, X: Array) -> Array:
     """Scale each row to length 1, with the same rounding on every backend."""
-    xp = backend.xp
-    scaled = xp.empty_like(X)
-
-    def scale(block: slice) -> None:
-        largest = xp.abs(X[block]).max(axis=1, keepdims=True)
-        if not largest.all():
-            raise zero_row_error(block.start + int(largest.argmin()))
-        rows = X[block].astype(xp.float64) / largest
-        squares, width = rows * rows, X.shape[1]
-        while width > 1:  # by halves, because sum() adds in an order that depends on the device
-            half = width // 2
-            squares[:, :half] += squares[:, width - half : width]
-            width -= half
-        scaled[block] = rows / xp.sqrt(squares[:, :1])
-
-    backend.arrays.run_blocks(scale, len(X), X.shape[1])
+    scaled, largest = backend.norms.unit_rows(X)
+    if not largest.all():
+        raise zero_row_error(int(largest.argmin()))
     return scaled

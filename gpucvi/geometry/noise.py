@@ -1,16 +1,18 @@
 """What becomes of the rows that a partition calls noise."""
 
-from typing import Any, Literal, TypeAlias
+from typing import Any, Literal, TypeAlias, get_args
 
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import Array, BackendName, Rule
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.nearest import no_matches, update_matches
+from gpucvi.geometry.pair_sources import sparse_donors
 
 Noise: TypeAlias = Literal["exclude", "assign", "cluster"]
+NOISE_RULES = get_args(Noise)
 
 
 def assign_noise(
@@ -20,10 +22,11 @@ def assign_noise(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like or sparse matrix of shape (n_rows, n_features)
+        For "precomputed", the dense (n_rows, n_rows) distances.
     labels : array-like of shape (n_rows,)
         -1 and "-1" are noise.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
     backend : {"auto", "cpu", "cuda"}
 
     Returns
@@ -41,7 +44,7 @@ def assign_noise(
     >>> assign_noise([[0], [1], [4], [9], [10]], [7, 7, -1, 3, 3]).tolist()
     [7, 7, 7, 3, 3]
     """
-    data = read_dataset(X, metric, backend)
+    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
     donors = _donors(data, read_labels(data.backend, labels, data.n_rows))
     if on_device(labels):
         given = get_backend("cuda").arrays.asarray(labels)
@@ -61,7 +64,7 @@ def fill_noise(data: Dataset, partition: Partition) -> Partition:
 
 def treat_noise(data: Dataset, partition: Partition, noise: Noise) -> tuple[Dataset, Partition]:
     """Apply a `noise=` option, returning the rows to score and their noise-free partition."""
-    check_choice("noise", noise, ("exclude", "assign", "cluster"))
+    check_choice("noise", noise, NOISE_RULES)
     labels = partition.labels
     if labels.min() >= 0:
         return data, partition
@@ -81,6 +84,15 @@ def require_clusters(partition: Partition) -> None:
         raise UndefinedScoreError(
             "There is only one cluster, noise aside, and this needs at least two. "
             "Recluster more finely."
+        )
+
+
+def require_a_pair(partition: Partition) -> None:
+    """Require that two rows of a noise-free partition share a cluster."""
+    if partition.n_clusters == len(partition.labels):
+        raise UndefinedScoreError(
+            f"Each of the {partition.n_clusters:,} rows is a cluster of its own, so there is no "
+            "distance within a cluster. Recluster more coarsely."
         )
 
 
@@ -105,6 +117,8 @@ def _require_a_cluster(partition: Partition) -> None:
 def _donors(data: Dataset, partition: Partition) -> Array:
     """Return, for each row, itself if it is clustered and else the nearest clustered row."""
     _require_a_cluster(partition)
+    if data.is_sparse:
+        return sparse_donors(data, partition.labels < 0)
     xp = data.xp
     is_noise = data.by_position(partition.labels) < 0
     queries = xp.flatnonzero(is_noise).astype(xp.int32)

@@ -111,7 +111,7 @@ class Matrix(Source):
         super().__init__(data, order)
         self.queries, diagonal = data.xp.arange(data.n_rows), data.X.diagonal()
         row = int(diagonal.argmax())
-        if diagonal[row] > 100 * np.finfo(data.X.dtype).eps * max(float(data.X[row].max()), 1):
+        if diagonal[row] > 100 * np.finfo(data.X.dtype).eps:  # as scikit-learn allows
             raise ValueError(
                 f"X[{row}, {row}] is {float(diagonal[row]):g}, but a row's distance to itself is "
                 "0. Give distances rather than similarities, or use np.fill_diagonal(X, 0)."

@@ -1,14 +1,15 @@
 """What an internal index is, and how one is applied to partitions."""
 
-from collections.abc import Callable, Sequence
+import inspect
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpucvi.backend.types import BackendName
+from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset
+from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
 from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import Noise, treat_noise
@@ -21,15 +22,26 @@ def as_numbers(scores: Sequence[Score]) -> np.ndarray:
     return np.array([np.nan if isinstance(score, Exception) else score for score in scores], float)
 
 
+def contrast(outer: Array, inner: Array, xp: Any = np) -> Array:
+    """Return (outer - inner) / max(outer, inner), and 0 where both are 0."""
+    larger = xp.maximum(outer, inner)
+    return (outer - inner) / xp.where(larger > 0, larger, 1.0)
+
+
+def option_names(compute: Callable[..., Any]) -> tuple[str, ...]:
+    """Name the options of an index's `compute`, which are all its parameters but the first."""
+    return tuple(inspect.signature(compute).parameters)[1:]
+
+
 class Batch(Memo):
-    """Partitions of one dataset that are scored together; `shared` keeps what indices have in common."""
+    """Partitions of one dataset, scored together; `shared` keeps what indices have in common."""
 
     def __init__(self, data: Dataset, partitions: Sequence[Partition]) -> None:
         super().__init__()
         self.data, self.partitions = data, partitions
 
     def each(self, score: Callable[[int], float]) -> list[Score]:
-        """Return `score(number)` for each partition's number, or the reason that it is undefined."""
+        """Return `score(number)` for each partition's number, or why it is undefined."""
 
         def attempt(number: int) -> Score:
             try:
@@ -62,6 +74,11 @@ class InternalIndex:
     merit
         For an index that is not simply maximised or minimised: `merit(batch, scores)` rates each
         partition so that the highest rating is the one its rule chooses. NaN is undefined.
+    anticipate
+        `anticipate(batch, **options)` is called for every wanted index before any is computed, so
+        that work which they share can be done once.
+    matrix_options
+        The options without which it cannot score precomputed distances.
     """
 
     name: str
@@ -75,20 +92,32 @@ class InternalIndex:
     own_noise: bool = False
     relative: bool = False
     merit: Callable[[Batch, np.ndarray], np.ndarray] | None = None
+    anticipate: Callable[..., Any] | None = None
+    matrix_options: tuple[str, ...] = ()
 
-    def serves(self, metric: str, sparse: bool = False) -> bool:
-        """Tell whether the index takes this kind of input."""
-        return metric in self.metrics and (self.sparse or not sparse)
+    def serves(self, metric: str, sparse: bool = False, options: Collection[str] = ()) -> bool:
+        """Tell whether the index takes this kind of input, given the options of these names."""
+        if metric == "precomputed" and not set(self.matrix_options) <= set(options):
+            return False
+        return standard_metric(metric) in self.metrics and (self.sparse or not sparse)
 
     def check_input(self, metric: str, sparse: bool = False) -> None:
         """Require a kind of input that the index serves."""
         if sparse and not self.sparse:
             raise TypeError(f"The {self.name} index needs dense data; use X.toarray().")
-        if not isinstance(metric, str) or metric not in self.metrics:
+        if not isinstance(metric, str) or standard_metric(metric) not in self.metrics:
             served = ", ".join(map(repr, self.metrics))
+            fix = " For any other, give its distances with metric='precomputed'."
             raise ValueError(
                 f"The {self.name} index cannot use metric={metric!r}; it takes {served}."
+                + fix * ("precomputed" in self.metrics)
             )
+
+    def rate(self, batch: Batch, scores: np.ndarray) -> np.ndarray:
+        """Rate a batch's scores so that the highest is the index's choice; NaN is undefined."""
+        if self.merit is not None:
+            return self.merit(batch, scores)
+        return scores if self.better == "higher" else -scores
 
     def read(
         self, X: Any, labels: Any, metric: str, backend: BackendName

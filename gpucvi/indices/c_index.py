@@ -8,7 +8,7 @@ from gpucvi.geometry.dataset import ALL_METRICS
 from gpucvi.geometry.noise import Noise
 from gpucvi.geometry.pair_ranks import extreme_sums
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.pairwise import pairs_within, require_pairs, scorable, standard_metric
+from gpucvi.indices.pairwise import pairs_within, require_pairs, scorable
 
 _EQUAL = 1e-12  # sums that differ by less than this share differ only by rounding
 
@@ -38,7 +38,7 @@ def c_index_score(
     >>> c_index_score([[0], [1], [3], [7]], [0, 0, 1, 1])
     0.2
     """
-    return C_INDEX.score(X, labels, standard_metric(metric), noise, backend)
+    return C_INDEX.score(X, labels, metric, noise, backend)
 
 
 def _compute(batch: Batch) -> list[Score]:

@@ -11,7 +11,7 @@ from gpucvi.backend.types import Array
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.noise import require_clusters
+from gpucvi.geometry.noise import require_a_pair, require_clusters
 from gpucvi.indices._sparse_centroids import Cells
 from gpucvi.indices.base import Batch, Score
 from gpucvi.indices.centre_tiles import Tiles, map_tiles
@@ -96,11 +96,7 @@ def summarise_scorable(batch: Batch, number: int, one_cluster: bool = False) -> 
     partition = batch.partitions[number]
     if not one_cluster:
         require_clusters(partition)
-    if partition.n_clusters == batch.data.n_rows:
-        raise UndefinedScoreError(
-            f"Each of the {batch.data.n_rows:,} rows is a cluster of its own. "
-            "Recluster more coarsely."
-        )
+    require_a_pair(partition)
     return summarise(batch, number)
 
 

@@ -12,7 +12,7 @@ from gpucvi.geometry.noise import treat_noise
 from gpucvi.geometry.pair_sources import sparse_neighbors
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
-from gpucvi.indices.pairwise import cluster_sizes, pairs_within, require_pairs, standard_metric
+from gpucvi.indices.pairwise import cluster_sizes, pairs_within, require_pairs
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -61,7 +61,7 @@ def cvnn(
 
     check_choice("noise", noise, ("assign", "cluster"))
     records = read_partitions(partitions)
-    data = read_dataset(X, standard_metric(metric), backend, ALL_METRICS, sparse=True)
+    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
     given = [read_candidate(data, record) for record in records]
     batch = Batch(data, [treat_noise(data, p, noise)[1] if p.n_clusters else p for p in given])
     separation, compactness, scores = _terms(batch, n_neighbors)

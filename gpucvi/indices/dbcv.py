@@ -14,8 +14,7 @@ from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.indices._prim import prim_trees
-from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.disco import contrast
+from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
 
 _CORE_BITS = 40
 
@@ -69,6 +68,11 @@ def dbcv_score(
 
 
 def _compute(batch: Batch, n_features: int | None = None) -> list[Score]:
+    exponent = _read_exponent(batch, n_features)
+    return batch.each(lambda number: _score(batch.data, batch.partitions[number], exponent))
+
+
+def _read_exponent(batch: Batch, n_features: int | None = None) -> int:
     data = batch.data
     if data.metric != "precomputed":
         if n_features is not None:
@@ -77,12 +81,13 @@ def _compute(batch: Batch, n_features: int | None = None) -> list[Score]:
     elif n_features is None:
         raise ValueError(
             "DBCV's exponent is the number of features, which a precomputed matrix does not "
-            "tell. Give it, as in dbcv_score(X, labels, metric='precomputed', n_features=2)."
+            "tell. Give it, as in dbcv_score(..., n_features=2) or "
+            "evaluate(..., indices={'dbcv': {'n_features': 2}})."
         )
     check_integer("n_features", n_features)
     if n_features >= 2**31:
         raise ValueError(f"n_features must be below 2**31, not {n_features}.")
-    return batch.each(lambda number: _score(data, batch.partitions[number], int(n_features)))
+    return int(n_features)
 
 
 DBCV = InternalIndex(
@@ -97,6 +102,8 @@ DBCV = InternalIndex(
     ),
     metrics=ALL_METRICS,
     own_noise=True,
+    anticipate=_read_exponent,
+    matrix_options=("n_features",),
 )
 INDICES = [DBCV]
 

@@ -26,6 +26,7 @@ from gpucvi.geometry.noise import Noise, require_clusters, treat_noise
 from gpucvi.geometry.spanning import list_length, spanning_forest
 from gpucvi.geometry.within import regroup, search_border
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
+from gpucvi.indices.centroids import summarise_whole
 
 
 def dce_ivi_score(
@@ -73,7 +74,7 @@ def dce_ivi_score(
     --------
     >>> X = [[0], [1], [2], [3], [10], [11], [12], [13]]
     >>> round(dce_ivi_score(X, [0, 0, 0, 0, 1, 1, 1, 1], log=True), 2)
-    -13.94
+    -14.41
     """
     check_choice("affinity", affinity, ("rbf", "precomputed"))
     check_options(n_neighbors, sigma)
@@ -108,7 +109,7 @@ def log_dce_ivi(
 ) -> float:
     """Return the logarithm of the index for a partition without noise."""
     require_clusters(partition)
-    width = 2 * sigma**2 if sigma else data.shared("variance", lambda: _variance(data)) / 8
+    width = 2 * sigma**2 if sigma else summarise_whole(data).within / data.n_rows / 8
     if width == 0:
         raise UndefinedScoreError("All rows are equal, so the default sigma is 0.")
     if data.xp.bincount(partition.labels).min() <= n_neighbors:
@@ -127,7 +128,9 @@ def log_dce_ivi(
 
 
 def _compute(batch: Batch, n_neighbors: int = 3, sigma: float | None = None) -> list[Score]:
-    logs = _log_scores(batch, n_neighbors, sigma)
+    check_options(n_neighbors, sigma)
+    logs: list[Score] = batch.shared("dce_ivi logs", list)  # for rating: scores may underflow
+    logs[:] = _log_scores(batch, n_neighbors, sigma)
     return [exponential(value) if isinstance(value, float) else value for value in logs]
 
 
@@ -145,24 +148,9 @@ DCE_IVI = InternalIndex(
     range="0 to ∞",
     cost="a spanning tree for each partition",
     misleads="Favours two far-apart groups over finer structure; one outlier can decide it.",
-    merit=lambda batch, _: -as_numbers(_log_scores(batch)),  # the scores themselves may underflow
+    merit=lambda batch, _: -as_numbers(batch.shared("dce_ivi logs", lambda: _log_scores(batch))),
 )
 INDICES = [DCE_IVI]
-
-
-def _variance(data: Dataset) -> float:
-    """Return the mean squared distance to the mean."""
-    xp, X = data.xp, data.X
-    origin = X[0].astype(xp.float64)  # so that equal rows give exactly 0, wherever they lie
-
-    def columns(block: slice) -> Array:
-        return xp.ascontiguousarray(X[block].T) - origin[:, None]
-
-    def over_blocks(work: Any) -> Array:
-        return sum(data.backend.arrays.run_blocks(work, *X.shape)) / len(X)
-
-    mean = over_blocks(lambda block: columns(block).sum(axis=1, keepdims=True))
-    return float(over_blocks(lambda block: xp.square(columns(block) - mean).sum()))
 
 
 def _penalties(data: Dataset, reduced: Array, width: float) -> Array:

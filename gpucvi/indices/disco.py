@@ -12,7 +12,7 @@ from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.spanning import core_distances
 from gpucvi.indices._minimax import mean_distances
-from gpucvi.indices.base import Batch, InternalIndex, Score
+from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
 
 
 def disco_score(
@@ -93,12 +93,6 @@ def disco_samples(
     by_row = np.empty(data.n_rows)
     by_row[rows] = values
     return data.export(data.backend.arrays.asarray(by_row))
-
-
-def contrast(outer: np.ndarray, inner: np.ndarray) -> np.ndarray:
-    """Return (outer - inner) / max(outer, inner) on the host, and 0 where both are 0."""
-    larger = np.maximum(outer, inner)
-    return (outer - inner) / np.where(larger > 0, larger, 1.0)
 
 
 def _compute(batch: Batch, min_samples: int = 5) -> list[Score]:

@@ -3,7 +3,6 @@
 import itertools
 import math
 import numbers
-from collections.abc import Iterable, Mapping
 from typing import Any
 
 import numpy as np
@@ -19,7 +18,7 @@ from gpucvi.geometry.pair_pass import OTHER_LEAST, OWN_GREATEST, survey_pairs
 from gpucvi.indices import pairwise
 from gpucvi.indices.base import Batch, InternalIndex, Score
 from gpucvi.indices.centroids import Centroids, summarise
-from gpucvi.indices.pairwise import pairs_within, require_pairs, standard_metric, survey
+from gpucvi.indices.pairwise import pairs_within, require_pairs, survey
 
 _LAYERS = {2: GREATEST, 3: SUM, 6: LEAST}  # the links from which each `between` is read
 
@@ -48,7 +47,7 @@ def dunn_score(
     >>> dunn_score([[0], [1], [5], [7]], [0, 0, 1, 1])
     2.0
     """
-    return DUNN.score(X, labels, standard_metric(metric), noise, backend)
+    return DUNN.score(X, labels, metric, noise, backend)
 
 
 def generalized_dunn_score(
@@ -87,19 +86,10 @@ def generalized_dunn_score(
     2.75
     """
     options = {"between": between, "within": within}
-    return GENERALIZED_DUNN.score(X, labels, standard_metric(metric), noise, backend, **options)
+    return GENERALIZED_DUNN.score(X, labels, metric, noise, backend, **options)
 
 
-def anticipate(batch: Batch, wanted: Iterable[tuple[InternalIndex, Mapping[str, Any]]]) -> None:
-    """Tell a batch the indices and options to come, so that one pass over pairs serves them all."""
-    for index, options in wanted:
-        if index is DUNN:
-            _prepare(batch, 1, 1)
-        elif index is GENERALIZED_DUNN:
-            _prepare(batch, **options)
-
-
-def _prepare(batch: Batch, between: int = 3, within: int = 2) -> tuple[int, int]:
+def _prepare(batch: Batch, between: int = 3, within: int = 2) -> None:
     """Check a variant, and ask the batch's pass for what it needs."""
     for name, value, most in ("between", between, 6), ("within", within, 3):
         whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
@@ -113,11 +103,10 @@ def _prepare(batch: Batch, between: int = 3, within: int = 2) -> tuple[int, int]
         )
     extremes = 1 in (between, within) and not _prunes(batch)
     pairwise.shared_pass(batch).ask(extremes, [_LAYERS[between]] if between in _LAYERS else [])
-    return between, within
 
 
-def _compute(batch: Batch, **options: int) -> list[Score]:
-    between, within = _prepare(batch, **options)
+def _compute(batch: Batch, between: int = 3, within: int = 2) -> list[Score]:
+    _prepare(batch, between, within)
 
     def score(number: int) -> float:
         require_pairs(batch, number)
@@ -211,6 +200,7 @@ DUNN = InternalIndex(
     misleads="Two pairs of rows decide it, so one outlier or one bridging row ruins the score.",
     metrics=ALL_METRICS,
     sparse=True,
+    anticipate=lambda batch: _prepare(batch, between=1, within=1),
 )
 GENERALIZED_DUNN = InternalIndex(
     "generalized_dunn",
@@ -221,5 +211,6 @@ GENERALIZED_DUNN = InternalIndex(
     misleads="The closest two clusters and the widest one decide it; it favours few, round ones.",
     metrics=ALL_METRICS,
     sparse=True,
+    anticipate=_prepare,
 )
 INDICES = [DUNN, GENERALIZED_DUNN]

@@ -6,20 +6,12 @@ from collections.abc import Collection
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.noise import require_clusters
+from gpucvi.geometry.noise import require_a_pair, require_clusters
 from gpucvi.geometry.pair_pass import OWN_SUM, Survey, survey_pairs
 from gpucvi.indices.base import Batch
 from gpucvi.indices.centroids import summarise
 
 LINKED_CLUSTERS = 2048  # a batch's links hold as many entries as those of so many clusters
-
-_ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
-
-
-def standard_metric(metric: str) -> str:
-    """Translate scikit-learn's other names for a metric."""
-    return _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
 
 
 def scorable(batch: Batch) -> list[int]:
@@ -30,11 +22,7 @@ def scorable(batch: Batch) -> list[int]:
 def require_pairs(batch: Batch, number: int) -> None:
     """Require that a partition is `scorable`."""
     require_clusters(batch.partitions[number])
-    if batch.partitions[number].n_clusters == batch.data.n_rows:
-        raise UndefinedScoreError(
-            f"Each of the {batch.data.n_rows:,} rows is a cluster of its own, so there is no "
-            "distance within a cluster. Recluster more coarsely."
-        )
+    require_a_pair(batch.partitions[number])
 
 
 class SharedPass:

@@ -1,6 +1,6 @@
 """The one list of indices, which `evaluate`, `select`, scorers, the command line and docs read."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from typing import Literal, NamedTuple
 
 from gpucvi.geometry.inputs import check_choice
@@ -23,7 +23,7 @@ from gpucvi.indices import (
     silhouette,
     xie_beni,
 )
-from gpucvi.indices.base import InternalIndex
+from gpucvi.indices.base import InternalIndex, option_names
 from gpucvi.indices.external import EXTERNAL_INDICES, Table
 
 _FAMILIES = (
@@ -105,3 +105,12 @@ def find_index(name: str) -> InternalIndex | ExternalIndex:
     name = name.removesuffix("_score") if isinstance(name, str) else name
     check_choice("An index's name", name, [*INTERNAL, *EXTERNAL])
     return INTERNAL.get(name) or EXTERNAL[name]
+
+
+def check_options(index: InternalIndex | ExternalIndex, given: Iterable[str]) -> None:
+    """Require that an index has options of these names."""
+    known = option_names(index.compute)
+    for name in given:
+        if name not in known:
+            has = f"only {', '.join(map(repr, known))}" if known else "none of its own"
+            raise ValueError(f"The {index.name} index has no option {name!r}; it has {has}.")

@@ -12,7 +12,7 @@ from gpucvi.backend.types import BackendName
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
-from gpucvi.indices.base import Batch, InternalIndex, Score
+from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
 from gpucvi.indices.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.indices.centroids import Centroids, from_centroids, summarise_scorable
 
@@ -121,11 +121,10 @@ def _compare(centroids: Centroids) -> _Rivalry:
             squares[entries] = np.inf
             other = xp.minimum(other, squares.min(axis=0))
         own, other = xp.sqrt(own), xp.sqrt(other)
-        larger = xp.maximum(own, other)
-        torn = larger == 0
+        torn = own + other == 0
         # A ratio of n already takes its cluster's score to 0, so none need be infinite.
         ratios[block, 0] = own / (xp.maximum(other, own / n) + torn)
-        widths = (other - own) / (larger + torn) * has_company.take(labels[block])
+        widths = contrast(other, own, xp) * has_company.take(labels[block])
         return float(widths.sum()), int(xp.count_nonzero(torn))
 
     widths, torn = zip(*map_tiles(backend, centroids.X, centroids.centres, scan), strict=True)

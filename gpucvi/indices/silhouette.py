@@ -10,10 +10,10 @@ from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
 from gpucvi.geometry.pair_pass import NEAREST_MEAN, OWN_SUM
-from gpucvi.indices.base import Batch, InternalIndex, Score
+from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
 from gpucvi.indices.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.indices.centroids import summarise
-from gpucvi.indices.pairwise import cluster_sizes, require_pairs, standard_metric, survey
+from gpucvi.indices.pairwise import cluster_sizes, require_pairs, survey
 
 
 def silhouette_score(
@@ -59,7 +59,7 @@ def silhouette_score(
     """
     if sample_size is not None:
         check_integer("sample_size", sample_size)
-    data, partition = SILHOUETTE.read(X, labels, standard_metric(metric), backend)
+    data, partition = SILHOUETTE.read(X, labels, metric, backend)
     if sample_size is not None:
         if noise == "assign":  # to the nearest of all rows, not of those drawn
             data, partition = treat_noise(data, partition, noise)
@@ -88,7 +88,7 @@ def silhouette_samples(
     >>> silhouette_samples([[0], [1], [2], [10], [50]], [0, 0, 1, 3, -1]).tolist()
     [0.5, 0.0, 0.0, 0.0, nan]
     """
-    data, partition = SILHOUETTE.read(X, labels, standard_metric(metric), backend)
+    data, partition = SILHOUETTE.read(X, labels, metric, backend)
     kept, treated = treat_noise(data, partition, noise)
     widths = _widths(Batch(kept, [treated]), 0)
     if kept.n_rows == data.n_rows:
@@ -118,8 +118,7 @@ def _widths(batch: Batch, number: int) -> Array:
         rows = survey(batch, number).rows
     others = cluster_sizes(batch, number)[batch.partitions[number].labels] - 1
     own, nearest = rows[OWN_SUM] / xp.maximum(others, 1), rows[NEAREST_MEAN]
-    larger = xp.maximum(own, nearest)
-    return xp.where(others > 0, (nearest - own) / xp.where(larger > 0, larger, 1.0), 0.0)
+    return xp.where(others > 0, contrast(nearest, own, xp), 0.0)
 
 
 def _cosine_rows(batch: Batch, number: int) -> Array:
@@ -156,7 +155,7 @@ SILHOUETTE = InternalIndex(
     _compute,
     better="higher",
     range="-1 to 1",
-    cost="one pass over all pairs; rows x clusters for cosine",
+    cost="one pass over all pairs; rows × clusters for cosine",
     misleads="Favours round, equally spread clusters, and merges groups that lie near each other.",
     metrics=ALL_METRICS,
     sparse=True,

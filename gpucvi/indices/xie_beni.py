@@ -12,7 +12,7 @@ from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice, read_points
-from gpucvi.geometry.noise import Noise
+from gpucvi.geometry.noise import NOISE_RULES, Noise
 from gpucvi.indices.centre_tiles import Tiles, map_tiles
 from gpucvi.indices.centroids import find_gaps, require_gap
 from gpucvi.indices.separation import RAY_TURI
@@ -76,7 +76,7 @@ def xie_beni_score(
             )
         return XIE_BENI.score(X, labels, metric, noise, backend)
     XIE_BENI.check_input(metric)
-    check_choice("noise", noise, ("exclude", "assign", "cluster"))
+    check_choice("noise", noise, NOISE_RULES)
     return _fuzzy(read_dataset(X, metric, backend, sparse=True), labels, float(fuzziness), centers)
 
 

@@ -1,12 +1,14 @@
 """Entropies of a contingency table, in nats, and the indices that follow from them."""
 
 import math
+import numbers
 from collections.abc import Callable
 
 import numpy as np
 
 from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi.geometry.inputs import check_choice
 from gpucvi.indices.external.contingency import Table
 
 AVERAGES: dict[str, Callable[[float, float], float]] = {
@@ -33,6 +35,7 @@ def mutual_info(table: Table) -> float:
 
 def normalized_mutual_info(table: Table, average_method: str = "arithmetic") -> float:
     """Return the normalized mutual information of a table."""
+    check_choice("average_method", average_method, AVERAGES)
     if table.is_perfect or min(table.shape) == 1:
         return float(table.is_perfect)
     return min(1.0, mutual_info(table) / _mean_entropy(table, average_method))
@@ -40,6 +43,7 @@ def normalized_mutual_info(table: Table, average_method: str = "arithmetic") -> 
 
 def adjusted_mutual_info(table: Table, average_method: str = "arithmetic") -> float:
     """Return the adjusted mutual information of a table."""
+    check_choice("average_method", average_method, AVERAGES)
     # Against one cluster, or one cluster a row, every shuffle has the same information.
     if table.is_perfect or min(table.shape) == 1 or max(table.shape) == table.n:
         return float(table.is_perfect)
@@ -60,15 +64,19 @@ def completeness(table: Table) -> float:
     return homogeneity(table.transpose())
 
 
-def v_measure(table: Table) -> float:
-    """Return the V-measure of a table, with equal weights."""
-    return weigh_measures(homogeneity(table), completeness(table), 1.0)
+def v_measure(table: Table, beta: float = 1.0) -> float:
+    """Return the V-measure of a table, in which completeness counts `beta` times."""
+    return homogeneity_completeness_v_measure(table, beta)[2]
 
 
-def weigh_measures(homogeneous: float, complete: float, beta: float) -> float:
-    """Return the harmonic mean in which completeness counts `beta` times."""
+def homogeneity_completeness_v_measure(table: Table, beta: float) -> tuple[float, float, float]:
+    """Return the two measures of a table, and their weighted harmonic mean."""
+    if not isinstance(beta, numbers.Real) or not 0 <= float(beta) < math.inf:
+        raise ValueError(f"beta must be a finite number of at least 0, not {beta!r}.")
+    homogeneous, complete, beta = homogeneity(table), completeness(table), float(beta)
     product = homogeneous * complete
-    return (1 + beta) * product / (beta * homogeneous + complete) if product else 0.0
+    mean = (1 + beta) * product / (beta * homogeneous + complete) if product else 0.0
+    return homogeneous, complete, mean
 
 
 def variation_of_information(table: Table) -> float:

@@ -1,7 +1,5 @@
 """Indices that measure what one labeling tells about another."""
 
-import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -9,7 +7,6 @@ from numpy.typing import ArrayLike
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName
-from gpucvi.geometry.inputs import check_choice
 from gpucvi.indices.external import entropy
 from gpucvi.indices.external.contingency import Table, read_table, table_of_cells
 
@@ -72,7 +69,6 @@ def normalized_mutual_info_score(
     >>> normalized_mutual_info_score([0, 0, 1, 1], [0, 1, 0, 1])
     0.0
     """
-    check_choice("average_method", average_method, entropy.AVERAGES)
     return entropy.normalized_mutual_info(
         read_table(labels_true, labels_pred, backend), average_method
     )
@@ -111,7 +107,6 @@ def adjusted_mutual_info_score(
     >>> round(adjusted_mutual_info_score([0, 0, 1, 1], [0, 1, 0, 1]), 6)
     -0.5
     """
-    check_choice("average_method", average_method, entropy.AVERAGES)
     return entropy.adjusted_mutual_info(
         read_table(labels_true, labels_pred, backend), average_method
     )
@@ -180,9 +175,7 @@ def v_measure_score(
     float
         From 0 to 1; higher is better. With `beta=1` it is `normalized_mutual_info_score`.
     """
-    return homogeneity_completeness_v_measure(labels_true, labels_pred, beta=beta, backend=backend)[
-        2
-    ]
+    return entropy.v_measure(read_table(labels_true, labels_pred, backend), beta)
 
 
 def homogeneity_completeness_v_measure(
@@ -213,11 +206,8 @@ def homogeneity_completeness_v_measure(
     >>> homogeneity_completeness_v_measure([0, 0, 1, 1], [0, 1, 2, 3])[:2]
     (1.0, 0.5)
     """
-    if not isinstance(beta, numbers.Real) or not 0 <= float(beta) < math.inf:
-        raise ValueError(f"beta must be a finite number of at least 0, not {beta!r}.")
     table = read_table(labels_true, labels_pred, backend)
-    measures = entropy.homogeneity(table), entropy.completeness(table)
-    return *measures, entropy.weigh_measures(*measures, float(beta))
+    return entropy.homogeneity_completeness_v_measure(table, beta)
 
 
 def variation_of_information_score(
