@@ -67,12 +67,23 @@ from .indices.separation import ray_turi_score as ray_turi_score
 from .indices.silhouette import silhouette_samples as silhouette_samples
 from .indices.silhouette import silhouette_score as silhouette_score
 from .indices.xie_beni import xie_beni_score as xie_beni_score
+from .selection.auto import AutoCluster as AutoCluster
 from .selection.result import Selection as Selection
+from .selection.saving import load as load
+from .selection.stability import Stability as Stability
+from .selection.stability import stability as stability
 from .selection.select import select as select
 
 __version__: str
 from .cluster.graph_linkage import GraphLinkage as GraphLinkage
 from .cluster.tree_cut import TreeCut as TreeCut
+from .ensemble.consensus import consensus as consensus
+from .ensemble.consensus import fit_consensus as fit_consensus
+from .ensemble.generation import make_members as make_members
+from .ensemble.resampling import ResampledConsensus as ResampledConsensus
+from .ensemble.resampling import resampled_consensus as resampled_consensus
+from .ensemble.result import ApproximationWarning as ApproximationWarning
+from .ensemble.result import Consensus as Consensus
 from .selection.result import Alternative as Alternative
 from .selection.segment import segment as segment
 from .selection.segmentation import Segmentation as Segmentation

@@ -1,23 +1,23 @@
 """What the commands that cluster have in common: the checks before, and the output after."""
 
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from importlib.metadata import version
 from pathlib import Path
-from platform import python_version
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
 
 import gpucvi
 from gpucvi.backend import get_backend
 from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import show
 from gpucvi.io.labels import UNLABELLED
-from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_csv, encode_json
-from gpucvi.io.table import count, list_names, unique_names
+from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
+from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_rows
+from gpucvi.io.records import encode_frame as encode_frame
+from gpucvi.io.records import versions as versions
+from gpucvi.io.table import count, list_names
 
-_LABELS, _CANDIDATES = "labels.csv", "candidates.csv"
 _MOST_SIZES = 12
 
 
@@ -32,20 +32,27 @@ class Outcome:
     headline: str
     facts: list[tuple[str, str]]
     rows: list[list[str]]  # a short table for the terminal, header first
+    more_files: Callable[[], dict[str, bytes]] = dict  # called only if there is a folder
 
 
 class Job:
     """One run of a command. Making it vets the settings and the output folder."""
 
     def __init__(
-        self, source: Source, settings: dict[str, Any], out: Path | None, force: bool
+        self,
+        source: Source,
+        settings: dict[str, Any],
+        out: Path | None,
+        force: bool,
+        more_files: Sequence[str] = (),
     ) -> None:
         self.source, self.settings, self.folder = source, settings, None
         get_backend(settings["backend"])
         source.check_metric(settings["metric"])
         if out is not None:
             run = source.fingerprint(settings)
-            self.folder = ResultFolder(out, [_LABELS, _CANDIDATES], run, force, source.files)
+            names = [LABELS, CANDIDATES, *more_files]
+            self.folder = ResultFolder(out, names, run, force, source.files)
 
     def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
         """Score labels against the truth, on the rows that have one."""
@@ -64,35 +71,29 @@ class Job:
         self, outcome: Outcome, truth: dict[str, Any] | None, warnings: list[str], as_json: bool
     ) -> None:
         """Write the folder, and print the summary or the JSON."""
-        sizes = np.bincount(outcome.labels[outcome.labels >= 0])
         record = {
             "format_version": FORMAT_VERSION,
             "command": self.settings["command"],
-            "n_clusters": len(sizes),
-            "cluster_sizes": sizes.tolist(),
-            "n_noise": int(outcome.noise.sum()),
+            **count_labels(outcome.labels, outcome.noise),
             **outcome.details,
             "truth": truth,
-            **describe_source(self.source, warnings),
+            **describe_source(self.source, [*outcome.details.get("notes", ()), *warnings]),
             "metric": self.settings["metric"],
             "seed": self.settings["seed"],
             "versions": versions(),
         }
         if self.folder is not None:
-            files = {_LABELS: self._labels(outcome), _CANDIDATES: encode_frame(outcome.candidates)}
+            columns = {"cluster": outcome.labels, "noise": outcome.noise}
+            files = {
+                LABELS: encode_rows(columns, self.source.features.complete, self.source.ids),
+                CANDIDATES: encode_frame(outcome.candidates),
+                **outcome.more_files(),
+            }
             record = self.folder.write(files, record)
         if as_json:
             print(encode_json(record))
         else:
             show(outcome.headline, [*outcome.facts, *self._facts(record)], outcome.rows)
-
-    def _labels(self, outcome: Outcome) -> bytes:
-        complete = self.source.features.complete
-        cluster, noise = np.full((2, len(complete)), -1, np.int32)
-        cluster[complete], noise[complete] = outcome.labels, outcome.noise
-        columns = [np.arange(len(complete)), *(pa.array(a, mask=a < 0) for a in (cluster, noise))]
-        names = unique_names(["row", "cluster", "noise", *self.source.ids])
-        return encode_csv(dict(zip(names, [*columns, *self.source.ids.values()], strict=True)))
 
     def _facts(self, record: dict[str, Any]) -> list[tuple[str, str]]:
         sizes, facts = record["cluster_sizes"], []
@@ -144,22 +145,6 @@ def source_facts(record: dict[str, Any], fate: str) -> list[tuple[str, str]]:
         rows = count(record["n_missing"], "row")
         facts.append(("Missing", f"{fate} {rows} with gaps in {list_names(record['missing'])}"))
     return facts
-
-
-def versions() -> dict[str, str]:
-    """Return the versions that a result records."""
-    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
-    return {"gpucvi": gpucvi.__version__, "python": python_version(), **libraries}
-
-
-def encode_frame(frame: Any) -> bytes:
-    """Write a DataFrame, with its dicts as JSON."""
-    return encode_csv(
-        {
-            name: [encode_json(cell, None) if isinstance(cell, dict) else cell for cell in column]
-            for name, column in frame.items()
-        }
-    )
 
 
 def format_number(value: float, spec: str) -> str:

@@ -1,5 +1,6 @@
 """What `select` returns."""
 
+import os
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -113,7 +114,19 @@ class Selection:
         )
         return seen.export(asarray(self.landmarks.labels)[nearest_rows(known, new)[0]])
 
+    def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
+        """Write a folder that `gpucvi.load` opens; only `force` overwrites another result.
+
+        The folder holds the `landmarks`, which are rows of your data.
+        """
+        from gpucvi.selection.saving import save
+
+        save(self, folder, force)
+
     def _see(self, X: Any, backend: BackendName) -> Dataset:
+        return self.view.apply(self._read(X, backend))
+
+    def _read(self, X: Any, backend: BackendName) -> Dataset:
         if self.columns is not None and (names := column_names(X)) not in (None, self.columns):
             if missing := [name for name in self.columns if names.count(name) != 1]:
                 raise ValueError(f"X must have exactly one column of each name in {missing}.")
@@ -123,7 +136,7 @@ class Selection:
             raise ValueError(
                 f"X has {data.n_features} columns, but the clustering was chosen on {self.n_features}."
             )
-        return self.view.apply(data)
+        return data
 
 
 def column_names(X: Any) -> Any:

@@ -1,0 +1,108 @@
+"""`select` as a scikit-learn estimator."""
+
+from typing import Any, Self
+
+import numpy as np
+from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
+from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+
+from gpucvi.backend import on_device
+from gpucvi.backend.types import Array, BackendName
+from gpucvi.cluster.base import _with_standard_wording
+from gpucvi.progress import Report
+from gpucvi.selection.select import select
+
+
+class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
+    """Clustering that chooses its own algorithm, settings and number of clusters.
+
+    The parameters are those of `select`. Label arrays cannot follow a pipeline's rows through
+    cross-validation, so for `candidates` call `select` itself.
+
+    Attributes
+    ----------
+    labels_ : array of shape (n_rows,)
+        Every row's cluster, from 0. `selection_.noise` marks the rows that the winner calls noise.
+    n_clusters_ : int
+    selection_ : Selection
+        The winner and the evidence for it; `selection_.save(folder)` keeps it without pickle.
+    n_features_in_, feature_names_in_
+        As in scikit-learn, whose rule holds here: new rows have the same columns in the same order.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
+    >>> model = AutoCluster().fit(X)
+    >>> model.n_clusters_, model.predict([[0, 0], [18, 18]]).tolist()
+    (3, [0, 2])
+    """
+
+    def __init__(
+        self,
+        *,
+        criterion: str = "agreement",
+        n_clusters: int | range | tuple[int, int] | None = None,
+        algorithms: Any = None,
+        min_cluster_size: int | None = None,
+        metric: str = "euclidean",
+        scale: str | bool = "auto",
+        time_budget: float | None = None,
+        backend: BackendName = "auto",
+        random_state: int | None = 0,
+        progress: bool | Report = False,
+    ) -> None:
+        self.criterion = criterion
+        self.n_clusters = n_clusters
+        self.algorithms = algorithms
+        self.min_cluster_size = min_cluster_size
+        self.metric = metric
+        self.scale = scale
+        self.time_budget = time_budget
+        self.backend = backend
+        self.random_state = random_state
+        self.progress = progress
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        """Choose a clustering of the rows of `X`, and return this estimator; `y` is ignored."""
+        try:
+            best = select(X, **self.get_params(deep=False))
+        except ValueError as error:
+            raise _with_standard_wording(error, X) from None
+        self._match_columns(X, reset=True)
+        self.selection_, self.labels_, self.n_clusters_ = best, best.labels, best.n_clusters
+        self.n_features_in_ = best.n_features
+        return self
+
+    def predict(self, X: Any) -> Array:
+        """Give each row the cluster of the nearest landmark, in the view that was scored."""
+        return self._apply("predict", X)
+
+    def transform(self, X: Any) -> Array:
+        """Return rows in the view that was scored: as given, standardised or projected."""
+        return self._apply("transform", X)
+
+    def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
+        """Name the columns of `transform`: the input's own, or autocluster0... if projected."""
+        check_is_fitted(self)
+        names = _check_feature_names_in(self, input_features)
+        if (axes := self.selection_.view.components) is None:
+            return names
+        return np.array([f"autocluster{number}" for number in range(axes.shape[1])], object)
+
+    def _apply(self, method: str, X: Any) -> Array:
+        check_is_fitted(self)
+        self._match_columns(X, reset=False)
+        try:
+            return getattr(self.selection_, method)(X, backend=self.backend)
+        except ValueError as error:
+            raise _with_standard_wording(error, X) from None
+
+    def _match_columns(self, X: Any, reset: bool) -> None:
+        """Record or compare the columns; other shapes are left to the check of the data."""
+        if len(getattr(X, "shape", ())) == 2 or (reset and not on_device(X)):
+            validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        return tags

@@ -1,0 +1,238 @@
+"""Repeating a clustering on some of the rows. Each kind of refit is a picklable callable."""
+
+import warnings
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from sklearn.base import clone
+
+import gpucvi
+from gpucvi.backend import get_backend, on_device
+from gpucvi.backend.types import BackendName
+from gpucvi.candidates.agreement import _without_specks
+from gpucvi.candidates.pool import ALGORITHMS, Setting
+from gpucvi.candidates.sample import draw_sample, nearest_rows, relabel
+from gpucvi.cluster.base import Clusterer
+from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.noise import fill_noise
+from gpucvi.geometry.partitions import GIVEN
+from gpucvi.selection.islands import find_islands
+from gpucvi.selection.repeats import rounding_steps, unround
+from gpucvi.selection.result import Selection
+
+_ROW_COUNTS = "min_cluster_size", "min_samples"
+_SPECK = 5  # the pool calls smaller clusters noise
+
+
+@dataclass(frozen=True)
+class UserMethod:
+    """An estimator or a function, which gets its rows in the form that the user gave them."""
+
+    X: Any
+    method: Any
+    backend: BackendName
+
+    @property
+    def is_own(self) -> bool:
+        """Whether it is known to be safe on threads, and to bring none that would compete."""
+        return isinstance(self.method, Clusterer | gpucvi.AutoCluster)
+
+    def fit(self, X: Any, seed: int, reseed: bool = True) -> Any:
+        """Return the method's labels. Without `reseed`, an estimator keeps a seed that it has."""
+        if not self.is_own:
+            X = X.copy()  # some overwrite their input
+        if not hasattr(self.method, "fit_predict"):
+            return self.method(X)
+        model = clone(self.method)
+        changes: dict[str, Any] = {
+            name: seed
+            for name, value in model.get_params().items()
+            if name.rpartition("__")[2] == "random_state" and (reseed or value is None)
+        }
+        if self.is_own and self.backend != "auto":
+            changes["backend"] = self.backend
+        return model.set_params(**changes).fit_predict(X)
+
+    def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Cluster these rows."""
+        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        if any(getattr(self.method, name, "") == "precomputed" for name in ("metric", "affinity")):
+            X = X.iloc[:, rows] if hasattr(X, "iloc") else X[:, rows]
+        return number_labels(self.fit(X, seed), len(rows))
+
+
+@dataclass(frozen=True)
+class Points:
+    """A dataset without its caches and locks."""
+
+    X: Any
+    metric: str
+    backend: str
+
+    def subset(self, rows: np.ndarray) -> Dataset:
+        """Return the dataset of some rows."""
+        backend = get_backend(self.backend)
+        whole = Dataset(backend, backend.arrays.asarray(self.X), self.metric)
+        return whole.subset(backend.arrays.asarray(rows))
+
+
+@dataclass(frozen=True)
+class NoiseAssigned:
+    """A method whose noise goes to the nearest cluster, in the view that was scored."""
+
+    method: UserMethod
+    points: Points
+
+    def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Cluster these rows."""
+        labels = self.method(rows, seed)
+        if labels.min() >= 0 or labels.max() < 0:
+            return labels
+        data = self.points.subset(rows)
+        return data.export(fill_noise(data, read_labels(data.backend, labels)).labels)
+
+
+@dataclass(frozen=True)
+class PoolWinner:
+    """A winner from the default pool, with the steps that `select` takes around it."""
+
+    points: Points
+    voters: Points  # the same, with rounding undone
+    voted: np.ndarray  # marks the rows that the winner was fitted to
+    setting: Setting | None  # None for one cluster
+    min_cluster_size: int | None  # the user's, in rows of all of X
+    n_rows: int  # of all of X
+    has_islands: bool
+    assign: bool
+
+    def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
+        """Cluster these rows."""
+        places = np.flatnonzero(self.voted[rows])
+        arena = self.voters.subset(rows[places])
+        filled = found = self._fit(arena, seed)
+        if found.n_clusters and (self.assign or self.has_islands):
+            filled = fill_noise(arena, found)
+        if not (self.has_islands and found.n_clusters):
+            labels = np.full(len(rows), -1, np.int32)
+            labels[places] = arena.export(filled.labels)
+            return labels
+        return self._add_islands(rows, places, found, filled)
+
+    def _fit(self, arena: Dataset, seed: int) -> Partition:
+        if self.setting is None:
+            return Partition(arena.xp.zeros(arena.n_rows, np.int32), 1)
+        # A count of rows was chosen for the rows voted on, and means the same share of fewer.
+        n_voted, params = int(self.voted.sum()), dict(self.setting.params)
+        share = arena.n_rows / n_voted
+        for name in params.keys() & _ROW_COUNTS:
+            params[name] = max(round(params[name] * share), min(params[name], 2))
+        if "random_state" in params:
+            params["random_state"] = seed
+        least = min(_SPECK, max(n_voted // 4, 2)) * share
+        if self.min_cluster_size:
+            least = self.min_cluster_size * arena.n_rows / self.n_rows
+        return _without_specks(arena, self.setting.kind(**params).partition(arena), round(least))
+
+    def _add_islands(
+        self, rows: np.ndarray, places: np.ndarray, found: Partition, filled: Partition
+    ) -> np.ndarray:
+        data = self.points.subset(rows)
+        xp, voters = data.xp, data.backend.arrays.asarray(places)
+        sample = data if len(places) == len(rows) else data.subset(voters)
+        nearest = (voters, xp.zeros(len(rows))) if sample is data else nearest_rows(sample, data)
+        least = self.min_cluster_size or min(max(20, self.n_rows // 10_000), 100)
+        # Half of the rows' share, since a group near the limit often draws fewer than its share.
+        least = max(least * len(rows) // (2 * self.n_rows), 2)
+        islands = find_islands(data, voters, sample, nearest, filled.labels, least)
+        labels = relabel(data, filled, nearest[0]).labels
+        for number, members in enumerate(islands, filled.n_clusters):
+            labels[members] = number
+        marks = xp.unique(xp.concatenate([voters, *islands]))
+        labels = labels[marks][nearest_rows(data.subset(marks), data)[0]]
+        if not self.assign:
+            noise = (found.labels < 0)[nearest[0]] & (labels < filled.n_clusters)
+            labels = xp.where(noise, -1, labels)
+        return data.export(labels)
+
+
+def is_from_pool(best: Selection) -> bool:
+    """Tell whether the default pool supplied the candidates, rather than the user."""
+    if len(best.landmarks.rows) < len(best.labels):
+        return True
+    tried, seed = set(best.table.algorithm) - {"none"}, best.options["random_state"]
+    # The pool's marks: a tree or graph cut, and k-means that names its seed.
+    has_cuts = not tried.isdisjoint({"GraphLinkage", "TreeCut"})
+    seeded = any(params.get("random_state") == seed for params in best.table.params)
+    return not tried or (has_cuts and seeded and tried <= set(ALGORITHMS))
+
+
+def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinner, np.ndarray]:
+    """Return the refit of a winner from the default pool, and the rows of `data` that it needs.
+
+    These are the rows voted on, or all of them where small groups were found among all.
+    """
+    has_islands = best.name.endswith(" small")
+    random, to_host = (
+        np.random.default_rng(best.options["random_state"]),
+        data.backend.arrays.to_host,
+    )
+    sampled = draw_sample(data, random)
+    rows = voters = best.landmarks.rows
+    if has_islands:
+        rows, voters = np.arange(data.n_rows), np.intersect1d(voters, to_host(sampled))
+    used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
+    steps = rounding_steps(data.subset(data.backend.arrays.asarray(voters)))
+    seen = best.view.apply(used)
+    spread = best.view.apply(unround(used, steps, random)) if steps.any() else seen
+    points, arena = (Points(each.X, data.metric, data.backend.name) for each in (seen, spread))
+    setting = (
+        None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), best.params)
+    )
+    least, voted = best.options["min_cluster_size"], np.isin(rows, voters)
+    return PoolWinner(points, arena, voted, setting, least, data.n_rows, has_islands, assign), rows
+
+
+def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) -> UserMethod:
+    """Return the refit of a winner that the user brought, on the columns as given."""
+    if estimator is not None:
+        if hasattr(estimator, "set_params"):
+            estimator = clone(estimator).set_params(**best.params)
+        return UserMethod(X, estimator, backend)
+
+    import sklearn.cluster
+
+    fix = "Pass the estimator or function that made it, as estimator=."
+    if best.algorithm == GIVEN or not best.params:
+        raise UndefinedScoreError(f"The winner, {best.name!r}, is labels without a recipe. {fix}")
+    # A sweep records the class's name and the values that it varied, but not the other parameters.
+    wanted = np.where(to_numpy(best.noise), -1, to_numpy(best.labels))
+    for library in gpucvi, sklearn.cluster:
+        try:
+            model = getattr(library, best.algorithm)(**best.params)
+            method = UserMethod(X, model, backend)
+            found = number_labels(method.fit(X, 0, reseed=False), len(wanted))
+        except (AttributeError, TypeError, ValueError):
+            continue
+        if np.array_equal(found, number_labels(wanted, len(wanted))):
+            warnings.warn(
+                f"Refitting {library.__name__}.{model!r}, which gives the winner's labels. If the "
+                "estimator that was swept had other parameters, pass it as estimator=.",
+                stacklevel=4,
+            )
+            return method
+    raise UndefinedScoreError(f"{best.name} alone does not give the winner's labels on X. {fix}")
+
+
+def to_numpy(values: Any) -> np.ndarray:
+    """Return any library's array on the host."""
+    arrays = get_backend("cuda" if on_device(values) else "cpu").arrays
+    return arrays.to_host(arrays.asarray(values)) if on_device(values) else np.asarray(values)
+
+
+def number_labels(labels: Any, n_rows: int) -> np.ndarray:
+    """Check the labels that a method returned, and number them by first row, on the host."""
+    labels = to_numpy(labels) if on_device(labels) else labels
+    return read_labels(get_backend("cpu"), labels, n_rows, "The clustering").labels

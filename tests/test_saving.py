@@ -1,0 +1,195 @@
+"""Saving a selection, and opening it again."""
+
+import dataclasses
+import hashlib
+import json
+import os
+import shutil
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+import pytest
+
+import gpucvi
+
+FORMAT_1 = Path(__file__).parent / "data" / "selection_format_1"
+GROUPS = np.arange(160) % 4
+CENTRES = np.array([[0, 0], [9, 0], [60, 60], [69, 60]])
+X = pd.DataFrame(CENTRES[GROUPS] + np.random.default_rng(0).normal(size=(160, 2)), None, ["a", "b"])
+
+
+@pytest.fixture(scope="module")
+def best():
+    return gpucvi.select(X, backend="cpu")
+
+
+def assert_same(found, expected):
+    if dataclasses.is_dataclass(expected):
+        assert type(found) is type(expected)
+        for field in dataclasses.fields(expected):
+            assert_same(getattr(found, field.name), getattr(expected, field.name))
+    elif isinstance(expected, pd.DataFrame):
+        pd.testing.assert_frame_equal(found, expected, check_exact=True)
+    elif isinstance(expected, np.ndarray):
+        np.testing.assert_array_equal(found, expected, strict=True)
+    elif isinstance(expected, list):
+        for pair in zip(found, expected, strict=True):
+            assert_same(*pair)
+    else:
+        assert found == expected
+
+
+def contents(folder):
+    return {path.name: path.read_bytes() for path in folder.iterdir()}
+
+
+@pytest.mark.parametrize(
+    ("data", "options"),
+    [
+        (X, {}),
+        (X.to_numpy("float32"), {"scale": "standard", "n_clusters": (2, 3)}),
+        (X + 5, {"scale": "pca", "metric": "cosine", "algorithms": ["KMeans"]}),
+        (X, {"candidates": {"=four": GROUPS, "two": GROUPS // 2, "none": GROUPS * 0 - 1}}),
+        (X, {"time_budget": 1e-9, "criterion": "silhouette"}),
+        (np.zeros((2, 1)), {}),
+    ],
+)
+def test_everything_comes_back(tmp_path, data, options):
+    best = gpucvi.select(data, backend="cpu", **options)
+    best.save(tmp_path / "new" / "folder")
+    loaded = gpucvi.load(str(tmp_path / "new" / "folder"))
+    assert_same(loaded, best)
+    np.testing.assert_array_equal(loaded.predict(data), best.labels)
+
+
+def test_a_result_on_the_device_loads_on_the_host(tmp_path, cuda):
+    import cupy
+
+    best = gpucvi.select(cupy.asarray(X.to_numpy()[:40]), time_budget=1e-9)
+    best.save(tmp_path)
+    assert_same(gpucvi.load(tmp_path).labels, cupy.asnumpy(best.labels))
+
+
+def test_unusual_parameters(tmp_path, best):
+    params = {"eps": np.inf, "pair": (1, np.int8(2)), "weights": {0: 0.5}, "$type": None}
+    odd = {"init": np.eye(2, dtype="float32"), "metric": len}
+    table = best.table.iloc[:2].assign(params=[params, odd])
+    dataclasses.replace(best, params=odd, table=table).save(tmp_path)
+    loaded = gpucvi.load(tmp_path)
+    assert loaded.table.params.iloc[0] == params
+    assert_same(loaded.params["init"], odd["init"])
+    assert loaded.params["metric"] == repr(len)
+
+
+def test_columns_are_matched_by_name(tmp_path, best):
+    best.save(tmp_path)
+    loaded = gpucvi.load(tmp_path)
+    np.testing.assert_array_equal(loaded.predict(X.assign(c="text")[["c", "b", "a"]]), best.labels)
+    with pytest.raises(ValueError, match="'b'"):
+        loaded.predict(X.rename(columns={"b": "B"}))
+
+
+def test_the_tables_open_without_gpucvi(tmp_path, best):
+    best.save(tmp_path)
+    labels, rows = (pd.read_csv(tmp_path / name) for name in ("labels.csv", "certainty.csv"))
+    assert list(labels) == ["row", "cluster", "noise"]
+    np.testing.assert_array_equal(labels.cluster, best.labels)
+    np.testing.assert_allclose(rows.certainty, best.certainty, atol=5.1e-4)
+    np.testing.assert_array_equal(rows.alternative_1, best.alternatives[0].labels)
+
+
+def test_only_force_overwrites_other_work(tmp_path, best):
+    (tmp_path / "notes.txt").write_text("mine")
+    best.save(tmp_path)
+    gpucvi.load(tmp_path).save(tmp_path)  # the same result
+    before, other = contents(tmp_path), dataclasses.replace(best, confidence=0.125)
+    with pytest.raises(ValueError, match="force=True"):
+        other.save(tmp_path)
+    assert contents(tmp_path) == before
+    (tmp_path / "labels.csv").write_text("edited")
+    assert gpucvi.load(tmp_path).name == best.name
+    with pytest.raises(ValueError, match=r"labels.csv has changed.*force=True"):
+        best.save(tmp_path)
+    other.save(tmp_path, force=True)
+    assert gpucvi.load(tmp_path).confidence == 0.125
+    with pytest.raises(ValueError, match=r"is not a folder. Give another folder\.$"):
+        best.save(tmp_path / "notes.txt", force=True)
+    assert (tmp_path / "notes.txt").read_text() == "mine"
+
+
+def test_a_full_disk_leaves_the_earlier_result(tmp_path, best, monkeypatch):
+    best.save(tmp_path)
+    before, room = contents(tmp_path), [1, 2, 3]
+
+    def fsync(_):
+        if room.pop() == 1:
+            raise OSError("No space left on device")
+
+    monkeypatch.setattr(os, "fsync", fsync)
+    with pytest.raises(OSError, match="No space"):
+        dataclasses.replace(best, name="other").save(tmp_path, force=True)
+    assert contents(tmp_path) == before
+
+
+def test_the_first_format_still_opens():
+    # Every release must pass this with the folder as it is: never write it anew.
+    old = gpucvi.load(FORMAT_1)
+    assert (old.n_clusters, old.name, old.scale) == (4, "four", "standard")
+    assert (old.columns, old.options["n_clusters"]) == (["a", "b"], (2, 6))
+    assert old.labels.tolist() == [0, 1, 2, 3] * 15
+    assert old.table.index.tolist() == ["four", "two", "DBSCAN(eps=0.001)"]
+    assert old.table.params.iloc[2] == {"eps": 0.001}
+    assert old.alternatives[0].labels.tolist() == [0, 0, 1, 1] * 15
+    new = pd.DataFrame({"b": [6000, 0, 6000, 0], "a": [69, 9, 60, 0]})
+    assert old.predict(new).tolist() == [3, 1, 2, 0]
+
+
+@pytest.fixture
+def folder(tmp_path):
+    return Path(shutil.copytree(FORMAT_1, tmp_path / "copy"))
+
+
+@pytest.mark.parametrize("name", ["result.json", "selection.json", "selection.npz"])
+def test_a_truncated_or_missing_file_is_named(folder, name):
+    (folder / name).write_bytes((folder / name).read_bytes()[:200])
+    with pytest.raises(ValueError, match=f"{name} is damaged"):
+        gpucvi.load(folder)
+    (folder / name).unlink()
+    with pytest.raises(ValueError, match=f"{name} is missing|has no {name}"):
+        gpucvi.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("record", "message"),
+    [
+        ([1], "not written by gpucvi"),
+        ({"accuracy": 1}, "not written by gpucvi"),
+        ({"format_version": "1"}, "not written by gpucvi"),
+        ({"format_version": 2}, "format 2.*Upgrade"),
+        ({"format_version": 1, "command": "ensemble", "files": {}}, "gpucvi ensemble"),
+    ],
+)
+def test_foreign_and_newer_folders(folder, record, message):
+    (folder / "result.json").write_text(json.dumps(record))
+    with pytest.raises(ValueError, match=message):
+        gpucvi.load(folder)
+
+
+def test_wrong_paths(folder):
+    with pytest.raises(FileNotFoundError, match="does not exist"):
+        gpucvi.load(folder / "absent")
+    with pytest.raises(ValueError, match="is not a folder"):
+        gpucvi.load(folder / "labels.csv")
+
+
+def test_an_array_of_objects_is_not_unpickled(folder):
+    with np.load(folder / "selection.npz") as arrays:
+        changed = {**arrays, "labels": arrays["labels"].astype(object)}
+    np.savez(folder / "selection.npz", **changed)
+    record = json.loads((folder / "result.json").read_text())
+    digest = hashlib.sha256((folder / "selection.npz").read_bytes()).hexdigest()
+    record["files"]["selection.npz"] = digest
+    (folder / "result.json").write_text(json.dumps(record))
+    with pytest.raises(ValueError, match=r"not hold a valid selection.*allow_pickle"):
+        gpucvi.load(folder)
