@@ -70,9 +70,9 @@ from .indices.xie_beni import xie_beni_score as xie_beni_score
 from .selection.auto import AutoCluster as AutoCluster
 from .selection.result import Selection as Selection
 from .selection.saving import load as load
+from .selection.select import select as select
 from .selection.stability import Stability as Stability
 from .selection.stability import stability as stability
-from .selection.select import select as select
 
 __version__: str
 from .cluster.graph_linkage import GraphLinkage as GraphLinkage
@@ -84,6 +84,17 @@ from .ensemble.resampling import ResampledConsensus as ResampledConsensus
 from .ensemble.resampling import resampled_consensus as resampled_consensus
 from .ensemble.result import ApproximationWarning as ApproximationWarning
 from .ensemble.result import Consensus as Consensus
+from .io.frames import read_features as read_features
+from .plots import plot_agreement as plot_agreement
+from .plots import plot_boundary as plot_boundary
+from .plots import plot_chains as plot_chains
+from .plots import plot_clusters as plot_clusters
+from .plots import plot_coassociation as plot_coassociation
+from .plots import plot_cvibi as plot_cvibi
+from .plots import plot_decision_graph as plot_decision_graph
+from .plots import plot_index as plot_index
+from .plots import plot_reachability as plot_reachability
+from .plots import plot_silhouettes as plot_silhouettes
 from .selection.result import Alternative as Alternative
 from .selection.segment import segment as segment
 from .selection.segmentation import Segmentation as Segmentation

@@ -40,7 +40,12 @@ def partitions_of(X):
     slabs = np.digitize(X[:, 0], np.quantile(X[:, 0], [0.02, 0.3, 0.6]))
     specks = np.where(rng.random(len(X)) < 0.03, 4 + rng.integers(3, size=len(X)), slabs)
     mingled = np.unique(X, axis=0, return_inverse=True)[1].ravel() % 25
-    return {"slabs": slabs, "specks": specks, "mingled": mingled, "random": rng.integers(3, size=len(X))}
+    return {
+        "slabs": slabs,
+        "specks": specks,
+        "mingled": mingled,
+        "random": rng.integers(3, size=len(X)),
+    }
 
 
 @pytest.mark.parametrize("kind", dense.KINDS)
@@ -87,7 +92,10 @@ def test_eps_interval_is_the_run_that_gives_the_chosen_number(backend):
     candidates = gpucvi.sweep(POINTS, gpucvi.DBSCAN(min_samples=3), eps=eps, backend=backend)
     result = gpucvi.cvibi(POINTS, candidates, backend=backend)
     low, high = result.eps_interval
-    counts, inside = candidates.table.n_clusters.to_numpy(), np.flatnonzero((eps >= low) & (eps <= high))
+    counts, inside = (
+        candidates.table.n_clusters.to_numpy(),
+        np.flatnonzero((eps >= low) & (eps <= high)),
+    )
     assert result.n_clusters == 3
     assert low <= result.params["eps"] <= high
     assert set(counts[inside]) == {3}

@@ -44,7 +44,9 @@ def test_defaults_find_separate_groups(backend):
     X = np.random.default_rng(0).normal(size=(400, 2)) + 12 * truth[:, None]
     model = gpucvi.DensityPeaks(backend=backend).fit(X)
     np.testing.assert_array_equal(model.labels_, truth)
-    assert np.median((dense.squared(X) < model.cutoff_**2).sum(axis=1) - 1) == pytest.approx(8, abs=1)
+    assert np.median((dense.squared(X) < model.cutoff_**2).sum(axis=1) - 1) == pytest.approx(
+        8, abs=1
+    )
 
 
 @pytest.mark.parametrize("density", ["cutoff", "gaussian", "neighbors"])

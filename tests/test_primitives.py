@@ -59,7 +59,8 @@ def test_neighbors_are_in_order_of_distance_then_row(kind, n, d, dtype, backend)
 
 
 @pytest.mark.parametrize(
-    "parts", ["groups", "components", "ranks groups", "components weights", "groups weights additive"]
+    "parts",
+    ["groups", "components", "ranks groups", "components weights", "groups weights additive"],
 )
 @pytest.mark.parametrize("k", [1, 6])
 def test_nearest_admissible_point(kind, parts, k, backend):

@@ -216,7 +216,6 @@ def test_command_keeps_other_results_and_its_input(run):
 
 def test_the_guide_runs(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setitem(vars(gpucvi), "segment", segment)
     guide = Path(__file__).parents[1] / "docs" / "images.md"
     failed, attempted = doctest.testfile(str(guide), module_relative=False, encoding="utf-8")
     assert attempted

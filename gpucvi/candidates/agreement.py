@@ -17,7 +17,7 @@ from gpucvi.indices.separation import DAVIES_BOULDIN
 
 _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
 _FEW = 6
-_TIGHT = 0.02  # leaks well under this share of the edges all count as none
+TIGHT = 0.02  # leaks well under this share of the edges all count as none
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 
 
@@ -73,8 +73,10 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     """Rate the pool's own partitions, or else noise-free `guests`, which do not vote."""
     voters = [entry.filled for entry in pool]
     rated = voters if guests is None else guests
-    agreement = np.zeros((len(rated), len(voters)))
-    if agreement.size:
+    if not rated:
+        return Rating(*np.empty((len(Rating._fields), 0)))
+    agreement = np.zeros((len(rated), 0))
+    if voters:
         agreement = adjusted_rand_matrix(data.backend, rated, None if guests is None else voters)
     # When an algorithm is told a large k, the next k gives nearly the same, structure or not.
     weights = [min(_FEW / entry.setting.params.get("n_clusters", 1), 1) for entry in pool]
@@ -87,12 +89,13 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     known = [*rated, *(() if guests is None else voters)]
     leaks, modularity = measure_cuts(data, known, graph_neighbors(data))[:, :2].T
     counts = np.array([partition.n_clusters for partition in known])
-    tightest_finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1, initial=np.inf)
-    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + _TIGHT) / (
-        leaks + _TIGHT
-    )
+    tightest_finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1)
+    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + TIGHT) / (leaks + TIGHT)
 
-    shape = np.fmin(as_numbers(DAVIES_BOULDIN.compute(Batch(data, rated))), 5.0) + 0.2
+    # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
+    # under that, and shapes that no centroid describes well over it: neither comes by chance.
+    likeness = np.fmin(as_numbers(DAVIES_BOULDIN.compute(Batch(data, rated))), 5.0)
+    shape = np.maximum(likeness, 0.25 / np.maximum(likeness, 0.125)) + 0.2
     factors = support, np.maximum(modularity, 0.01)[: len(rated)], finality[: len(rated)], shape
     # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
     return Rating(*factors, np.prod(factors, axis=0).round(9), leaks[: len(rated)])

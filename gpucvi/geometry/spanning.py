@@ -1,7 +1,7 @@
 """Minimum spanning trees and forests, by Borůvka's algorithm."""
 
 import math
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpucvi.backend.types import Array, Neighbors, Rule
 from gpucvi.geometry.dataset import Dataset
@@ -63,12 +63,12 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
     """
     backend, xp, take = data.backend, data.xp, data.backend.arrays.take
     components, sizes = xp.arange(data.n_rows, dtype=xp.int32), xp.ones(data.n_rows)
-    best, rounds = no_matches(data), []
+    best, owners, rounds = no_matches(data), rule.groups, []
     while True:
-        # Each component but the largest finds its cheapest exit. The largest has the costliest
-        # search, and is reached from the other side.
+        # Each component but the largest of its group finds its cheapest exit. The largest has the
+        # costliest search, in vain if it is the last, and is reached from the other side.
         bounds = xp.full(len(sizes), limit, xp.float64)
-        largest = int(sizes.argmax())
+        largest = _largest(xp, sizes, owners)
         bounds[largest] = -1
         update_matches(data, rule._replace(components=components), lists, best, bounds)
         exits = backend.forests.cheapest_exits(best, data.rows, components, len(sizes))
@@ -86,6 +86,17 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
             roots = backend.forests.find_roots(xp.where(is_root, numbers, parents))
             merged = take(xp.cumsum(is_root, dtype=xp.int32) - 1, roots)
             components, sizes = take(merged, components), xp.bincount(merged, sizes)
+            owners = None if owners is None else owners[is_root]
         if len(joined) == 0 or len(sizes) == 1:
             tails, heads, costs = (xp.concatenate(part) for part in zip(*rounds, strict=True))
             return Forest(tails, heads, costs, components)
+
+
+def _largest(xp: Any, sizes: Array, owners: Array | None) -> Array:
+    """Index the largest component of each group, given each component's group."""
+    if owners is None:
+        return sizes.argmax()
+    keys = sizes + xp.arange(len(sizes)) / len(sizes)  # all different
+    most = xp.zeros(int(owners.max()) + 1)
+    xp.maximum.at(most, owners, keys)
+    return xp.flatnonzero(keys == most[owners])

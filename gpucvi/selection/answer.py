@@ -1,57 +1,90 @@
 """From the winning candidate to labels for every row."""
 
+from dataclasses import replace
+from functools import cached_property
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array
 from gpucvi.candidates.sample import nearest_rows, relabel
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.partitions import Candidate, one_cluster
+from gpucvi.selection.doubt import row_certainty
+from gpucvi.selection.field import Field
 from gpucvi.selection.hearing import Hearing
 from gpucvi.selection.islands import find_islands
 from gpucvi.selection.wishes import Wishes
 
 
 class Answer(NamedTuple):
-    """A partition of all rows."""
+    """A candidate as a partition of all rows."""
 
+    record: Candidate
     partition: Partition
     noise: Array
+    certainty: Array
     landmarks: Array  # the rows whose nearest neighbours reproduce it
-    on_island: Array | None = None
     n_islands: int = 0
 
 
-def find_donors(data: Dataset, hearing: Hearing) -> tuple[Array, Array]:
-    """Return each row's nearest in the sample, and the reduced distance to it."""
-    if hearing.arena.n_rows == data.n_rows and hearing.arena is hearing.sample:
-        return hearing.rows, data.xp.zeros(data.n_rows)
-    return nearest_rows(hearing.sample, data)
+class Labeller:
+    """Carries a field's candidates to all rows of `data`, which is in the hearing's view."""
 
+    def __init__(self, data: Dataset, hearing: Hearing, field: Field, given: bool) -> None:
+        self.data, self.hearing, self.field, self.given = data, hearing, field, given
 
-def extend(
-    data: Dataset,
-    hearing: Hearing,
-    nearest: tuple[Array, Array],
-    found: Partition,
-    filled: Partition,
-    wishes: Wishes,
-) -> Answer:
-    """Carry a partition of the sample to all rows, and give each island a cluster of its own."""
-    xp, take, donors = data.xp, data.backend.arrays.take, nearest[0]
-    answer = Answer(relabel(data, filled, donors), take(found.labels < 0, donors), hearing.rows)
-    if wishes.criterion != "agreement" or not wishes.allows(filled.n_clusters + 1):
-        return answer
-    least = wishes.min_cluster_size
-    islands = find_islands(data, hearing.rows, hearing.sample, nearest, filled.labels, least)
-    if not islands:
-        return answer
-    labels = answer.partition.labels.copy()
-    for number, rows in enumerate(islands, filled.n_clusters):
-        labels[rows] = number
-    landmarks = xp.unique(xp.concatenate([hearing.rows, *islands]))
-    labels = labels[landmarks][nearest_rows(data.subset(landmarks), data)[0]]
-    partition = Partition(*data.backend.tables.renumber(labels))
-    if not wishes.allows(partition.n_clusters):
-        return answer
-    on_island = labels >= filled.n_clusters
-    return Answer(partition, answer.noise & ~on_island, landmarks, on_island, len(islands))
+    @cached_property
+    def nearest(self) -> tuple[Array, Array]:
+        """Each row's nearest in the sample, and the reduced distance to it."""
+        if self.hearing.arena is self.data:
+            return self.hearing.rows, self.data.xp.zeros(self.data.n_rows)
+        return nearest_rows(self.hearing.sample, self.data)
+
+    def extend(self, partition: Partition) -> Partition:
+        """Return one of the field's partitions as a partition of all rows."""
+        return partition if self.given else relabel(self.data, partition, self.nearest[0])
+
+    def answer(self, winner: int | None, wishes: Wishes) -> Answer:
+        """Return the answer that a candidate gives, or for None that of one cluster."""
+        data, field, rows = self.data, self.field, self.hearing.rows
+        if winner is None:
+            record = one_cluster(field.data)
+            found = filled = Partition(record.labels, 1)
+        else:
+            record, found, filled = field.records[winner], field.found[winner], field.filled[winner]
+        certainty = row_certainty(
+            self.hearing, relabel(data, filled, rows) if self.given else filled
+        )
+        answer = Answer(
+            record,
+            self.extend(filled),
+            self.extend(found).labels < 0,
+            data.backend.arrays.take(certainty, self.nearest[0]),
+            data.xp.arange(data.n_rows) if self.given else rows,
+        )
+        if (
+            self.given
+            or wishes.criterion != "agreement"
+            or not wishes.allows(filled.n_clusters + 1)
+        ):
+            return answer
+        least = wishes.min_cluster_size
+        islands = find_islands(data, rows, self.hearing.sample, self.nearest, filled.labels, least)
+        fuller = self._with_islands(answer, islands) if islands else answer
+        return fuller if wishes.allows(fuller.partition.n_clusters) else answer
+
+    def _with_islands(self, answer: Answer, islands: list[Array]) -> Answer:
+        data, (labels, n_clusters) = self.data, answer.partition
+        labels = labels.copy()
+        for number, rows in enumerate(islands, n_clusters):
+            labels[rows] = number
+        landmarks = data.xp.unique(data.xp.concatenate([answer.landmarks, *islands]))
+        labels = labels[landmarks][nearest_rows(data.subset(landmarks), data)[0]]
+        return Answer(
+            replace(answer.record, name=f"{answer.record.name} + {len(islands)} small"),
+            Partition(*data.backend.tables.renumber(labels)),
+            answer.noise & (labels < n_clusters),
+            data.xp.where(labels < n_clusters, answer.certainty, 1.0),
+            landmarks,
+            len(islands),
+        )

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpucvi.backend.types import Array
+from gpucvi.candidates.agreement import TIGHT
 from gpucvi.geometry.labels import Partition
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.selection.field import Field
@@ -21,13 +22,13 @@ def find_alternatives(field: Field, winner: int | None) -> list[int]:
 
     They go by support, not merit: a coarse level is real even where a finer one is better.
     """
-    support = field.by_number(field.rating.support)
-    least = max(WELL_SUPPORTED, 0.0 if winner is None else support[winner] / 2)
-    strength = support * field.by_number(
-        field.rating.modularity / np.sqrt(field.rating.leak + 0.02)
-    )
-    open_ = [at for at in np.argsort(-strength, kind="stable").tolist() if support[at] >= least]
-    open_ = [at for at in open_ if not field.records[at].reason]
+    support, modularity, finality, _, _, leak = map(field.by_number, field.rating)
+    is_real = support >= WELL_SUPPORTED
+    if winner is not None:  # and not a mere slicing of its clusters, which many algorithms agree on
+        is_clean = (leak <= 2 * leak[winner] + TIGHT) | (finality >= 1.5)
+        is_real &= is_clean & (support >= support[winner] / 2)
+    order = np.argsort(-support * modularity / np.sqrt(leak + TIGHT), kind="stable").tolist()
+    open_ = [at for at in order if is_real[at] and not field.records[at].reason]
     chosen: list[int] = []
     latest = winner
     while open_ and len(chosen) < _MOST_ALTERNATIVES:

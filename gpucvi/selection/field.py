@@ -28,7 +28,7 @@ class Field(NamedTuple):
 
     data: Dataset
     records: Sequence[Candidate]  # each with the reason why it cannot win, if there is one
-    found: Sequence[Partition | None]
+    found: Sequence[Partition]
     filled: dict[int, Partition]  # by number, with noise assigned
     rating: Rating  # in the order of `filled`
 
@@ -42,13 +42,14 @@ class Field(NamedTuple):
 def pool_field(hearing: Hearing, wishes: Wishes) -> Field:
     """Let the pool's own partitions compete."""
     records = []
-    for setting, found, filled in hearing.pool:
-        reason = _objection(hearing.sample, filled, wishes, None)
+    for setting, as_found, whole in hearing.pool:
+        reason = _objection(hearing.sample, whole, wishes, None)
         if setting.kind.__name__ not in wishes.algorithms:
             reason = "It only votes: algorithms leaves it out."
-        records.append(setting.record(found, reason))
+        records.append(setting.record(as_found, reason))
     records += [setting.record(reason=_OUT_OF_TIME) for setting in hearing.skipped]
-    found = [*(entry.found for entry in hearing.pool), *[None] * len(hearing.skipped)]
+    nothing = Partition(hearing.sample.xp.full(1, -1), 0)
+    found = [entry.found for entry in hearing.pool] + [nothing] * len(hearing.skipped)
     filled = {number: entry.filled for number, entry in enumerate(hearing.pool)}
     return Field(hearing.sample, Candidates(records).records, found, filled, hearing.rating)
 
@@ -97,8 +98,7 @@ def rank(field: Field, criterion: str) -> tuple[pd.DataFrame, list[int]]:
         index, batch = INTERNAL[criterion], Batch(field.data, [field.filled[at] for at in eligible])
         values = index.compute(batch)
         scores[eligible] = numbers = as_numbers(values)
-        sign = 1 if index.better == "higher" else -1
-        standing[eligible] = index.merit(batch, numbers) if index.merit else sign * numbers
+        standing[eligible] = index.rate(batch, numbers)
         for number, value in zip(eligible, values, strict=True):
             reasons[number] = str(value) if isinstance(value, Exception) else ""
 
@@ -108,13 +108,16 @@ def rank(field: Field, criterion: str) -> tuple[pd.DataFrame, list[int]]:
     return table.iloc[order], order[~np.isnan(standing[order])].tolist()
 
 
-def tabulate(records: Sequence[Candidate], found: Sequence[Partition | None]) -> pd.DataFrame:
+def tabulate(records: Sequence[Candidate], found: Sequence[Partition]) -> pd.DataFrame:
     """Describe candidates, one a row."""
     columns = {
         "algorithm": [record.algorithm for record in records],
         "params": [record.params for record in records],
-        "n_clusters": [each.n_clusters if each else 0 for each in found],
-        "noise": [float((each.labels < 0).mean()) if each else np.nan for each in found],
+        "n_clusters": [each.n_clusters for each in found],
+        "noise": [
+            np.nan if record.labels is None else float((each.labels < 0).mean())
+            for record, each in zip(records, found, strict=True)
+        ],
     }
     return pd.DataFrame(columns, index=pd.Index([record.name for record in records], name="name"))
 

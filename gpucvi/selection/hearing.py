@@ -48,9 +48,7 @@ def hold_hearing(data: Dataset, wishes: Wishes, seed: int, report: Report) -> He
     if not steps.any() and (kept := thin_repeats(sample)) is not None:
         rows, sample = rows[kept], sample.subset(kept)
     unrounded = unround(sample, steps, random)
-    least = min(5, max(len(rows) // 4, 2))
-    if wishes.min_cluster_size is not None:
-        least = -(-wishes.min_cluster_size * len(rows) // data.n_rows)
+    least = wishes.least_rows(len(rows), data.n_rows)
 
     def hear(name: str) -> Hearing:
         view = fit_view(sample, name)

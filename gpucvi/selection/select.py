@@ -1,19 +1,17 @@
 """Choosing one clustering from many."""
 
-from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.sample import make_seed, relabel
+from gpucvi.candidates.sample import make_seed
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import read_dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.partitions import one_cluster, read_candidate, read_partitions
+from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
-from gpucvi.selection.answer import Answer, extend, find_donors
-from gpucvi.selection.doubt import WELL_SUPPORTED, find_alternatives, row_certainty
+from gpucvi.selection.answer import Answer, Labeller
+from gpucvi.selection.doubt import WELL_SUPPORTED, find_alternatives
 from gpucvi.selection.field import Field, given_field, pool_field, rank, tabulate
 from gpucvi.selection.hearing import Hearing, hold_hearing
 from gpucvi.selection.result import Alternative, Landmarks, Selection, column_names
@@ -62,8 +60,8 @@ def select(
         The columns as given, standardised, or projected on 10 principal axes; False and True are
         the first two. "auto" chooses, but takes "raw" for cosine and for given candidates.
     time_budget : float, optional
-        Seconds, after which no further setting is started. It excludes nothing that is needed for
-        an answer, so a very small budget is exceeded.
+        Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
+        settings and the labelling always run, so a very small budget is exceeded.
     backend : {"auto", "cpu", "cuda"}
     random_state : int, default=0
     progress : bool or callable
@@ -114,38 +112,14 @@ def select(
     winner = _choose(ranked, table, hearing, wishes, given)
 
     report(f"Labelling {data.n_rows:,} rows")
-    nearest = find_donors(seen, hearing)
-    if winner is None:
-        record = one_cluster(field.data)
-        as_found = filled = Partition(record.labels, 1)
-    else:
-        record, as_found, filled = field.records[winner], field.found[winner], field.filled[winner]
-    if given:
-        answer = Answer(filled, as_found.labels < 0, data.xp.arange(data.n_rows))
-    else:
-        answer = extend(seen, hearing, nearest, as_found, filled, wishes)
-    if answer.n_islands:
-        record = replace(record, name=f"{record.name} + {answer.n_islands} small")
-    if record.name not in table.index:
-        own = tabulate([record], [answer.partition]).assign(
-            noise=float(answer.noise.mean()), reason=""
-        )
-        table = (
-            pd.concat([own, table])[table.columns]
-            if len(table)
-            else own.reindex(columns=table.columns)
-        )
-
-    certainty = row_certainty(hearing, relabel(data, filled, hearing.rows) if given else filled)
-    certainty = data.backend.arrays.take(certainty, nearest[0])
-    if answer.on_island is not None:
-        certainty[answer.on_island] = 1.0
-    supports = field.by_number(field.rating.support)
-    alternatives = [
-        Alternative(field.records[at].name, each.n_clusters, supports[at], data.export(each.labels))
-        for at in (find_alternatives(field, winner) if hearing.has_structure else ())
-        for each in [field.filled[at] if given else relabel(data, field.filled[at], nearest[0])]
-    ]
+    labeller = Labeller(seen, hearing, field, given)
+    answer = labeller.answer(winner, wishes)
+    record, supports = answer.record, field.by_number(field.rating.support)
+    alternatives = []
+    for number in find_alternatives(field, winner) if hearing.has_structure else ():
+        labels, count = labeller.extend(field.filled[number])
+        name = field.records[number].name
+        alternatives.append(Alternative(name, count, float(supports[number]), data.export(labels)))
     supported = winner is None or bool(
         hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2
     )
@@ -161,27 +135,18 @@ def select(
         backend=data.backend.name,
         labels=data.export(answer.partition.labels),
         noise=data.export(answer.noise),
-        certainty=data.export(certainty),
+        certainty=data.export(answer.certainty),
         algorithm=record.algorithm,
         params=record.params,
         alternatives=alternatives,
-        table=table,
+        table=_with_row(table, answer),
         notes=_notes(hearing, answer, supported),
         skipped=[setting.record().name for setting in hearing.skipped],
         view=hearing.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
         columns=column_names(X),
         n_features=data.n_features,
-        options={
-            "criterion": criterion,
-            "n_clusters": None if n_clusters is None else (wishes.fewest, wishes.most),
-            "algorithms": None if algorithms is None else list(wishes.algorithms),
-            "min_cluster_size": min_cluster_size,
-            "metric": data.metric,
-            "scale": wishes.scale,
-            "time_budget": time_budget,
-            "random_state": seed,
-        },
+        options={**wishes.options, "metric": data.metric, "random_state": seed},
         metric=data.metric,
         engine=hearing.arena.index.engine,
     )
@@ -204,6 +169,15 @@ def _choose(
         else "X has too few distinct rows."
     )
     raise UndefinedScoreError(f"No candidate can be chosen. {cause}")
+
+
+def _with_row(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
+    """Head the table with the answer, if it is not one of the candidates."""
+    if answer.record.name in table.index:
+        return table
+    row = tabulate([answer.record], [answer.partition])
+    row = row.assign(noise=float(answer.noise.mean()), reason="").reindex(columns=table.columns)
+    return pd.concat([row, table]) if len(table) else row
 
 
 def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:

@@ -32,7 +32,10 @@ def has_valleys(data: Dataset, random: np.random.Generator) -> bool:
 
     def log_leaks(rows: Dataset) -> np.ndarray:
         partitions = [KMeans(k).partition(rows) for k in counts]
-        return np.log(measure_cuts(rows, partitions, graph_neighbors(rows))[:, 2] + 0.003)
+        leaks = measure_cuts(rows, partitions, graph_neighbors(rows))[:, 2]
+        # A centre that is spent on a speck says nothing about valleys in the rest.
+        smallest = np.array([int(rows.xp.bincount(each.labels).min()) for each in partitions])
+        return np.log(np.where(10 * smallest * counts < rows.n_rows, 1.0, leaks + 0.003))
 
     def reference(noise: np.ndarray) -> np.ndarray:
         return log_leaks(Dataset(data.backend, data.backend.arrays.asarray(noise * spreads)))

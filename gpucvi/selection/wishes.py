@@ -38,6 +38,26 @@ class Wishes:
         step = -(-(int(self.most) + 1 - self.fewest) // _MOST_EXTRA_COUNTS)
         return range(self.fewest, int(self.most) + 1, step)
 
+    def least_rows(self, n_sampled: int, n_rows: int) -> int:
+        """Return the fewest sampled rows that make a cluster."""
+        if self.min_cluster_size is not None:
+            return -(-self.min_cluster_size * n_sampled // n_rows)
+        if self.fewest > 1:  # leave room for the clusters that were asked for
+            return min(5, max(n_sampled // (8 * self.fewest), 1))
+        return min(5, max(n_sampled // 4, 2))
+
+    @property
+    def options(self) -> dict[str, Any]:
+        """The options as `select` takes them."""
+        return {
+            "criterion": self.criterion,
+            "n_clusters": None if math.isinf(self.most) else (self.fewest, self.most),
+            "algorithms": None if self.algorithms == ALGORITHMS else list(self.algorithms),
+            "min_cluster_size": self.min_cluster_size,
+            "scale": self.scale,
+            "time_budget": None if math.isinf(self.time_budget) else self.time_budget,
+        }
+
     def deadline(self, share: float) -> float:
         """Return the clock's reading when this share of the time budget is spent."""
         return self.started + share * self.time_budget

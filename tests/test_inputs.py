@@ -1,0 +1,119 @@
+"""What users may pass as data, and that the number of threads changes nothing."""
+
+import numpy as np
+import pandas as pd
+import pytest
+import scipy.sparse
+
+import gpucvi
+from gpucvi.backend.cpu import threads
+from tests import dense
+
+GRID = dense.make_rows("tied", 80)
+
+
+class OnlyDLPack:
+    def __dlpack__(self, **options):
+        return GRID.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return GRID.__dlpack_device__()
+
+
+@pytest.mark.parametrize(
+    "X",
+    [
+        GRID.tolist(),
+        GRID.astype(np.int16),
+        GRID.astype(np.float16),
+        GRID.astype(">f8"),
+        np.asfortranarray(GRID),
+        np.repeat(GRID, 2, axis=1)[:, ::2],
+        np.broadcast_to(GRID, GRID.shape),
+        pd.DataFrame(GRID).astype("Int64"),
+        OnlyDLPack(),
+    ],
+    ids=[
+        "list",
+        "int16",
+        "half",
+        "big-endian",
+        "Fortran",
+        "strided",
+        "read-only",
+        "nullable",
+        "DLPack",
+    ],
+)
+def test_every_form_gives_the_same_answer(X, backend):
+    np.testing.assert_array_equal(
+        gpucvi.boundary_points(X, backend=backend), dense.landscape(GRID)[0]
+    )
+
+
+@pytest.mark.parametrize(
+    ("X", "message"),
+    [
+        ([[0, 1], [2, np.nan]], "NaN in row 1, column 1"),
+        (pd.DataFrame({"a": [0, 1], "b": [-np.inf, 2]}), "infinity in row 0, column 'b'"),
+        (pd.DataFrame({"a": [0, 1], "b": [2, "n/a"]}), "'n/a' in row 1, column 'b'"),
+        (np.ma.masked_equal([[1, 2], [3, 4]], 3), "row 1, column 0"),
+        ([[0, 1], [2]], "differ in length"),
+        ([0, 1, 2], r"reshape\(-1, 1\)"),
+        (np.empty((0, 2)), r"\(0, 2\)"),
+        ([[1j]], "real numbers"),
+        ([[0], [1e200]], "Rescale"),
+        ([[0], [1e-200]], "Rescale"),
+    ],
+)
+def test_bad_data_names_the_cell_or_the_cause(X, message, backend):
+    with pytest.raises(ValueError, match=message):
+        gpucvi.boundary_points(X, backend=backend)
+
+
+def test_sparse_data_and_zero_rows_are_refused_by_name():
+    with pytest.raises(TypeError, match="toarray"):
+        gpucvi.boundary_points(scipy.sparse.csr_array(GRID))
+    with pytest.raises(ValueError, match="Row 1 of X is all zeros"):
+        gpucvi.boundary_points([[1, 2], [0, 0]], metric="cosine")
+
+
+def test_the_environment_sets_the_default_backend(monkeypatch):
+    monkeypatch.setenv("GPUCVI_BACKEND", "tpu")
+    with pytest.raises(ValueError, match="GPUCVI_BACKEND"):
+        gpucvi.boundary_points(GRID)
+    assert gpucvi.boundary_points(GRID, backend="cpu").any()
+
+
+def test_device_input_gets_device_output(cuda):
+    import cupy
+
+    X, labels = cupy.asarray(GRID), cupy.asarray(np.arange(80) % 3 - 1)
+    best = gpucvi.select(X)
+    results = [best.labels, best.noise, best.certainty, best.predict(X), gpucvi.boundary_points(X)]
+    results += [gpucvi.assign_noise(X, labels), gpucvi.cvibi(X, [labels]).labels]
+    assert all(isinstance(result, cupy.ndarray) for result in results)
+
+
+def test_the_thread_count_changes_nothing(monkeypatch):
+    X = (
+        np.random.default_rng(0).integers(300, size=(40_000, 2))
+        + 400 * (np.arange(40_000) % 3)[:, None]
+    )
+
+    def answers(n_threads):
+        monkeypatch.setattr(threads, "thread_count", lambda: n_threads)
+        threads._pool.cache_clear()
+        sweep = gpucvi.sweep(X, gpucvi.DBSCAN(), eps=[3, 5, 9]) + gpucvi.sweep(X, gpucvi.KMeans(5))
+        curves = gpucvi.cvibi(X, sweep).candidates[["bou", "chain_sum"]].to_numpy()
+        return [*sweep.values(), curves, gpucvi.dce_ivi_score(X, sweep[3]), gpucvi.select(X).labels]
+
+    for alone, together in zip(answers(1), answers(5), strict=True):
+        np.testing.assert_array_equal(alone, together)
+    threads._pool.cache_clear()
+
+
+def test_a_million_equal_rows():
+    X = np.zeros((1_000_000, 2))
+    assert gpucvi.boundary_points(X).all()
+    assert gpucvi.select(X).n_clusters == 1

@@ -1,0 +1,106 @@
+"""Sweeps, and the two clusterers that exist for the default pool."""
+
+import numpy as np
+import pytest
+from sklearn import cluster
+from sklearn.base import clone
+from sklearn.utils.estimator_checks import parametrize_with_checks
+
+import gpucvi
+from gpucvi.backend.index import Index
+from gpucvi.geometry.communities import communities
+from gpucvi.geometry.dataset import read_dataset
+from tests import dense
+
+
+@pytest.mark.parametrize(
+    ("estimator", "grid"),
+    [
+        (gpucvi.DBSCAN(), {"eps": np.array([1.0, 2.0]), "min_samples": [3, 6]}),
+        (gpucvi.KMeans(), {"n_clusters": range(2, 5), "random_state": 3}),
+        (gpucvi.HDBSCAN(), {"min_cluster_size": [5, 9], "metric": ["euclidean", "manhattan"]}),
+        (gpucvi.OPTICS(), {"xi": [0.05, 0.2]}),
+        (gpucvi.DensityPeaks(), {"n_clusters": [2, 5], "density": "cutoff"}),
+        (cluster.AgglomerativeClustering(), {"n_clusters": [2, 3]}),
+    ],
+)
+def test_a_sweep_equals_its_single_fits(estimator, grid, backend):
+    X = dense.make_rows("tied", 90)
+    found = gpucvi.sweep(X, estimator, backend=backend, **grid)
+    assert len(found) > 1
+    for record in found.records:
+        single = clone(estimator).set_params(**record.params).fit_predict(X)
+        np.testing.assert_array_equal(found[record.name], dense.by_first_row(single))
+
+
+def test_settings_share_one_index(monkeypatch):
+    built, build = [], Index.__init__
+    monkeypatch.setattr(Index, "__init__", lambda *a, **k: built.append(build(*a, **k)))
+    gpucvi.sweep(dense.make_rows("random"), gpucvi.DBSCAN(), eps=[0.3, 0.6, 1], min_samples=[3, 5])
+    assert len(built) == 1
+
+
+def test_a_setting_that_fails_gets_a_reason_unless_all_do():
+    X = dense.make_rows("random", 20)
+    found = gpucvi.sweep(X, gpucvi.KMeans(), n_clusters=[2, 30])
+    assert found[1] is None
+    assert "30" in found.table.reason.iloc[1]
+    with pytest.raises(ValueError, match="eps"):
+        gpucvi.sweep(X, gpucvi.DBSCAN(), eps=[-1, -2])
+    with pytest.raises(ValueError, match="radius"):
+        gpucvi.sweep(X, gpucvi.DBSCAN(), radius=[1])
+    with pytest.raises(TypeError, match="clusterer"):
+        gpucvi.sweep(X, gpucvi.DBSCAN, eps=[1])
+
+
+def test_joined_sweeps_keep_distinct_names():
+    found = gpucvi.sweep(dense.make_rows("random", 20), gpucvi.KMeans(), n_clusters=2)
+    assert list(found + found) == ["KMeans(n_clusters=2)", "KMeans(n_clusters=2) #2"]
+
+
+@pytest.mark.parametrize("kind", dense.KINDS)
+@pytest.mark.parametrize("k", [2, 6])
+def test_tree_cut_matches_its_definition(kind, k, backend):
+    X = dense.make_rows(kind, 100)
+    costs = dense.squared(X)
+    cores = np.sort(costs)[:, 4]
+    edges = dense.kruskal(np.maximum(costs, np.maximum(cores[:, None], cores)))
+
+    def parts(kept):
+        labels = np.arange(100)
+        for _, i, j in kept:
+            labels[labels == labels[i]] = labels[j]
+        return dense.by_first_row(labels)
+
+    for edge in edges[::-1]:
+        fewer = [other for other in edges if other != edge]
+        if len(edges) > 100 - k and np.bincount(parts(fewer)).min() >= 25 / k:
+            edges = fewer
+    np.testing.assert_array_equal(gpucvi.TreeCut(k, backend=backend).fit_predict(X), parts(edges))
+
+
+@pytest.mark.parametrize("kind", dense.KINDS)
+def test_graph_linkage_always_merges_a_closest_pair(kind, backend):
+    X, n, k = dense.make_rows(kind, 80), 80, 6
+    near = np.eye(n, dtype=int)
+    nearest = np.argsort(dense.squared(X) + np.diag([np.inf] * n), kind="stable")[:, :k]
+    np.put_along_axis(near, nearest, 1, axis=1)
+    shared = near @ near.T
+    weights = np.ceil(1024 * shared / (2 * (k + 1) - shared)) * (
+        (near + near.T > 0) & ~np.eye(n, dtype=bool)
+    )
+    volumes = weights.sum(axis=1)
+
+    graph = communities(read_dataset(X, backend=backend), k)
+
+    for kept, absorbed, strength in zip(graph.kept, graph.absorbed, graph.strengths, strict=True):
+        closeness = weights / np.outer(volumes, volumes)
+        assert (strength, strength) == pytest.approx((closeness[kept, absorbed], closeness.max()))
+        volumes[kept] += volumes[absorbed]
+        weights[kept] = weights[:, kept] = weights[kept] + weights[absorbed]
+        weights[absorbed] = weights[:, absorbed] = weights[kept, kept] = 0
+
+
+@parametrize_with_checks([gpucvi.GraphLinkage(), gpucvi.TreeCut(), gpucvi.DCEIVI()])
+def test_estimator_protocol(estimator, check):
+    check(estimator)
