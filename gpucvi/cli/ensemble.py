@@ -58,12 +58,14 @@ def ensemble(
     force: options.Force = False,
 ) -> None:
     """Merge several clusterings into one."""
+    arguments = dict(locals())
     no_data = file is None and example is None
     name = method.value if method else "eac" if no_data and members else "dce_ivi"
     _check_options(name, members, clusters, n_members, no_data, columns or ignore)
     with working() as report:
         from gpucvi.cli.consensus import ConsensusJob, merge, read_label_source
         from gpucvi.cli.job import Job
+        from gpucvi.cli.pages import ensemble_page
         from gpucvi.cli.source import read_source
 
         reading: dict[str, Any] = {"ids": ids, "truth": truth, "part": part, "header": header}
@@ -86,7 +88,9 @@ def ensemble(
                 merged = gpucvi.DCEIVI(given, random_state=seed, progress=report, **settings).fit(X)
                 outcome = _present(merged, _fill_noise(X, merged, settings))
             scores = job.compare(outcome.labels)
-    job.finish(outcome, scores, warnings, as_json)
+    job.finish(
+        outcome, scores, warnings, as_json, lambda: ensemble_page(outcome, source, arguments)
+    )
 
 
 def _check_options(

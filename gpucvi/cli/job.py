@@ -9,6 +9,7 @@ import numpy as np
 
 import gpucvi
 from gpucvi.backend import get_backend
+from gpucvi.cli.pages import encode_page
 from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import show
 from gpucvi.io.labels import UNLABELLED
@@ -17,7 +18,9 @@ from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_rows
 from gpucvi.io.records import encode_frame as encode_frame
 from gpucvi.io.records import versions as versions
 from gpucvi.io.table import count, list_names
+from gpucvi.report.page import Page
 
+_REPORT = "report.html"
 _MOST_SIZES = 12
 
 
@@ -51,7 +54,7 @@ class Job:
         source.check_metric(settings["metric"])
         if out is not None:
             run = source.fingerprint(settings)
-            names = [LABELS, CANDIDATES, *more_files]
+            names = [_REPORT, LABELS, CANDIDATES, *more_files]
             self.folder = ResultFolder(out, names, run, force, source.files)
 
     def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
@@ -68,7 +71,12 @@ class Job:
         }
 
     def finish(
-        self, outcome: Outcome, truth: dict[str, Any] | None, warnings: list[str], as_json: bool
+        self,
+        outcome: Outcome,
+        truth: dict[str, Any] | None,
+        warnings: list[str],
+        as_json: bool,
+        page: Callable[[], Page],
     ) -> None:
         """Write the folder, and print the summary or the JSON."""
         record = {
@@ -87,6 +95,7 @@ class Job:
             files = {
                 LABELS: encode_rows(columns, self.source.features.complete, self.source.ids),
                 CANDIDATES: encode_frame(outcome.candidates),
+                _REPORT: encode_page(page(), self.source, self._facts(record)),
                 **outcome.more_files(),
             }
             record = self.folder.write(files, record)

@@ -83,6 +83,7 @@ def select(
     force: options.Force = False,
 ) -> None:
     """Choose the algorithm, settings and number of clusters."""
+    arguments = dict(locals())
     if candidates and algorithms:
         raise BadParameter("--algorithms limits the default pool; leave out it or --candidates.")
     if time_budget is not None and not time_budget > 0:
@@ -98,6 +99,7 @@ def select(
     }
     with working() as report:
         from gpucvi.cli.job import Job
+        from gpucvi.cli.pages import select_page
         from gpucvi.cli.source import read_source
         from gpucvi.selection.saving import SELECTION_FILES
         from gpucvi.selection.wishes import read_wishes
@@ -126,7 +128,8 @@ def select(
                 X, candidates=given, random_state=seed, progress=report, **settings
             )
             scores = job.compare(best.labels)
-    job.finish(_present(best, source, _frame_names(source, header)), scores, warnings, as_json)
+    outcome = _present(best, source, _frame_names(source, header))
+    job.finish(outcome, scores, warnings, as_json, lambda: select_page(best, source, arguments))
 
 
 def _read_counts(text: str | None) -> tuple[int, int] | None:

@@ -17,13 +17,14 @@ from gpucvi.ensemble.votes import Ensemble
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.inputs import check_integer, make_random
 from gpucvi.progress import Report, reporter
+from gpucvi.report.notebook import Shown
 
 _GRID = np.arange(101) / 100
 _MOST_CLUSTERS = 10  # by default
 
 
 @dataclass(frozen=True)
-class ResampledConsensus:
+class ResampledConsensus(Shown):
     """The consensus for each number of clusters, and how clear each is.
 
     Attributes

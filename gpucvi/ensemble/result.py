@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 from gpucvi.backend.types import Array
+from gpucvi.report.notebook import Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -14,7 +15,7 @@ class ApproximationWarning(UserWarning):
 
 
 @dataclass(frozen=True)
-class Consensus:
+class Consensus(Shown):
     """A consensus, and the evidence for it.
 
     Attributes
@@ -38,6 +39,8 @@ class Consensus:
         The groups of rows that every member treats alike, on which the cost depends.
     backend : str
     """
+
+    _shown = "clusters"
 
     labels: Array = field(repr=False)
     n_clusters: int

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.report.notebook import Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -25,7 +26,7 @@ class Candidate:
     reason: str = ""
 
 
-class Candidates(Mapping[str, Array]):
+class Candidates(Mapping[str, Array], Shown):
     """Label arrays by name (or by number), with the algorithm and parameters behind each.
 
     `first + second` joins two sweeps. `records` holds each `Candidate`.

@@ -17,6 +17,7 @@ from gpucvi.geometry.noise import fill_noise
 from gpucvi.geometry.partitions import Candidate, one_cluster, read_candidate, read_partitions
 from gpucvi.indices.base import Batch, InternalIndex, Score
 from gpucvi.indices.landscape import landscape
+from gpucvi.report.notebook import Shown
 
 _DECIMALS = 12
 _NO_F = (
@@ -25,7 +26,7 @@ _NO_F = (
 
 
 @dataclass(frozen=True, eq=False)
-class CVIBIResult:
+class CVIBIResult(Shown):
     """CVIBI's choice, and the evidence for it.
 
     Attributes

@@ -17,6 +17,7 @@ from gpucvi.geometry.noise import Noise
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
 from gpucvi.indices.centroids import Centroids, summarise, summarise_scorable, summarise_whole
 from gpucvi.indices.rules import count_clusters, rate_first_passing
+from gpucvi.report.notebook import Shown
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -26,7 +27,7 @@ _VALUES = 1 << 22  # of the data that are centred at a time
 
 
 @dataclass(frozen=True)
-class GapResult:
+class GapResult(Shown):
     """The gap statistic's choice, and the evidence for it.
 
     Attributes

@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -10,6 +11,7 @@ import pandas as pd
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.candidates.sample import nearest_rows
 from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.report.page import write_page, write_summary
 from gpucvi.selection.views import View
 
 
@@ -122,6 +124,29 @@ class Selection:
         from gpucvi.selection.saving import save
 
         save(self, folder, force)
+
+    def plot(self, X: Any = None, *, ax: Any = None) -> Any:
+        """Plot the clusters, of the `landmarks` or else of `X`, and return the Matplotlib axes."""
+        from gpucvi.selection.showing import plot
+
+        return plot(self, X, ax)
+
+    def to_html(self, X: Any = None) -> str:
+        """Return the report. Given the data `X`, it can always describe clusters in its units."""
+        from gpucvi.selection.showing import make_page
+
+        return write_page(make_page(self, X))
+
+    def report(self, path: str | os.PathLike[str], X: Any = None, *, force: bool = False) -> Path:
+        """Write `to_html(X)` to a file. Only `force` overwrites one that is not such a report."""
+        from gpucvi.selection.showing import report
+
+        return report(self, path, X, force)
+
+    def _repr_html_(self) -> str:
+        from gpucvi.selection.showing import make_page
+
+        return write_summary(make_page(self))
 
     def _see(self, X: Any, backend: BackendName) -> Dataset:
         return self.view.apply(self._read(X, backend))

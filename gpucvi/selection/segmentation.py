@@ -8,6 +8,7 @@ import pandas as pd
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import Array
 from gpucvi.io.pictures import choose_tiles, encode_labels, encode_overlay, tint
+from gpucvi.report.notebook import Shown
 
 
 def on_host(array: Array) -> Array:
@@ -19,7 +20,7 @@ def on_host(array: Array) -> Array:
 
 
 @dataclass(frozen=True, eq=False)
-class Segmentation:
+class Segmentation(Shown):
     """An image's pixels in classes of value. It holds neither a file's name nor its header.
 
     Attributes
@@ -50,6 +51,8 @@ class Segmentation:
         What was assumed, left out or approximated.
     backend : str
     """
+
+    _shown = "classes"
 
     n_classes: int
     labels: Array = field(repr=False)

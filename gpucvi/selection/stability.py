@@ -15,6 +15,7 @@ from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse
 from gpucvi.progress import Report, reporter
+from gpucvi.report.notebook import Shown
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, column_names
 
@@ -24,7 +25,7 @@ DISSOLVED, RECOVERED = 0.5, 0.75
 
 
 @dataclass(frozen=True, eq=False)
-class Stability:
+class Stability(Shown):
     """Each cluster's Jaccard similarity to its best match in each resample.
 
     Attributes

@@ -1,0 +1,1 @@
+"""Plots and the HTML page. This package knows only arrays and tables."""

@@ -1,0 +1,142 @@
+"""The report: one HTML file that needs nothing else."""
+
+import textwrap
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from gpucvi.report.colours import colour
+from gpucvi.report.drawing import draw
+from gpucvi.report.notebook import without_blanks
+from gpucvi.report.rows import choose_rows, describe_share
+from gpucvi.report.scene import Scene
+from gpucvi.report.templating import render, tabulate
+from gpucvi.report.traits import find_traits, rows_for_traits
+
+PICTURE_ROWS = 20_000
+_THUMBNAIL_ROWS = 3000
+_MOST_CLUSTERS, _CLUSTERS_IN_NOTEBOOK, _MOST_CANDIDATES = 100, 12, 2000
+_LINE = 84
+
+
+def picture_rows(n_columns: int) -> int:
+    """Return how many rows a page should be made from."""
+    return min(PICTURE_ROWS, 2 * rows_for_traits(n_columns))
+
+
+class Sample(NamedTuple):
+    """Some rows in the data's own units, with their clusters."""
+
+    X: np.ndarray
+    labels: np.ndarray
+    columns: Sequence[str]
+
+
+class Rival(NamedTuple):
+    """Another answer, with its labels of the rows in the scene."""
+
+    headline: str
+    text: str
+    labels: np.ndarray
+
+
+@dataclass(frozen=True)
+class Page:
+    """All that a report says. Parts that are empty are left out."""
+
+    headline: str
+    lead: str
+    sizes: np.ndarray  # of the clusters
+    scene: Scene | None
+    sample: Sample | None
+    table: Any  # a DataFrame
+    table_title: str
+    table_guide: str
+    code: str
+    subject: str = ""  # what the data is called
+    confidence: float | None = None
+    verdict: tuple[str, str] | None = None  # a few words on how sure the answer is, and more
+    doubtful: bool = False
+    notes: Sequence[str] = ()
+    rivals: Sequence[Rival] | None = None  # None if none were sought
+    chosen: int | None = None  # the answer's row in the table
+    facts: Sequence[tuple[str, str]] = field(default_factory=list)
+
+
+def write_page(page: Page) -> str:
+    """Return the whole report."""
+    rivals = [(rival, _thumbnail(page.scene, rival.labels)) for rival in page.rivals or ()]
+    table = tabulate(without_blanks(page.table), _MOST_CANDIDATES)
+    return render("report.html", **_essentials(page, _MOST_CLUSTERS), rivals=rivals, table=table)
+
+
+def write_summary(page: Page) -> str:
+    """Return the answer, the picture and the clusters, as a fragment without scripts."""
+    return render("summary.html", **_essentials(page, _CLUSTERS_IN_NOTEBOOK))
+
+
+def _essentials(page: Page, most: int) -> dict[str, Any]:
+    sizes, sample, traits = page.sizes, page.sample, {}
+    shown = np.sort(np.argsort(-sizes, kind="stable")[:most]).tolist()
+    if sample is not None:
+        traits = find_traits(sample.X, sample.labels, sizes, sample.columns, shown)
+    return {
+        "page": page,
+        "picture": page.scene and draw(page.scene),
+        "caption": page.scene and _caption(page.scene),
+        "clusters": [
+            (c, colour(c), f"{sizes[c]:,}", _percent(sizes[c] / sizes.sum()), traits.get(c))
+            for c in shown
+        ],
+        "sampled": sample and describe_share(len(sample.X), int(sizes.sum())),
+        "percent": _percent,
+    }
+
+
+def _caption(scene: Scene) -> str:
+    share = describe_share(len(scene.points), scene.n_rows)
+    parts = {
+        f"Each dot is a row{f'; {share} are shown' if share else ''}.": True,
+        "Grey dots are noise.": (scene.labels < 0).any(),
+        "Height means nothing: it only spreads the dots out.": scene.plane.is_strip,
+        "The columns are flattened to two axes, so clusters that overlap here may be apart in "
+        "the data.": scene.plane.axes is not None,
+    }
+    return " ".join(text for text, applies in parts.items() if applies)
+
+
+def _thumbnail(scene: Scene | None, labels: np.ndarray) -> dict[str, Any] | None:
+    if scene is None:
+        return None
+    rows = choose_rows(labels, _THUMBNAIL_ROWS)
+    return draw(replace(scene, points=scene.points[rows], labels=labels[rows]), boldness=2)
+
+
+def _percent(share: float) -> str:
+    if 1e-9 < share < 0.005:
+        return "under 1%"
+    return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
+
+
+def write_call(start: str, arguments: Sequence[str], options: Mapping[str, Any]) -> str:
+    """Write a Python call, given up to its bracket, with the options that are not None."""
+    given = {name: value for name, value in options.items() if value is not None}
+    parts = [*arguments, *(f"{name}={value!r}" for name, value in given.items())]
+    if len(line := f"{start}({', '.join(parts)})") <= _LINE:
+        return line
+    parts = [*arguments, *(f"{name}={write_value(value)}" for name, value in given.items())]
+    return f"{start}(\n" + textwrap.indent("".join(f"{part},\n" for part in parts), "    ") + ")"
+
+
+def write_value(value: Any) -> str:
+    """Write a value as Python; a long list takes several lines."""
+    if not isinstance(value, list) or len(repr(value)) <= _LINE - 16:
+        return repr(value)
+    lines = [""]
+    for item in map(repr, value):
+        if lines[-1] and len(lines[-1]) + len(item) > _LINE - 10:
+            lines.append("")
+        lines[-1] += f"{item}, "
+    return "[\n" + "".join(f"    {line.rstrip()}\n" for line in lines) + "]"

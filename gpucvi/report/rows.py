@@ -1,0 +1,38 @@
+"""Choosing the rows to show, and bringing only those to the host."""
+
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend import get_backend, on_device
+
+_LEAST = 200  # rows shown of each cluster that has as many
+
+
+def choose_rows(labels: np.ndarray, most: int) -> np.ndarray:
+    """Draw about `most` rows, the same each time, and extra rows of clusters that would vanish."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    sizes = np.bincount(labels + 1)
+    least = min(_LEAST, most / (2 * np.count_nonzero(sizes)))
+    chances = np.maximum(most / len(labels), least / np.maximum(sizes, 1))
+    return np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances[labels + 1])
+
+
+def on_host(values: Any, rows: np.ndarray | None = None) -> Any:
+    """Return all or some rows of an array or table, as NumPy or pandas."""
+    if hasattr(values, "iloc"):
+        part = values if rows is None else values.iloc[rows]
+        return part.to_pandas() if on_device(part) else part
+    if on_device(values):
+        arrays = get_backend("cuda").arrays
+        values = arrays.asarray(values)
+        return arrays.to_host(values if rows is None else values[arrays.asarray(rows)])
+    dlpack_only = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
+    values = np.from_dlpack(values) if dlpack_only else np.asanyarray(values)
+    return values if rows is None else values[rows]
+
+
+def describe_share(n_shown: int, n_rows: int) -> str:
+    """Say that only some rows are shown, if so."""
+    return f"{n_shown:,} of {n_rows:,} rows" if n_shown < n_rows else ""

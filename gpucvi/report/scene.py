@@ -1,0 +1,132 @@
+"""Laying rows out on a plane: what Matplotlib and the HTML page both draw."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from gpucvi.report.colours import DISTINCT
+
+_FIT_CELLS = 2_000_000
+_EXACT_COLUMNS = 100
+_MOST_TAGS = 40
+_TAG_ROWS = 200
+_MOST_STRETCH = 4  # columns whose spans differ by more are taken to be in different units
+
+
+@dataclass(frozen=True)
+class Plane:
+    """The map from rows to the picture. `axes` is None where the columns are shown as they are."""
+
+    titles: tuple[str, str]
+    origin: np.ndarray | None = None
+    axes: np.ndarray | None = None
+
+    @property
+    def is_strip(self) -> bool:
+        """Whether there is one column, so that height means nothing."""
+        return not self.titles[1]
+
+    def place(self, X: np.ndarray) -> np.ndarray:
+        """Return each row's two coordinates."""
+        if self.axes is not None:
+            return (X - self.origin) @ self.axes
+        if self.is_strip:
+            return np.c_[X, np.random.default_rng(1).random(len(X))]
+        return X.astype(np.float64)
+
+
+def fit_plane(X: np.ndarray, names: Sequence[str] | None) -> Plane:
+    """Show one or two columns as they are, and more by their two main principal axes."""
+    width = X.shape[1]
+    if width <= 2:
+        first, second = [*(name or " " for name in names or name_columns(width)), ""][:2]
+        return Plane((first, second))
+    sample = X[:: -(-X.size // _FIT_CELLS)].astype(np.float64)
+    origin = sample.mean(axis=0)
+    sample -= origin
+    sample /= np.abs(sample).max() or 1.0
+    basis = np.eye(width) if width <= _EXACT_COLUMNS else _main_subspace(sample)
+    reduced = sample @ basis
+    variances, turns = np.linalg.eigh(reduced.T @ reduced)
+    axes = basis @ turns[:, :-3:-1]
+    axes *= np.sign(axes[np.abs(axes).argmax(axis=0), [0, 1]])  # the solver's sign is arbitrary
+    shares = np.abs(variances[:-3:-1]) / (np.vdot(sample, sample) or 1.0)
+    first, second = (f"Principal axis {j} ({s:.0%} of variance)" for j, s in enumerate(shares, 1))
+    return Plane((first, second), origin, axes)
+
+
+def _main_subspace(centred: np.ndarray) -> np.ndarray:
+    """Find a few directions that hold the main axes, by subspace iteration."""
+    basis = np.random.default_rng(0).normal(size=(centred.shape[1], 16))
+    for _ in range(6):
+        basis = np.linalg.qr(centred.T @ (centred @ basis))[0]
+    return basis
+
+
+def name_columns(width: int) -> list[str]:
+    """Name the columns of an array that has no names."""
+    return [f"column {j}" for j in range(width)]
+
+
+@dataclass(frozen=True)
+class Scene:
+    """Some rows of a clustering, placed on a plane."""
+
+    plane: Plane
+    points: np.ndarray  # (shown, 2)
+    labels: np.ndarray  # (shown,), with -1 for noise
+    n_rows: int  # of the whole data
+    names: Sequence[str] | None = None  # of the clusters, if not their numbers
+
+    @property
+    def keeps_shape(self) -> bool:
+        """Whether both axes should have one scale."""
+        low, high = np.sort(np.ptp(self.points, axis=0))
+        return not self.plane.is_strip and bool(0 < high <= _MOST_STRETCH * low)
+
+    @property
+    def dot(self) -> float:
+        """The width of a dot, in points."""
+        return float(np.clip(26 / len(self.points) ** 0.27, 1.3, 6))
+
+    def layers(self) -> Iterator[tuple[int, np.ndarray]]:
+        """Yield a cluster of each colour with that colour's rows: noise, then largest first."""
+        shades = np.where(self.labels < 0, -1, self.labels % DISTINCT)
+        found, sizes = np.unique(shades, return_counts=True)
+        for shade in found[np.lexsort([-sizes, found >= 0])].tolist():
+            yield shade, np.flatnonzero(shades == shade)
+
+    def tags(self) -> Iterator[tuple[int, str, np.ndarray]]:
+        """Yield the largest clusters, each with its name and the place to write it.
+
+        That is one of its own rows, for the middle of a ring belongs to another cluster.
+        """
+        sizes = np.bincount(self.labels[self.labels >= 0])
+        span, taken = np.ptp(self.points, axis=0), np.full((1, 2), np.inf)
+        span[span == 0] = 1
+        if np.count_nonzero(sizes) < 2:
+            return
+        for cluster in np.argsort(-sizes, kind="stable")[:_MOST_TAGS].tolist():
+            if not sizes[cluster]:
+                return
+            own = self.points[self.labels == cluster]
+            own = own[:: -(-len(own) // _TAG_ROWS)]
+            spots = own / span
+            crowded = np.abs(spots[:, None] - taken).max(axis=2).min(axis=1) < 0.04
+            off_centre = np.linalg.norm(spots - np.median(spots, axis=0), axis=1)
+            best = np.lexsort([off_centre, crowded])[0]
+            taken = np.vstack([taken, spots[best]])
+            yield cluster, self.names[cluster] if self.names else str(cluster), own[best]
+
+
+def make_scene(
+    X: np.ndarray,
+    labels: np.ndarray,
+    n_rows: int,
+    columns: Sequence[str] | None,
+    names: Sequence[str] | None = None,
+) -> Scene:
+    """Place rows, which are all or some of `n_rows`, on the plane that shows them best."""
+    plane = fit_plane(X, columns)
+    return Scene(plane, plane.place(X), labels, n_rows, names)

@@ -1,0 +1,213 @@
+"""A `Selection` as a picture and as a page."""
+
+import os
+import tempfile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+import gpucvi
+from gpucvi.backend import get_backend
+from gpucvi.geometry.inputs import read_points
+from gpucvi.geometry.partitions import GIVEN
+from gpucvi.io.table import count
+from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_call, write_page
+from gpucvi.report.rows import choose_rows, on_host
+from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
+from gpucvi.report.scene import Scene, make_scene, name_columns
+from gpucvi.selection.refit import is_from_pool
+from gpucvi.selection.result import Selection, column_names
+
+_HIGH, _FAIR = 0.8, 0.55
+_DEFAULTS = {"criterion": "agreement", "metric": "euclidean"}
+_VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
+_MARK = b'<main class="gpucvi whole">'
+
+
+class _Shown(NamedTuple):
+    rows: np.ndarray
+    scene: Scene
+    sample: Sample | None  # None where the user's own units cannot be recovered
+
+
+def plot(best: Selection, X: Any, ax: Any) -> Any:
+    """Do the work of `Selection.plot`."""
+    title = f"{count(best.n_clusters, 'cluster')}{'' if best.supported else ', not supported'}"
+    return draw_clusters(_show(best, X, best.columns, PLOTTED_ROWS).scene, ax, title)
+
+
+def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -> Path:
+    """Do the work of `Selection.report`."""
+    file = Path(path).expanduser()
+    if file.is_dir():
+        raise ValueError(f"{file} is a folder. Give a file's name, such as {file / 'report.html'}.")
+    if file.exists() and not force:
+        with file.open("rb") as earlier:
+            if _MARK not in earlier.read(1 << 16):
+                raise FileExistsError(
+                    f"{file} exists, and is not a gpucvi report. Give another name, or force=True."
+                )
+    content = write_page(make_page(best, X)).encode()
+    file.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(prefix=".gpucvi-", dir=file.parent) as staging:
+        Path(staging, "page").write_bytes(content)
+        os.replace(Path(staging, "page"), file)
+    return file
+
+
+def make_page(
+    best: Selection,
+    X: Any = None,
+    columns: list[str] | None = None,
+    reading: str = "# X is the data that was clustered, with its rows in the same order.",
+) -> Page:
+    """Say all about a selection. `reading` is the Python that makes X."""
+    shown = _show(best, X, columns or best.columns, picture_rows(best.n_features))
+    labels, table = on_host(best.labels), best.table.rename_axis("name").reset_index()
+    guide = (
+        "The answer is highlighted. Support is how often other settings find the same clusters; "
+        "merit adds how cleanly they part."
+    )
+    if best.criterion == "agreement":
+        table = table.drop(columns="score")  # it is the merit
+    else:
+        table = table.rename(columns={"score": f"{best.criterion} score"})
+    return Page(
+        headline=_headline(best),
+        lead=_lead(best, len(labels)),
+        confidence=best.confidence,
+        verdict=_verdict(best),
+        doubtful=not best.supported or best.confidence < _FAIR,
+        notes=best.notes,
+        sizes=np.bincount(labels),
+        scene=shown.scene,
+        sample=shown.sample,
+        rivals=[
+            Rival(
+                count(each.n_clusters, "cluster"),
+                f"{each.name}. Support: {each.support:.1f}.",
+                on_host(each.labels, shown.rows),
+            )
+            for each in best.alternatives
+        ],
+        table=table.drop(columns="algorithm").rename(columns={"n_clusters": "clusters"}),
+        table_title="The candidates",
+        table_guide=guide,
+        chosen=table.name.tolist().index(best.name),
+        code=f"import gpucvi\n\n{reading}\n{_write_choice(best)}",
+        facts=_facts(best, len(labels)),
+    )
+
+
+def _show(best: Selection, X: Any, columns: list[str] | None, most: int) -> _Shown:
+    """Take rows of X, or else of the landmarks, both in the view and in their own units."""
+    labels = on_host(best.labels)
+    if X is None:
+        kept = choose_rows(best.landmarks.labels, most)
+        rows, seen = best.landmarks.rows[kept], best.landmarks.points[kept]
+        own = _own_units(best, seen)
+    else:
+        if len(X) != len(labels):
+            raise ValueError(
+                f"X has {len(X):,} rows, but {len(labels):,} were clustered. Give the same data."
+            )
+        rows = choose_rows(labels, most)
+        part = on_host(X, rows)
+        seen, names = best.transform(part, backend="cpu"), column_names(part)
+        if best.columns and names not in (None, best.columns):
+            part = part.iloc[:, [names.index(name) for name in best.columns]]
+        own, columns = read_points(get_backend("cpu"), part), columns or names
+    columns = columns or name_columns(best.n_features)
+    if own is not None and best.n_features <= 2:
+        points, titles = own, columns
+    else:
+        how = "{}, scaled" if best.scale != "pca" else "principal axis {1}"
+        points, titles = seen, [how.format(name, j) for j, name in enumerate(columns, 1)]
+    marked = np.where(on_host(best.noise, rows), -1, labels[rows])
+    scene = make_scene(points, marked, len(labels), titles[: points.shape[1]])
+    return _Shown(rows, scene, None if own is None else Sample(own, labels[rows], columns))
+
+
+def _own_units(best: Selection, seen: np.ndarray) -> np.ndarray | None:
+    """Undo the view, unless it has lost something: the rows' lengths, or the minor axes."""
+    view = best.view
+    if best.metric == "cosine" or view.components is not None:
+        return None
+    return seen if view.scale is None else seen * view.scale + view.center
+
+
+def _headline(best: Selection) -> str:
+    if best.n_clusters == 1:
+        return "One cluster"
+    return count(best.n_clusters, "cluster") + ("" if best.supported else ", without support")
+
+
+def _lead(best: Selection, n_rows: int) -> str:
+    rows = count(n_rows, "row")
+    if best.n_clusters == 1:
+        return f"The {rows} {'is' if n_rows == 1 else 'are'} best left as one group."
+    judge = (
+        "agreement among algorithms"
+        if best.criterion == "agreement"
+        else f"the {best.criterion} index"
+    )
+    origin = f"is “{best.name}”" if best.algorithm == GIVEN else f"comes from {best.algorithm}"
+    text = (
+        f"The {rows} {'fall' if best.supported else 'were split'} into {best.n_clusters:,} groups. "
+        f"Judged by {judge}, the best of {count(len(best.table), 'candidate')} {origin}."
+    )
+    if n_noise := int(best.noise.sum()):
+        text += f" It calls {count(n_noise, 'row')} noise; each is put in its nearest cluster."
+    return text
+
+
+def _verdict(best: Selection) -> tuple[str, str]:
+    if not best.supported:
+        return "Do not rely on this", (
+            "It is the best of the candidates that were allowed, but the data does not bear it out."
+        )
+    level = 0 if best.confidence >= _HIGH else 1 if best.confidence >= _FAIR else 2
+    splits = (
+        "Different algorithms and settings find these clusters again, and they part cleanly.",
+        "The main structure is likely real, but borders and the exact number are open to doubt.",
+        "The evidence is weak. Treat these clusters as one possible reading of the data.",
+    )
+    whole = (
+        "No split that was tried stands out from what data without clusters gives.",
+        "Some splits look plausible, but so do those of data without clusters.",
+        "Clusters cannot be ruled out: the best splits are listed among the candidates.",
+    )
+    words = f"{('High', 'Moderate', 'Low')[level]} confidence"
+    return words, (whole if best.n_clusters == 1 else splits)[level]
+
+
+def _write_choice(best: Selection) -> str:
+    """Write the call that makes this selection again."""
+    given = not is_from_pool(best)
+    defaults = {**_DEFAULTS, "scale": "raw" if given else "auto"}
+    options = {key: value for key, value in best.options.items() if value != defaults.get(key)}
+    others = ["others = [each.labels for each in best.alternatives]"] if best.alternatives else []
+    lines = []
+    if given:
+        lines.append("# candidates holds the clusterings that were given to choose from.")
+    if best.options["time_budget"] is not None:
+        lines.append("# With a time budget, what is tried depends on the machine's speed.")
+    lines.append(
+        write_call("best = gpucvi.select", ["X", *["candidates=candidates"] * given], options)
+    )
+    return "\n".join([*lines, "labels = best.labels", *others])
+
+
+def _facts(best: Selection, n_rows: int) -> list[tuple[str, str]]:
+    shape = f"{count(n_rows, 'row')} and {count(best.n_features, 'column')}"
+    facts = [
+        ("Data", shape),
+        ("Winner", best.name),
+        ("Distance", f"{best.metric}, with the columns {_VIEWS[best.scale]}"),
+    ]
+    if best.sample_size:
+        facts.append(("Sample", f"settings were judged on {best.sample_size:,} rows"))
+    seed = best.options["random_state"]
+    facts.append(("Ran on", f"{best.backend} ({best.engine}), seed {seed}"))
+    return [*facts, ("Report by", f"gpucvi {gpucvi.__version__}")]
