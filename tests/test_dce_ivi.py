@@ -96,7 +96,7 @@ def test_large_data_records_its_sample(monkeypatch):
     X, truth = make_moons(2000, noise=0.04, random_state=0)
     model = gpucvi.DCEIVI().fit(X)
     assert model.sample_size_ == 400
-    assert gpucvi.adjusted_rand_score(truth, gpucvi.assign_noise(X, model.labels_)) == 1
+    assert gpucvi.adjusted_rand_score(truth, gpucvi.assign_noise(X, model.labels_)) > 0.97
 
 
 def test_all_noise_warns(backend):

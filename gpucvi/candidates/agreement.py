@@ -1,4 +1,4 @@
-"""Judging partitions by agreement: real structure is found again by other algorithms and settings."""
+"""Rating partitions by agreement: real structure is found again by other algorithms."""
 
 import math
 import time

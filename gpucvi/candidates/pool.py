@@ -83,7 +83,7 @@ def peak_settings(counts: Iterable[int]) -> list[Setting]:
 
 
 def dbscan_settings(data: Dataset) -> Iterator[Setting]:
-    """Yield DBSCAN at 20 values of eps, from the 30% quantile of the tree's edges to the longest."""
+    """Yield DBSCAN at 20 values of eps, from the 30% quantile of the tree's edges to the top."""
     sizes = [size for size in (5, 10) if size < data.n_rows]
     trees = data.backend.arrays.run_tasks(lambda size: hierarchy(data, size), sizes)
     for min_samples, tree in zip(sizes, trees, strict=True):

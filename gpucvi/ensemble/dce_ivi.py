@@ -93,7 +93,8 @@ class DCEIVI(Clusterer):
 
     def _fit(self, data: Dataset) -> Partition:
         found, attributes = self._solve(data)
-        vars(self).update(attributes)
+        for name, value in attributes.items():
+            setattr(self, name, value)
         if found.n_clusters == 0:
             warnings.warn(
                 f"Every row is noise: no more than {self.n_neighbors} rows share a cluster in "

@@ -44,7 +44,7 @@ def given_members(data: Dataset, members: Any) -> tuple[Candidate, ...]:
 def chosen_members(
     data: Dataset, random_state: Any, report: Report
 ) -> tuple[tuple[Candidate, ...], int | None]:
-    """Return the two DBSCAN, one density-peak and two OPTICS partitions that `select` rates highest.
+    """Return the best-rated two DBSCAN, one density-peak and two OPTICS partitions.
 
     An algorithm that never finds two clusters gives no member. On large data the rating is done on
     a sample, whose size is returned too; OPTICS is fitted to it, and the others to all rows.

@@ -18,7 +18,7 @@ _WITNESSES = 40
 
 
 def find_alternatives(field: Field, winner: int | None) -> list[int]:
-    """Return the numbers of the well-supported candidates that differ from the winner and each other.
+    """List the well-supported candidates that differ from the winner and from each other.
 
     They go by support, not merit: a coarse level is real even where a finer one is better.
     """
@@ -42,7 +42,7 @@ def find_alternatives(field: Field, winner: int | None) -> list[int]:
 
 
 def row_certainty(hearing: Hearing, answer: Partition) -> Array:
-    """Return how far the pool's likest partitions keep each sampled row with the rest of its cluster.
+    """Return how far the pool's likest partitions keep each sampled row with its cluster.
 
     A witness gives the overlap of the row's two clusters, as a share of the smaller, so a coarser
     or finer partition casts no doubt. It gives half of that if it calls the row noise.

@@ -82,7 +82,7 @@ def given_field(
 
 
 def rank(field: Field, criterion: str) -> tuple[pd.DataFrame, list[int]]:
-    """Return the table of candidates, best first, and the numbers of those that may win, likewise."""
+    """Return the table of candidates, and the numbers of those that may win; both best first."""
     reasons = [record.reason for record in field.records]
     eligible = [number for number in field.filled if not reasons[number]]
     merit = field.by_number(field.rating.merit)

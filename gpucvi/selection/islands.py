@@ -53,7 +53,7 @@ def find_islands(
     if not groups:
         return []
 
-    # Check each against all rows: a row belongs to the group that holds it or its nearest sampled row.
+    # Check against all rows: each belongs to the group that holds it or its nearest sampled row.
     numbers = xp.zeros(data.n_rows, xp.int32)
     for number, (group, _) in enumerate(groups, 1):
         numbers[probed[xp.asarray(group)]] = number
@@ -77,7 +77,7 @@ def _radius(X: np.ndarray) -> float:
 
 
 def _detached(probe: Dataset, least: int) -> list[tuple[np.ndarray, float]]:
-    """List the largest single-linkage groups that are small and clear of the rest, with their radii."""
+    """List the topmost single-linkage groups that stand clear of the rest, with their radii."""
     to_host, tree = probe.backend.arrays.to_host, condensed_tree(probe, 1, least)
     order = np.argsort(to_host(probe.by_row(hierarchy(probe).places)))
     X, groups = to_host(probe.X), []
@@ -95,7 +95,7 @@ def _detached(probe: Dataset, least: int) -> list[tuple[np.ndarray, float]]:
 
 
 def _gaps(data: Dataset, numbers: Array, wanted: np.ndarray) -> np.ndarray:
-    """Return the distance from each wanted group, numbered from 1, to the nearest row outside it."""
+    """Return the distance from each wanted group, numbered from 1, to the nearest other row."""
     xp, components = data.xp, data.by_position(numbers)
     queries = xp.flatnonzero(xp.asarray(np.r_[False, wanted])[components]).astype(xp.int32)
     bounds = xp.full(len(wanted) + 1, xp.inf)

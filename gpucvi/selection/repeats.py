@@ -38,7 +38,7 @@ def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> 
 
 
 def thin_repeats(sample: Dataset) -> Array | None:
-    """Where the typical distinct row is repeated, return rows that keep the proportions with fewer copies."""
+    """If the typical distinct row is repeated, return fewer rows in the same proportions."""
     xp = sample.xp
     if len(xp.unique(sample.X[:, 0])) * 2 > sample.n_rows:
         return None

@@ -195,7 +195,7 @@ def _notes(hearing: Hearing, answer: Answer, supported: bool) -> list[str]:
         "Rounded values were spread over their intervals for the vote.": hearing.arena
         is not hearing.sample,
         "No split is clearer than those that uniform or Gaussian data allows.": not hearing.has_structure,
-        "The winner has no support: other algorithms find nothing like it.": not supported
+        "The winner has no support: nothing else is like it.": not supported
         and hearing.has_structure,
         f"Small, well-separated groups were made clusters: {answer.n_islands}.": answer.n_islands
         > 0,

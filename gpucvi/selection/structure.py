@@ -25,7 +25,7 @@ def chance_merit(n_rows: int) -> float:
 
 
 def has_valleys(data: Dataset, random: np.random.Generator) -> bool:
-    """Tell whether k-means cuts fewer edges here than in uniform and Gaussian data of this shape."""
+    """Tell whether k-means cuts fewer edges here than in like uniform and Gaussian data."""
     if data.n_rows > _TEST_ROWS:
         data = data.subset(data.xp.asarray(np.sort(random.choice(data.n_rows, _TEST_ROWS, False))))
     counts = [k for k in _COUNTS if k <= max(data.n_rows / 15, 2)]

@@ -117,7 +117,7 @@ def _has_other_units(spreads: np.ndarray) -> bool:
 
 
 def _is_coded(X: np.ndarray, spreads: np.ndarray) -> bool:
-    """Tell whether a column of a few codes outweighs the rest, so that raw clusters are its levels."""
+    """Tell whether a column of a few codes outweighs the rest: raw clusters would be its levels."""
     variances = spreads**2
     is_dominant = variances.max() > 2 * (variances.sum() - variances.max())
     return bool(is_dominant) and len(np.unique(X[:, variances.argmax()])) <= _FEW_LEVELS

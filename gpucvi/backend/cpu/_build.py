@@ -80,9 +80,9 @@ def _select(keys: Array, count: int) -> None:
             keys[front] = key
             front += np.uint64(key < pivot)
         if front <= count:
-            low = np.int64(front)
+            low = int(np.int64(front))
         else:
-            high = np.int64(front)
+            high = int(np.int64(front))
 
 
 def node_ranges(values: Array, n_leaves: int) -> tuple[Array, Array]:
