@@ -23,7 +23,6 @@ from gpucvi.selection.islands import find_islands
 from gpucvi.selection.repeats import rounding_steps, unround
 from gpucvi.selection.result import Selection
 
-_ROW_COUNTS = "min_cluster_size", "min_samples"
 _SPECK = 5  # the pool calls smaller clusters noise
 
 
@@ -124,14 +123,10 @@ class PoolWinner:
     def _fit(self, arena: Dataset, seed: int) -> Partition:
         if self.setting is None:
             return Partition(arena.xp.zeros(arena.n_rows, np.int32), 1)
-        # A count of rows was chosen for the rows voted on, and means the same share of fewer.
-        n_voted, params = int(self.voted.sum()), dict(self.setting.params)
-        share = arena.n_rows / n_voted
-        for name in params.keys() & _ROW_COUNTS:
-            params[name] = max(round(params[name] * share), min(params[name], 2))
+        params = dict(self.setting.params)
         if "random_state" in params:
             params["random_state"] = seed
-        least = min(_SPECK, max(n_voted // 4, 2)) * share
+        least: float = min(_SPECK, max(arena.n_rows // 4, 2))
         if self.min_cluster_size:
             least = self.min_cluster_size * arena.n_rows / self.n_rows
         return _without_specks(arena, self.setting.kind(**params).partition(arena), round(least))
