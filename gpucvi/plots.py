@@ -58,7 +58,7 @@ def plot_boundary(
     backend: BackendName = "auto",
     ax: "Axes | None" = None,
 ) -> "Axes":
-    """Plot the whole data's `boundary_points` in black, over the clusters if `labels` is given."""
+    """Plot the whole data's `boundary_points` hollow, and the other rows by cluster."""
     scene, rows, _ = _read_scene(X, labels)
     boundary = boundary_points(X, n_neighbors=n_neighbors, metric=metric, backend=backend)
     return scatter.draw_boundary(scene, on_host(boundary, rows), ax)

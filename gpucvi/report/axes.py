@@ -1,7 +1,9 @@
 """What all Matplotlib plots share. pyplot is imported only to make a figure that was not given."""
 
+import os
 from typing import TYPE_CHECKING, Any
 
+from gpucvi.caches import redirect_cache
 from gpucvi.report.colours import INK
 
 if TYPE_CHECKING:
@@ -13,6 +15,7 @@ _LONGEST_NAME = 48
 
 def new_axes(n_axes: int, size: tuple[float, float]) -> Any:
     """Make a pyplot figure of stacked axes."""
+    redirect_cache("MPLCONFIGDIR", os.environ.get("XDG_CACHE_HOME", "~/.cache") + "/matplotlib")
     from matplotlib import pyplot
 
     return pyplot.subplots(n_axes, figsize=size, sharex=True, layout="constrained")[1]
@@ -36,8 +39,10 @@ def prepare(
 def add_legend(ax: "Axes", entries: dict[str, Any], **options: Any) -> None:
     """Add a legend of names and handles."""
     # Named afterwards, because Matplotlib hides a name that starts with an underscore.
-    legend = ax.legend(entries.values(), ["-"] * len(entries), fontsize="small", **options)
-    legend.get_frame().set(linewidth=0, alpha=0.85)
+    legend = ax.legend(
+        entries.values(), ["-"] * len(entries), fontsize="small", borderpad=0.6, **options
+    )
+    legend.get_frame().set(linewidth=0.6, edgecolor="#c8cdd5", alpha=0.9)
     for text, name in zip(legend.get_texts(), entries, strict=True):
         text.set(text=shorten(name), parse_math=False)
 

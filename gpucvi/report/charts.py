@@ -66,8 +66,8 @@ def draw_silhouettes(
         [(own.mean(), n) for own, n in zip(widths, sizes, strict=True) if len(own)]
     )
     mean = np.average(means, weights=weights)
-    line = ax.axvline(mean, color=INK, ls="--", lw=1)
-    add_legend(ax, {f"mean {mean:.2f}": line}, loc="lower right")
+    ax.axvline(mean, color=INK, ls="--", lw=1)
+    ax.set_xlabel(f"silhouette (the dashed line is the mean, {mean:.2f})")
     every = -(-len(names) // 20)
     shown = [shorten(name) for name in names[::every]]
     ax.set_yticks((tops + heights / 2)[::every], shown, parse_math=False)
@@ -108,8 +108,8 @@ def draw_matrix(
         last = np.where(labels < 0, labels.max() + 1, labels)
         order = order[np.argsort(last[order], kind="stable")]
     named = 0 < len(names) <= _MOST_NAMES
-    ax = prepare(ax, across, "", size=(7.2, 5.2) if named else (5.8, 4.8))
-    image = ax.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1)
+    ax = prepare(ax, across, "", size=(7.6, 4.8) if named else (5.8, 4.9))
+    image = ax.imshow(matrix[np.ix_(order, order)], cmap="Blues", vmin=0, vmax=1, aspect="auto")
     ax.figure.colorbar(image, ax=ax, label=meaning, shrink=0.8).outline.set_visible(False)
     ax.spines[:].set_visible(False)
     ax.set(xticks=[], yticks=[])

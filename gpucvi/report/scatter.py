@@ -19,15 +19,16 @@ def draw_clusters(scene: Scene, ax: "Axes | None", title: str = "") -> "Axes":
     """Draw the rows in their clusters' colours, and name the clusters in place."""
     ax = _frame(scene, ax, title)
     _dots(ax, scene)
-    for cluster, name, at in scene.tags():
-        box = {"boxstyle": "round,pad=0.25,rounding_size=0.6", "fc": "#ffffffe0"}
+    tags = list(scene.tags())
+    for cluster, name, at in tags:
+        box = {"boxstyle": "round,pad=0.3,rounding_size=0.6", "fc": "white"}
         ax.text(
             at[0],
             at[1],
             shorten(name),
             bbox=box | {"ec": colour(cluster)},
             color=INK,
-            fontsize="x-small",
+            fontsize=9 if len(tags) <= 12 else 6.5,
             fontweight="bold",
             ha="center",
             va="center",
@@ -38,10 +39,11 @@ def draw_clusters(scene: Scene, ax: "Axes | None", title: str = "") -> "Axes":
 
 
 def draw_boundary(scene: Scene, boundary: np.ndarray, ax: "Axes | None") -> "Axes":
-    """Draw the rows faintly, and those on the boundary dark."""
-    ax = _frame(scene, ax, "Boundary points, in black")
-    _dots(ax, scene, alpha=0.55)
-    _plot_dots(ax, scene, scene.points[boundary], color=INK)
+    """Draw inner rows in their colours, and boundary rows as hollow dots behind them."""
+    ax = _frame(scene, ax, "Boundary points are hollow")
+    _plot_dots(ax, scene, scene.points[boundary], mfc="none", mec=INK, mew=scene.dot / 7)
+    for cluster, rows in scene.layers():
+        _plot_dots(ax, scene, scene.points[rows[~boundary[rows]]], color=colour(cluster))
     return ax
 
 

@@ -98,7 +98,7 @@ class Scene:
             yield shade, np.flatnonzero(shades == shade)
 
     def tags(self) -> Iterator[tuple[int, str, np.ndarray]]:
-        """Yield the largest clusters, each with its name and the place to write it.
+        """Yield each cluster, or of many the large ones, with its name and a place to write it.
 
         That is one of its own rows, for the middle of a ring belongs to another cluster.
         """
@@ -107,8 +107,9 @@ class Scene:
         span[span == 0] = 1
         if np.count_nonzero(sizes) < 2:
             return
-        for cluster in np.argsort(-sizes, kind="stable")[:_MOST_TAGS].tolist():
-            if not sizes[cluster]:
+        least = 1 if np.count_nonzero(sizes) <= _MOST_TAGS else sizes.sum() / _MOST_TAGS
+        for cluster in np.argsort(-sizes, kind="stable").tolist():
+            if sizes[cluster] < least:
                 return
             own = self.points[self.labels == cluster]
             own = own[:: -(-len(own) // _TAG_ROWS)]
