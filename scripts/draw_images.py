@@ -23,9 +23,7 @@ def main():
     FOLDER.mkdir(exist_ok=True)
     file = FOLDER / "select.png"
     figure.savefig(file, dpi=130)
-    Image.open(file).convert("RGB").quantize(128, Image.Quantize.FASTOCTREE).save(
-        file, optimize=True
-    )
+    Image.open(file).convert("RGB").quantize(256).save(file, optimize=True)
 
 
 if __name__ == "__main__":

@@ -122,10 +122,9 @@ def draw_matrix(
     if labels is not None:
         edges = np.flatnonzero(np.diff(labels[order], prepend=-2, append=-2)) - 0.5
         shades = [colour(cluster) for cluster in labels[order][(edges[:-1] + 0.5).astype(int)]]
-        beside = ax.get_yaxis_transform()
-        x = np.full(len(shades), -0.02)
-        ax.vlines(x, edges[:-1], edges[1:], shades, lw=6, transform=beside, clip_on=False)
-        ax.set(xlim=(edges[0], edges[-1]), ylim=(edges[-1], edges[0]))
+        left = edges[0] - 0.04 * len(order)
+        ax.barh(edges[:-1], 0.03 * len(order), np.diff(edges), left, align="edge", color=shades)
+        ax.set(xlim=(left, edges[-1]), ylim=(edges[-1], edges[0]))
     return ax
 
 
