@@ -3,11 +3,13 @@
 import math
 import time
 from collections.abc import Callable, Iterable, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucvi.candidates.pool import MOST_CLUSTERS, Setting, graph_neighbors
+from gpucvi.candidates.sweep import shared_work
+from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import fill_noise
@@ -41,32 +43,65 @@ class Rating(NamedTuple):
 
 
 def fit_settings(
-    data: Dataset,
-    settings: Iterable[Setting],
-    fit: Callable[[Setting], Partition],
-    least: int = 1,
-    deadline: float = math.inf,
+    data: Dataset, settings: Iterable[Setting], fit: Callable[[Setting], Partition]
+) -> tuple[list[Entry], list[Setting]]:
+    """Return the entries that have two clusters or more, and the settings that have none.
+
+    `fit` gives a partition of `data`.
+    """
+    settings = list(settings)
+    outcomes = data.backend.arrays.run_tasks(lambda each: _hear(data, each, fit, 1), settings)
+    left_out = [each for each, outcome in zip(settings, outcomes, strict=True) if not outcome]
+    return _list_entries(settings, outcomes), left_out
+
+
+def fit_pool(
+    runner: Runner, data: Dataset, settings: Sequence[Setting], least: int, deadline: float
 ) -> tuple[list[Entry], list[Setting]]:
     """Return the entries that have two clusters or more, and the settings that time ran out for.
 
-    `fit` gives a partition of `data`. Clusters under `least` rows become noise.
+    Clusters under `least` rows become noise.
     """
 
-    def hear(numbered: tuple[int, Setting]) -> Entry | Setting | None:
-        number, setting = numbered
-        if number >= _ALWAYS_HEARD and time.monotonic() > deadline:
-            return setting
-        try:
-            found = _without_specks(data, fit(setting), least)
-        except ValueError:  # it asks for more clusters than there are distinct rows
-            return None
-        if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
-            return None
-        return Entry(setting, found, fill_noise(data, found))
+    def group(task: tuple[Setting, int]) -> Any:
+        # Against the clock, the algorithms must keep taking turns.
+        return shared_work(task[0].kind(**task[0].params)) if math.isinf(deadline) else None
 
-    outcomes = data.backend.arrays.run_tasks(hear, enumerate(settings))
-    entries = [each for each in outcomes if isinstance(each, Entry)]
-    return entries, [each for each in outcomes if isinstance(each, Setting)]
+    outcomes = runner.run(
+        _hear_setting,
+        (data,),
+        [(setting, least) for setting in settings],
+        group=group,
+        admit=lambda number: number < _ALWAYS_HEARD or time.monotonic() <= deadline,
+    )
+    skipped = [each for each, outcome in zip(settings, outcomes, strict=True) if outcome is None]
+    return _list_entries(settings, outcomes), skipped
+
+
+def _hear_setting(data: Dataset, task: tuple[Setting, int]) -> tuple[Partition, ...]:
+    data.neighbors(graph_neighbors(data))  # on a worker too, one search serves every setting
+    return _hear(data, task[0], lambda setting: setting.partition(data), task[1])
+
+
+def _hear(
+    data: Dataset, setting: Setting, fit: Callable[[Setting], Partition], least: int
+) -> tuple[Partition, ...]:
+    """Return a setting's partition as found and with its noise assigned, or nothing."""
+    try:
+        found = _without_specks(data, fit(setting), least)
+    except ValueError:  # it asks for more clusters than there are distinct rows
+        return ()
+    if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
+        return ()
+    return found, fill_noise(data, found)
+
+
+def _list_entries(settings: Sequence[Setting], outcomes: Sequence[Any]) -> list[Entry]:
+    return [
+        Entry(setting, Partition(*outcome[0]), Partition(*outcome[1]))
+        for setting, outcome in zip(settings, outcomes, strict=True)
+        if outcome
+    ]
 
 
 def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | None = None) -> Rating:

@@ -1,15 +1,19 @@
 """Scoring many partitions by many indices, sharing what they have in common."""
 
 from collections.abc import Iterable, Mapping, Sequence
-from typing import Any, TypeAlias
+from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
-from gpucvi.errors import TooLargeError, UndefinedScoreError
+from gpucvi.candidates.batches import Column, Options, Wanted, attempt, score_batch
+from gpucvi.candidates.sample import make_seed
+from gpucvi.candidates.spread import score_apart, spread_batch
+from gpucvi.candidates.tasks.runner import Folder, Runner
+from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset, standard_metric
-from gpucvi.geometry.inputs import check_choice, is_sparse, make_random
+from gpucvi.geometry.inputs import check_choice, is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import NOISE_RULES, Noise, treat_noise
 from gpucvi.geometry.partitions import read_candidate, read_partitions
@@ -17,9 +21,6 @@ from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers, option_
 from gpucvi.indices.external import count_table
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, ExternalIndex, check_options, find_index
 from gpucvi.progress import Report, reporter
-
-Options: TypeAlias = Mapping[str, Any]
-_Wanted: TypeAlias = Sequence[tuple[InternalIndex, Options]]
 
 _USUAL = "silhouette", "calinski_harabasz", "davies_bouldin", "disco"
 _USUAL_EXTERNAL = "adjusted_rand", "normalized_mutual_info", "purity"
@@ -36,6 +37,8 @@ def evaluate(
     random_state: Any = 0,
     backend: BackendName = "auto",
     progress: bool | Report = False,
+    executor: Any = None,
+    checkpoint: Folder = None,
 ) -> pd.DataFrame:
     """Score every candidate by every index.
 
@@ -61,6 +64,10 @@ def evaluate(
     backend : {"auto", "cpu", "cuda"}
     progress : bool or callable
         Print each index's name, or pass it to this function.
+    executor : concurrent.futures.Executor or Dask Client, optional
+        Whose workers share the candidates and the pairs of rows. The result is the same.
+    checkpoint : path, optional
+        A folder that keeps finished scores, so that a repeated call goes on from there.
 
     Returns
     -------
@@ -82,7 +89,7 @@ def evaluate(
     check_choice("noise", noise, NOISE_RULES)
     check_choice("metric", metric, ALL_METRICS)
     wanted = read_indices(indices, metric, is_sparse(X), truth is not None)
-    make_random(random_state)  # to check it, even if no index draws
+    seed = make_seed(random_state)
     report, data = reporter(progress), read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
     records = read_partitions(candidates, "candidates")
     found = data.backend.arrays.run_tasks(lambda record: read_candidate(data, record), records)
@@ -95,13 +102,16 @@ def evaluate(
     internal: list[tuple[InternalIndex, Options]] = []
     for index, options in wanted:
         if isinstance(index, ExternalIndex):
-            scores[index.name] = [_attempt(index.compute, table, **options) for table in tables]
+            scores[index.name] = [attempt(index.compute, table, **options) for table in tables]
         elif "random_state" in option_names(index.compute):
-            internal.append((index, {"random_state": random_state, **options}))
+            # A generator would give each worker other draws; a number gives all the same.
+            own_seed = make_seed(options.get("random_state", seed))
+            internal.append((index, {**options, "random_state": own_seed}))
         else:
             internal.append((index, options))
-    run = _Run(data, len(found), report)
-    run.score_all(found, internal, noise)
+    with Runner(data.backend, executor, checkpoint) as runner:
+        run = _Run(data, len(found), report, runner)
+        run.score_all(found, internal, noise)
     scores |= run.scores
 
     table = pd.DataFrame(index=pd.Index([record.name for record in records], name="name"))
@@ -147,14 +157,14 @@ def read_indices(
 class _Run:
     """Gathers the internal indices' scores, and the ratings of those with a rule of choice."""
 
-    def __init__(self, data: Dataset, n_candidates: int, report: Report) -> None:
-        self._data, self._count, self._report = data, n_candidates, report
+    def __init__(self, data: Dataset, n_candidates: int, report: Report, runner: Runner) -> None:
+        self._data, self._count, self._report, self._runner = data, n_candidates, report, runner
         self.scores: dict[str, list[Score]] = {}
         self.ratings: dict[str, np.ndarray] = {}
 
-    def score_all(self, found: Sequence[Partition], wanted: _Wanted, noise: Noise) -> None:
+    def score_all(self, found: Sequence[Partition], wanted: Wanted, noise: Noise) -> None:
         """Score the partitions that keep every row in one batch, and the others one by one."""
-        data, whole, apart = self._data, {}, False
+        data, whole, apart = self._data, {}, {}
         self.scores = {index.name: [np.nan] * self._count for index, _ in wanted}
         self.ratings = {
             index.name: np.full(self._count, np.nan) for index, _ in wanted if index.merit
@@ -162,61 +172,44 @@ class _Run:
         own_rule = [pair for pair in wanted if pair[0].own_noise and noise != "assign"]
         treated = [pair for pair in wanted if not pair[0].own_noise or noise == "assign"]
         for number, partition in enumerate(found if treated else ()):
-            outcome = _attempt(treat_noise, data, partition, noise)
+            outcome = attempt(treat_noise, data, partition, noise)
             if isinstance(outcome, UndefinedScoreError):
                 for index, _ in treated:
                     self.scores[index.name][number] = outcome
             elif outcome[0] is data:
                 whole[number] = outcome[1]
             else:
-                self._score_batch(outcome[0], {number: outcome[1]}, treated)
-                apart = True
-        self._score_batch(data, whole, treated)
-        self._score_batch(data, dict(enumerate(found)), own_rule)
+                apart[number] = partition
+                if self._runner.is_plain:
+                    batch = Batch(outcome[0], [outcome[1]])
+                    self._record(
+                        [number], treated, score_batch(batch, treated, False, self._report)
+                    )
+        if not self._runner.is_plain:
+            each = score_apart(self._runner, data, [*apart.values()], treated, noise, self._report)
+            for number, columns in zip(apart, each, strict=True):
+                self._record([number], treated, columns)
+        self._score_whole(whole, treated)
+        self._score_whole(dict(enumerate(found)), own_rule)
         if apart:  # a rule of choice reads one curve, which candidates on other rows are not on
             self.ratings = {name: np.full(self._count, np.nan) for name in self.ratings}
 
-    def _score_batch(
-        self, rows: Dataset, partitions: dict[int, Partition], wanted: _Wanted
-    ) -> None:
+    def _score_whole(self, partitions: dict[int, Partition], wanted: Wanted) -> None:
         if not partitions:
             return
-        batch, is_whole = Batch(rows, list(partitions.values())), rows is self._data
-        for index, options in wanted:
-            if index.anticipate:
-                index.anticipate(batch, **options)
-        for index, options in wanted:
-            if index.relative and not is_whole:
-                reason = "It compares partitions of the same rows; use noise='assign'."
-                values: list[Score] = [UndefinedScoreError(reason)]
-            else:
-                self._report(f"Computing {index.name}")
-                values = _compute(index, batch, options)
-            for number, value in zip(partitions, values, strict=True):
+        batch = Batch(self._data, list(partitions.values()))
+        if self._runner.is_plain:
+            columns = score_batch(batch, wanted, True, self._report)
+        else:
+            columns = spread_batch(self._runner, batch, wanted, self._report)
+        self._record(list(partitions), wanted, columns)
+
+    def _record(self, numbers: list[int], wanted: Wanted, columns: list[Column]) -> None:
+        for (index, _), (values, ratings) in zip(wanted, columns, strict=True):
+            for number, value in zip(numbers, values, strict=True):
                 self.scores[index.name][number] = value
-            if index.merit and is_whole and not np.isnan(numbers := as_numbers(values)).all():
-                self.ratings[index.name][list(partitions)] = index.rate(batch, numbers)
-
-
-def _compute(index: InternalIndex, batch: Batch, options: Options) -> list[Score]:
-    """Score a batch. If memory runs out, try each partition alone: one may be the cause."""
-    scores = _attempt(index.compute, batch, **options)
-    if not isinstance(scores, UndefinedScoreError):
-        return scores
-    if len(batch.partitions) == 1 or index.relative or index.merit:
-        return [scores] * len(batch.partitions)
-    return [_compute(index, Batch(batch.data, [each]), options)[0] for each in batch.partitions]
-
-
-def _attempt(function: Any, *arguments: Any, **options: Any) -> Any:
-    try:
-        return function(*arguments, **options)
-    except UndefinedScoreError as error:
-        return error
-    except TooLargeError as error:
-        return UndefinedScoreError(str(error))
-    except MemoryError as error:
-        return UndefinedScoreError(f"Out of memory ({error}). Score a sample of the rows.")
+            if ratings is not None:
+                self.ratings[index.name][numbers] = ratings
 
 
 def _explain(scores: Mapping[str, Sequence[Score]], number: int) -> str:

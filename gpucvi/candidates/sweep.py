@@ -1,13 +1,14 @@
 """Running a clusterer over a grid of settings."""
 
 import itertools
-from collections.abc import Iterable, Mapping
+from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
 from sklearn.base import clone
 
 from gpucvi.backend.types import BackendName
+from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.labels import Partition, read_labels
@@ -21,6 +22,8 @@ def sweep(
     *,
     backend: BackendName = "auto",
     progress: bool | Report = False,
+    executor: Any = None,
+    checkpoint: Folder = None,
     **grid: Any,
 ) -> Candidates:
     """Cluster the data with every combination of the given parameter values.
@@ -37,6 +40,10 @@ def sweep(
         "auto" leaves the choice to the estimator's own option.
     progress : bool or callable
         Print each setting's name, or pass it to this function.
+    executor : concurrent.futures.Executor or Dask Client, optional
+        Whose workers fit the settings. The result is the same.
+    checkpoint : path, optional
+        A folder that keeps finished settings, so that a repeated call goes on from there.
     **grid
         A list of values, or a single value, for each parameter.
 
@@ -60,23 +67,46 @@ def sweep(
         backend = estimator.backend
     metrics = [model.metric if own else "euclidean" for model in models]
     datasets = {key: read_dataset(X, key, backend, ALL_METRICS) for key in dict.fromkeys(metrics)}
-    errors = []
+    records = [describe(*pair) for pair in zip(models, settings, strict=True)]
+    tasks = [(list(datasets).index(key), model) for key, model in zip(metrics, models, strict=True)]
+    data = datasets[metrics[0]]
+    with Runner(data.backend, executor, checkpoint) as runner:
+        outcomes = runner.run(
+            _fit,
+            list(datasets.values()),
+            tasks,
+            group=lambda task: shared_work(task[1]),
+            admit=lambda number: report(records[number].name),
+            side_by_side=own,  # other libraries bring their own threads
+        )
+    if all(isinstance(outcome, ValueError) for outcome in outcomes):
+        raise outcomes[0]
+    return Candidates(
+        replace(record, reason=str(outcome))
+        if isinstance(outcome, ValueError)
+        else replace(record, labels=data.export(outcome))
+        for record, outcome in zip(records, outcomes, strict=True)
+    )
 
-    def run(number: int) -> Candidate:
-        record, data = describe(models[number], settings[number]), datasets[metrics[number]]
-        report(record.name)
-        try:
-            return replace(record, labels=data.export(fit_partition(data, models[number]).labels))
-        except ValueError as error:
-            errors.append((number, error))
-            return replace(record, reason=str(error))
 
-    # Other libraries bring their own threads.
-    each = datasets[metrics[0]].backend.arrays.run_tasks if own else map
-    candidates = Candidates(each(run, range(len(models))))
-    if len(errors) == len(models):
-        raise min(errors)[1]
-    return candidates
+def _fit(*arguments: Any) -> Any:
+    *datasets, (number, model) = arguments
+    try:
+        return fit_partition(datasets[number], model).labels
+    except ValueError as error:
+        return error
+
+
+def shared_work(model: Any) -> Hashable:
+    """Name the tree, forest or graph that a model builds, or None. Only speed rests on this."""
+    if not isinstance(model, Clusterer):
+        return None
+    params = vars(model)
+    if "min_samples" in params:
+        return repr((model.metric, params["min_samples"] or params.get("min_cluster_size")))
+    if "n_neighbors" in params:
+        return repr([params.get(name) for name in ("metric", "n_neighbors", "density", "cutoff")])
+    return None
 
 
 def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:

@@ -6,9 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.candidates.agreement import Entry, Rating, fit_settings, rate
+from gpucvi.candidates.agreement import Entry, Rating, fit_pool, rate
 from gpucvi.candidates.pool import Setting, default_settings
 from gpucvi.candidates.sample import draw_sample
+from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.progress import Report
 from gpucvi.selection.repeats import rounding_steps, thin_repeats, unround
@@ -39,7 +40,9 @@ class Hearing(NamedTuple):
         return float(self.rating.merit.max(initial=0))
 
 
-def hold_hearing(data: Dataset, wishes: Wishes, seed: int, report: Report) -> Hearing:
+def hold_hearing(
+    data: Dataset, wishes: Wishes, seed: int, report: Report, runner: Runner
+) -> Hearing:
     """Return the hearing of the best view."""
     random = np.random.default_rng(seed)
     rows = draw_sample(data, random)
@@ -57,7 +60,7 @@ def hold_hearing(data: Dataset, wishes: Wishes, seed: int, report: Report) -> He
         settings = default_settings(arena, seed, wishes.counts)
         report(f"Trying {len(settings)} settings on {len(rows):,} rows ({name} view)")
         deadline = wishes.deadline(_POOL_SHARE)
-        pool, skipped = fit_settings(arena, settings, lambda s: s.partition(arena), least, deadline)
+        pool, skipped = fit_pool(runner, arena, settings, least, deadline)
         hearing = Hearing(view, rows, seen, arena, pool, skipped, rate(arena, pool), bool(pool))
         if pool and hearing.merit < chance_merit(len(rows)):
             report("Comparing with data that has no clusters")

@@ -1,11 +1,13 @@
 """Choosing one clustering from many."""
 
+from collections.abc import Iterator
 from typing import Any
 
 import pandas as pd
 
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.sample import make_seed
+from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.partitions import read_candidate, read_partitions
@@ -33,6 +35,8 @@ def select(
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
+    executor: Any = None,
+    checkpoint: Folder = None,
 ) -> Selection:
     """Choose a clustering of the data, with no parameters needed.
 
@@ -66,6 +70,10 @@ def select(
     random_state : int, default=0
     progress : bool or callable
         Print each stage, or pass it to this function.
+    executor : concurrent.futures.Executor or Dask Client, optional
+        Whose workers fit the default pool. The result is the same.
+    checkpoint : path, optional
+        A folder that keeps finished settings, so that a repeated call goes on from there.
 
     Returns
     -------
@@ -102,7 +110,8 @@ def select(
     records = read_partitions(candidates, "candidates") if given else ()
     found = [read_candidate(data, record) for record in records]
 
-    hearing = hold_hearing(data, wishes, seed, report)
+    with Runner(data.backend, executor, checkpoint) as runner:
+        hearing = hold_hearing(data, wishes, seed, report, runner)
     seen = hearing.sample if len(hearing.rows) == data.n_rows else hearing.view.apply(data)
     field = (
         given_field(seen, hearing, wishes, records, found) if given else pool_field(hearing, wishes)
@@ -140,7 +149,7 @@ def select(
         params=record.params,
         alternatives=alternatives,
         table=_with_row(table, answer),
-        notes=_notes(hearing, answer, supported),
+        notes=list(_notes(hearing, answer, supported)),
         skipped=[setting.record().name for setting in hearing.skipped],
         view=hearing.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
@@ -186,19 +195,18 @@ def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:
     return max(1 - (hearing.merit / chance_merit(len(hearing.rows))) ** 2, 0.0)
 
 
-def _notes(hearing: Hearing, answer: Answer, supported: bool) -> list[str]:
-    notes = {
-        "The columns were standardised, because their scales differ.": hearing.view.scale
-        is not None,
-        "The rows were projected on their main principal axes.": hearing.view.components
-        is not None,
-        "Rounded values were spread over their intervals for the vote.": hearing.arena
-        is not hearing.sample,
-        "No split is clearer than those that uniform or Gaussian data allows.": not hearing.has_structure,
-        "The winner has no support: nothing else is like it.": not supported
-        and hearing.has_structure,
-        f"Small, well-separated groups were made clusters: {answer.n_islands}.": answer.n_islands
-        > 0,
-        f"Settings skipped for lack of time: {len(hearing.skipped)}.": len(hearing.skipped) > 0,
-    }
-    return [note for note, applies in notes.items() if applies]
+def _notes(hearing: Hearing, answer: Answer, supported: bool) -> Iterator[str]:
+    if hearing.view.scale is not None:
+        yield "The columns were standardised."
+    if hearing.view.components is not None:
+        yield "The rows were projected on their main principal axes."
+    if hearing.arena is not hearing.sample:
+        yield "Rounded values were spread over their intervals for the vote."
+    if not hearing.has_structure:
+        yield "No split is clearer than those that uniform or Gaussian data allows."
+    elif not supported:
+        yield "The winner has no support: no other algorithm finds anything like it."
+    if answer.n_islands:
+        yield f"Small, well-separated groups were made clusters: {answer.n_islands}."
+    if hearing.skipped:
+        yield f"Settings skipped for lack of time: {len(hearing.skipped)}."

@@ -1,0 +1,144 @@
+"""Dividing the scoring of a batch into tasks."""
+
+from collections.abc import Collection, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+from gpucvi.backend.pair_types import SUM
+from gpucvi.candidates.batches import Column, Options, Wanted, anticipate, score_batch, score_column
+from gpucvi.candidates.tasks.runner import Runner
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.noise import Noise, treat_noise
+from gpucvi.geometry.pair_pass import PairPass, Survey, _can_share
+from gpucvi.geometry.pair_sources import whole_spans
+from gpucvi.indices.base import Batch
+from gpucvi.indices.pairwise import LINKED_CLUSTERS, SharedPass, scorable
+from gpucvi.indices.registry import INTERNAL
+from gpucvi.progress import Report, reporter
+
+# The indices that read the pass over pairs. One left out is still right, but is not split by rows.
+_PAIRED = "silhouette", "dunn", "generalized_dunn", "c_index", "cvnn"
+_TASK_PAIRS = 1 << 27
+_MOST_RANGES = 512
+
+_Named = list[tuple[str, Options]]  # an entry of the registry need not pickle
+
+
+def spread_batch(runner: Runner, batch: Batch, wanted: Wanted, report: Report) -> list[Column]:
+    """Do as `score_batch` does for a whole batch, in tasks.
+
+    Indices that compare candidates are a task each. Those that read the pass over pairs run here,
+    with the pass split by rows. The rest are one task a candidate.
+    """
+    data, partitions = batch.data, batch.partitions
+    paired = [pair for pair in wanted if pair[0].name in _PAIRED]
+    joint = [p for p in wanted if p not in paired and (p[0].relative or p[0].merit)]
+    single = [pair for pair in wanted if pair not in paired and pair not in joint]
+    if runner.has_workers:
+        batch.shared("pass over pairs", lambda: _SplitPass(runner))
+    anticipate(batch, wanted)
+
+    columns: dict[str, Column] = {}
+    for index, options in paired:
+        compute = partial(score_column, batch, index, options, True, report)
+        # What the others ask of the pass can change how it rounds.
+        task = index.name, _name(paired)
+        columns[index.name] = runner.remember("paired", (data, partitions), task, compute)
+    found = runner.run(
+        _score_together,
+        (data, partitions),
+        _name(joint),
+        admit=lambda number: report(f"Computing {joint[number][0].name}"),
+        side_by_side=False,
+    )
+    columns |= {index.name: column for (index, _), column in zip(joint, found, strict=True)}
+    each = score_apart(runner, data, partitions, single, None, report)
+    for at, (index, _) in enumerate(single):
+        columns[index.name] = [own[at][0][0] for own in each], None
+    return [columns[index.name] for index, _ in wanted]
+
+
+def score_apart(
+    runner: Runner,
+    data: Dataset,
+    partitions: Sequence[Partition],
+    wanted: Wanted,
+    noise: Noise | None,
+    report: Report,
+) -> list[list[Column]]:
+    """Return each partition's columns as a batch of its own, after any rule for noise."""
+    tasks = [(partition, _name(wanted), noise) for partition in partitions if wanted]
+    return runner.run(
+        _score_alone,
+        (data,),
+        tasks,
+        admit=lambda number: report(f"Scoring candidate {number + 1} of {len(tasks)}"),
+    )
+
+
+def _name(wanted: Wanted) -> _Named:
+    return [(index.name, dict(options)) for index, options in wanted]
+
+
+def _score_together(data: Dataset, partitions: list[Partition], task: tuple[str, Any]) -> Column:
+    wanted = [(INTERNAL[task[0]], task[1])]
+    return score_batch(Batch(data, partitions), wanted, True, reporter(False))[0]
+
+
+def _score_alone(data: Dataset, task: tuple[Partition, _Named, Noise | None]) -> list[Column]:
+    partition, named, noise = task
+    if noise is not None:
+        data, partition = treat_noise(data, partition, noise)
+    wanted = [(INTERNAL[name], options) for name, options in named]
+    return score_batch(Batch(data, [partition]), wanted, False, reporter(False))
+
+
+@dataclass(frozen=True, eq=False)
+class _Plan:
+    """What a pass is to find."""
+
+    partitions: list[Partition]
+    extremes: bool
+    links: list[Collection[int]]
+
+    def open(self, data: Dataset) -> PairPass:
+        """Return the pass, which each process prepares once."""
+        return data.shared(self, lambda: PairPass(data, self.partitions, self.extremes, self.links))
+
+
+class _SplitPass(SharedPass):
+    """A batch's pass over pairs, of which each task surveys a range of rows."""
+
+    def __init__(self, runner: Runner) -> None:
+        super().__init__()
+        self._runner = runner
+
+    def read(self, batch: Batch, number: int) -> Survey:
+        with self._lock:
+            if self._found is None:
+                numbers, layers = scorable(batch), sorted(self._layers)
+                partitions = [batch.partitions[each] for each in numbers]
+                room = LINKED_CLUSTERS**2 // len(numbers)
+                links: list[Any] = [layers if k * k <= room else () for _, k in partitions]
+                found = self._survey(batch.data, partitions, links)
+                self._found = dict(zip(numbers, found, strict=True))
+            return self._found[number]
+
+    def _survey(self, data: Dataset, partitions: list[Partition], links: list[Any]) -> list[Survey]:
+        if len(partitions) > 1 and not _can_share(data, partitions):
+            halves = slice(len(partitions) // 2), slice(len(partitions) // 2, None)
+            return [s for half in halves for s in self._survey(data, partitions[half], links[half])]
+        plan, n = _Plan(partitions, self._extremes, links), data.n_rows
+        work = plan.open(data)  # first, to check the data and announce long work here
+        step = whole_spans(max(_TASK_PAIRS // n, n // _MOST_RANGES, 1))
+        if any(SUM in own for own in links):  # these add up over rows, so parts would round apart
+            step = n
+        ranges = [(start, min(start + step, n)) for start in range(0, n, step)]
+        parts = self._runner.run(_survey_rows, (data, plan), ranges, side_by_side=False)
+        return work.join([[Survey(rows, dict(own)) for rows, own in part] for part in parts])
+
+
+def _survey_rows(data: Dataset, plan: _Plan, rows: tuple[int, int]) -> list[Any]:
+    return [(each.rows, list(each.links.items())) for each in plan.open(data).survey(*rows)]
