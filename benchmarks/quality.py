@@ -89,9 +89,8 @@ def main():
     shill = pd.read_csv(folder / "real" / "shill.csv")
     best = gpucvi.select(shill.iloc[:, 2:-1])
     for column in "Auction_Duration", "Class":
-        print(
-            f"Shill, ARI with {column}: {gpucvi.adjusted_rand_score(shill[column], best.labels):.3f}"
-        )
+        ari = gpucvi.adjusted_rand_score(shill[column], best.labels)
+        print(f"Shill, ARI with {column}: {ari:.3f}")
 
 
 if __name__ == "__main__":

@@ -91,7 +91,7 @@ def dbscan_settings(data: Dataset) -> Iterator[Setting]:
         if len(costs):
             low, high = (float(data.distances(costs[at])) for at in (int(0.3 * len(costs)), -1))
             shared = {"min_samples": min_samples, "min_cluster_size": max(5, data.n_rows // 200)}
-            for eps in np.geomspace(low, high, 20).tolist():
+            for eps in np.geomspace(high, low, 20).tolist():  # on a tie, the first and firmest wins
                 yield Setting(DBSCAN, {"eps": eps, **shared})
 
 

@@ -12,7 +12,7 @@ from gpucvi.geometry.partitions import Candidate, one_cluster
 from gpucvi.selection.doubt import row_certainty
 from gpucvi.selection.field import Field
 from gpucvi.selection.hearing import Hearing
-from gpucvi.selection.islands import find_islands
+from gpucvi.selection.islands import add_islands, least_island
 from gpucvi.selection.wishes import Wishes
 
 
@@ -68,23 +68,16 @@ class Labeller:
             or not wishes.allows(filled.n_clusters + 1)
         ):
             return answer
-        least = wishes.min_cluster_size
-        islands = find_islands(data, rows, self.hearing.sample, self.nearest, filled.labels, least)
-        fuller = self._with_islands(answer, islands) if islands else answer
-        return fuller if wishes.allows(fuller.partition.n_clusters) else answer
-
-    def _with_islands(self, answer: Answer, islands: list[Array]) -> Answer:
-        data, (labels, n_clusters) = self.data, answer.partition
-        labels = labels.copy()
-        for number, rows in enumerate(islands, n_clusters):
-            labels[rows] = number
-        landmarks = data.xp.unique(data.xp.concatenate([answer.landmarks, *islands]))
-        labels = labels[landmarks][nearest_rows(data.subset(landmarks), data)[0]]
+        least = wishes.min_cluster_size or least_island(data.n_rows)
+        islands = add_islands(data, rows, self.hearing.sample, self.nearest, filled, least)
+        if not islands.count or not wishes.allows(filled.n_clusters + islands.count):
+            return answer
+        on_land = islands.labels < filled.n_clusters
         return Answer(
-            replace(answer.record, name=f"{answer.record.name} + {len(islands)} small"),
-            Partition(*data.backend.tables.renumber(labels)),
-            answer.noise & (labels < n_clusters),
-            data.xp.where(labels < n_clusters, answer.certainty, 1.0),
-            landmarks,
-            len(islands),
+            replace(record, name=f"{record.name} + {islands.count} small"),
+            Partition(*data.backend.tables.renumber(islands.labels)),
+            answer.noise & on_land,
+            data.xp.where(on_land, answer.certainty, 1.0),
+            islands.landmarks,
+            islands.count,
         )

@@ -12,14 +12,14 @@ from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.agreement import _without_specks
 from gpucvi.candidates.pool import ALGORITHMS, Setting
-from gpucvi.candidates.sample import draw_sample, nearest_rows, relabel
+from gpucvi.candidates.sample import draw_sample, nearest_rows
 from gpucvi.cluster.base import Clusterer
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import fill_noise
 from gpucvi.geometry.partitions import GIVEN
-from gpucvi.selection.islands import find_islands
+from gpucvi.selection.islands import add_islands, least_island
 from gpucvi.selection.repeats import rounding_steps, unround
 from gpucvi.selection.result import Selection
 
@@ -138,15 +138,10 @@ class PoolWinner:
         xp, voters = data.xp, data.backend.arrays.asarray(places)
         sample = data if len(places) == len(rows) else data.subset(voters)
         nearest = (voters, xp.zeros(len(rows))) if sample is data else nearest_rows(sample, data)
-        least = self.min_cluster_size or min(max(20, self.n_rows // 10_000), 100)
+        least = self.min_cluster_size or least_island(self.n_rows)
         # Half of the rows' share, since a group near the limit often draws fewer than its share.
         least = max(least * len(rows) // (2 * self.n_rows), 2)
-        islands = find_islands(data, voters, sample, nearest, filled.labels, least)
-        labels = relabel(data, filled, nearest[0]).labels
-        for number, members in enumerate(islands, filled.n_clusters):
-            labels[members] = number
-        marks = xp.unique(xp.concatenate([voters, *islands]))
-        labels = labels[marks][nearest_rows(data.subset(marks), data)[0]]
+        labels = add_islands(data, voters, sample, nearest, filled, least).labels
         if not self.assign:
             noise = (found.labels < 0)[nearest[0]] & (labels < filled.n_clusters)
             labels = xp.where(noise, -1, labels)

@@ -5,6 +5,7 @@ from typing import Any
 
 import pandas as pd
 
+from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
@@ -21,6 +22,7 @@ from gpucvi.selection.structure import chance_merit, confidence
 from gpucvi.selection.wishes import Wishes, read_wishes
 
 
+@limited
 def select(
     X: Any,
     *,
@@ -35,6 +37,8 @@ def select(
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
     executor: Any = None,
     checkpoint: Folder = None,
 ) -> Selection:
@@ -70,6 +74,8 @@ def select(
     random_state : int, default=0
     progress : bool or callable
         Print each stage, or pass it to this function.
+    n_jobs, memory_limit : optional
+        CPU threads, and memory for tiles such as "2GB"; see `gpucvi.limits`.
     executor : concurrent.futures.Executor or Dask Client, optional
         Whose workers fit the default pool. The result is the same.
     checkpoint : path, optional

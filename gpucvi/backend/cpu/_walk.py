@@ -16,6 +16,7 @@ from gpucvi.backend.cpu.lanes import (
     maximum,
     splat,
     store,
+    view,
     where,
 )
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Rule
@@ -42,6 +43,12 @@ def _price(distance: Any, own: Any, other: float, additive: bool) -> Any:
 @inline
 def _before(value: Any, key: int, other_value: Any, other_key: Any) -> Any:
     return (value < other_value) | ((value == other_value) & (key < other_key))
+
+
+@inline
+def _cheaper(cost: Any, key: int, other_cost: Any, other_key: Any) -> Any:
+    """Do as `_before` in one comparison: costs are not negative, so they order as their bits."""
+    return view(cost, np.int64) + ((key - other_key) >> 63) < view(other_cost, np.int64)
 
 
 @kernel
@@ -80,10 +87,12 @@ def walk(
     integers = np.zeros((4, WIDTH), np.int32)  # each lane's position, row, group and component
     reals = np.zeros((2, WIDTH))  # each lane's rank and weight
     best_costs, best_keys = np.empty((k, WIDTH)), np.empty((k, WIDTH), np.int64)
-    stack, stacked_costs = np.empty(32, np.int64), np.empty((32, WIDTH))
+    stack, height = np.empty(32, np.int64), 0
+    while 1 << height < n_leaves:
+        height += 1
 
-    def appraise(node: int) -> tuple[Any, float]:
-        """Return the least that the node costs each lane, and its gap to the lanes it may serve.
+    def appraise(node: int) -> Any:
+        """Return each lane's gap to the node, or infinity if the node cannot serve that lane.
 
         Rounding is monotone, so no point in the box comes out nearer than the box does.
         """
@@ -97,7 +106,7 @@ def walk(
         if len(weights):
             cost = _price(gap, load(reals, WIDTH), item(least_weight, node), additive)
         row = item(first_rows, node)
-        useful = _before(cost, np.int64(row) << 32, load(best_costs, last), load(best_keys, last))
+        useful = _cheaper(cost, np.int64(row) << 32, load(best_costs, last), load(best_keys, last))
         if len(groups):
             own = load(integers, 2 * WIDTH)
             useful &= (own >= item(least_group, node)) & (own <= item(last_group, node))
@@ -106,7 +115,7 @@ def walk(
             useful &= (own != item(least_component, node)) | (own != item(last_component, node))
         if len(ranks):
             useful &= _before(item(least_rank, node), row, load(reals, 0), load(integers, WIDTH))
-        return where(useful, cost, np.inf), least(where(useful, gap, np.inf))
+        return where(useful, gap, np.inf)
 
     def visit(r: int) -> None:
         """Offer point r to every lane."""
@@ -118,14 +127,14 @@ def walk(
             cost = _price(cost, load(reals, WIDTH), item(weights, r), additive)
         key = np.int64(item(rows, r)) << 32 | r
         held_cost, held_key = load(best_costs, last), load(best_keys, last)
-        taken = _before(cost, key, held_cost, held_key) & (load(integers, 0) != r)
+        taken = _cheaper(cost, key, held_cost, held_key) & (load(integers, 0) != r)
         if len(groups):
             taken &= load(integers, 2 * WIDTH) == item(groups, r)
         if len(components):
             taken &= load(integers, 3 * WIDTH) != item(components, r)
         if len(ranks):
             taken &= _before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
-        if k == 1 or bits(taken):
+        if bits(taken):
             # From the back, each slot that the point beats takes the slot before it, or the point.
             cost = where(taken, cost, np.inf)
             for offset in range(last, 0, -WIDTH):
@@ -133,7 +142,7 @@ def walk(
                     load(best_costs, offset - WIDTH),
                     load(best_keys, offset - WIDTH),
                 )
-                shifts = _before(cost, key, prior_cost, prior_key)
+                shifts = _cheaper(cost, key, prior_cost, prior_key)
                 store(best_costs, offset, where(shifts, prior_cost, where(taken, cost, held_cost)))
                 store(best_keys, offset, where(shifts, prior_key, where(taken, key, held_key)))
                 taken, held_cost, held_key = shifts, prior_cost, prior_key
@@ -163,29 +172,28 @@ def walk(
             if len(bounds):
                 best_costs[0, lane] = min(bounds[components[q]], _FAR)
 
-        node, depth = 1, 0
-        while node:
-            if node < n_leaves:
-                left_cost, left_gap = appraise(2 * node)
-                right_cost, right_gap = appraise(2 * node + 1)
+        # A query of this tree starts in its own leaf, and widens through the siblings above it.
+        home = n_leaves + queries[start] // LEAF_SIZE if skip_self else 1
+        depth = height if skip_self else 0
+        for level in range(depth):
+            stack[depth - 1 - level] = (home >> level) ^ 1
+        stack[depth], depth = home, depth + 1
+        while depth:
+            depth -= 1
+            node = item(stack, depth)
+            if not bits(appraise(node) < np.inf):
+                continue
+            while 0 < node < n_leaves:
+                left_gap, right_gap = least(appraise(2 * node)), least(appraise(2 * node + 1))
                 right = right_gap < left_gap or (
                     right_gap == left_gap and first_rows[2 * node + 1] < first_rows[2 * node]
                 )
                 stack[depth] = 2 * node + 1 - right
-                store(stacked_costs, depth * WIDTH, left_cost if right else right_cost)
                 depth += max(left_gap, right_gap) < np.inf
                 node = 2 * node + right if min(left_gap, right_gap) < np.inf else 0
-            else:
-                first = (node - n_leaves) * LEAF_SIZE
-                for r in range(first, min(first + LEAF_SIZE, n)):
-                    visit(r)
-                node = 0
-            while depth and not node:
-                depth -= 1
-                cost = load(stacked_costs, depth * WIDTH)
-                key = np.int64(item(first_rows, stack[depth])) << 32
-                if bits(_before(cost, key, load(best_costs, last), load(best_keys, last))):
-                    node = stack[depth]
+            first = (node - n_leaves) * LEAF_SIZE
+            for r in range(first, min(first + LEAF_SIZE, n) if node else first):
+                visit(r)
 
         for slot in range(k):
             keys = load(best_keys, slot * WIDTH)
