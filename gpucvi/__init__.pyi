@@ -1,6 +1,7 @@
 # The public names. One line here exports a name, to users and to type checkers alike.
 
 from . import metrics as metrics
+from .backend.allowance import limits as limits
 from .candidates.evaluate import evaluate as evaluate
 from .candidates.scorer import make_scorer as make_scorer
 from .candidates.sweep import sweep as sweep

@@ -245,7 +245,7 @@ def test_compiling_is_announced_and_ctrl_c_ends_cleanly(tmp_path):
             assert process.stderr.readline() == "Busy\n"
             process.send_signal(signal.SIGINT)
             assert process.wait(30) == 130
-            assert process.stderr.read() == "Interrupted; nothing was written.\n"
+            assert process.stderr.read() == "Interrupted; no result was written.\n"
         finally:
             process.kill()
     assert not (tmp_path / "out").exists()

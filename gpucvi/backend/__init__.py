@@ -11,6 +11,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from gpucvi.caches import redirect_cache
+
 _GPU_CELLS = 200_000  # host data of fewer values stays on the CPU under "auto"
 
 
@@ -59,6 +61,7 @@ def cuda_problem() -> str | None:
     """Say why the GPU cannot be used, and the fix; None when it can."""
     if "cupy" not in sys.modules and find_spec("cupy") is None:
         return "CuPy is not installed; install gpucvi with its cuda12 or cuda13 extra"
+    redirect_cache("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")
     try:
         if import_module("cupy").is_available():
             return None

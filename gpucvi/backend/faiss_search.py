@@ -10,6 +10,7 @@ from importlib.util import find_spec
 from typing import Any
 
 from gpucvi.backend import Backend
+from gpucvi.backend.budget import fit_tile
 from gpucvi.backend.suppliers import choose_scale, middle, product_error
 from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array, Neighbors, Tree
@@ -56,7 +57,8 @@ class FaissSearch:
         found = Neighbors(xp.full(shape, -1, xp.int32), xp.full(shape, xp.inf, xp.float64))
         unsettled = xp.zeros(len(queries), bool)
         count = min(k + 8 + k // 4, n)
-        step = max(_BLOCK_CELLS // (d + 4 * count), 1)
+        cells, free_bytes = d + 4 * count, self.backend.memory.free_bytes
+        step = fit_tile(free_bytes, 1, _BLOCK_CELLS // cells, 16 * cells, "block of the search")
         nearest = _device_search(xp) if self.backend.name == "cuda" else _host_search
         for start in range(0, len(queries), step):
             block = slice(start, start + step)

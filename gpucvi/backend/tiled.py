@@ -10,6 +10,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from gpucvi.backend import Backend
+from gpucvi.backend.budget import fit_tile
 from gpucvi.backend.suppliers import Matrix, Products, Supplier, padded
 from gpucvi.backend.tile_types import FAR, NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Neighbors, Rule, Tree
@@ -94,7 +95,9 @@ class TiledSearch:
     def _block_size(self, n_queries: int, k: int) -> int:
         height, span = self.backend.tiles.height(n_queries), self.supplier.span
         each = 2 * k + 2 * self.lower.shape[1]
-        return max(min(height, _BLOCK_TILES * height * span // each), LEAF_SIZE)
+        most, memory = min(height, _BLOCK_TILES * height * span // each), self.backend.memory
+        n_bytes = 8 * (span + each) * memory.tiles_at_once()
+        return fit_tile(memory.free_bytes, LEAF_SIZE, most, n_bytes, "tile of the search")
 
     def _block(self, source: Tree | None, queries: Array, k: int, limit: float) -> Block:
         xp, m = self.xp, len(queries)

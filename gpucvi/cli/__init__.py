@@ -11,6 +11,7 @@ from typing import Annotated
 import typer
 
 from gpucvi import __version__
+from gpucvi.cli.allowance import within_allowance
 from gpucvi.cli.doctor import doctor
 from gpucvi.cli.ensemble import ensemble
 from gpucvi.cli.score import score
@@ -20,7 +21,7 @@ from gpucvi.cli.terminal import INTERRUPTED, one_line
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in select, score, ensemble, segment, doctor:
-    app.command()(command)
+    app.command()(within_allowance(command))
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

@@ -23,6 +23,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
     """Show versions and devices, and check every installed engine."""
     with working() as report:
         from gpucvi.backend import cuda_problem, get_backend
+        from gpucvi.backend.cpu.memory import free_bytes
         from gpucvi.backend.cpu.threads import thread_count
         from gpucvi.cli.checks import run_checks
         from gpucvi.io.output import encode_json
@@ -35,6 +36,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
             "versions": _versions(),
             "platform": platform.platform(),
             "threads": thread_count(),
+            "free_memory": free_bytes(),
             "devices": [] if problem else list(_devices()),
             "cuda_problem": problem,
         }
@@ -48,6 +50,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
         facts = [
             ("Versions", ", ".join(f"{name} {v}" for name, v in record["versions"].items())),
             ("System", f"{record['platform']}, {record['threads']} CPU threads"),
+            ("Memory", f"{record['free_memory'] / 1e9:,.1f} GB free"),
             *(("GPU", device) for device in record["devices"] or [f"none: {problem}"]),
             ("", ""),
             *((c.name, f"{c.status}: {c.detail}") for c in checks),

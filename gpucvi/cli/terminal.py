@@ -1,7 +1,5 @@
-"""Progress, Ctrl-C and plain text on the terminal."""
+"""Progress and plain text on the terminal."""
 
-import os
-import signal
 import sys
 import threading
 import warnings
@@ -9,6 +7,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from gpucvi.cli.stopping import exiting_on_signals
 from gpucvi.progress import Report
 
 INTERRUPTED = 130  # as shells report SIGINT
@@ -22,7 +21,7 @@ def one_line(text: str) -> str:
 
 @contextmanager
 def working() -> Iterator[Report]:
-    """Show each stage that is reported, on standard error, during work that writes nothing."""
+    """Show each stage that is reported, on standard error, during work that writes no result."""
     with ExitStack() as stack:
         status = None
         if sys.stderr.isatty():
@@ -37,18 +36,8 @@ def working() -> Iterator[Report]:
             else:
                 status.update(Text(one_line(stage)))
 
-        def stop(*_: Any) -> None:
-            # An exception would wait for the other threads, and numba's compiler can swallow it.
-            try:
-                stack.close()
-                os.write(2, b"Interrupted; nothing was written.\n")
-            finally:
-                os._exit(INTERRUPTED)
-
-        main = threading.current_thread() is threading.main_thread()
-        if main and signal.getsignal(signal.SIGINT) is signal.default_int_handler:
-            stack.callback(signal.signal, signal.SIGINT, signal.signal(signal.SIGINT, stop))
-        yield report
+        with exiting_on_signals(stack.close):
+            yield report
 
 
 @contextmanager

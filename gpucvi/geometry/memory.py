@@ -1,14 +1,14 @@
 """Refusing an array that cannot fit, before any work is done on it."""
 
 from gpucvi.backend import Backend
+from gpucvi.backend.budget import SMALL, require_allowed
 from gpucvi.errors import TooLargeError
-
-_SMALL = 1 << 24  # bytes that take less time to fill than to ask about
 
 
 def check_memory(backend: Backend, n_bytes: int, what: str, fix: str) -> None:
     """Require `n_bytes` to be free on `backend`. `what` opens the error, and `fix` closes it."""
-    if n_bytes > _SMALL and n_bytes > (free := backend.memory.free_bytes()):
+    require_allowed(n_bytes, what)
+    if n_bytes > SMALL and n_bytes > (free := backend.memory.free_bytes()):
         place = "GPU" if backend.name == "cuda" else "host"
         raise TooLargeError(
             f"{what} needs {n_bytes / 1e9:,.2f} GB, but {free / 1e9:,.2f} GB of {place} memory "

@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi.backend.budget import current, fit_tile
 from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, Groups
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
@@ -15,6 +16,7 @@ OWN_SUM, NEAREST_MEAN, OWN_GREATEST, OTHER_LEAST = range(4)
 
 _MOST_SLOTS = 1 << 17  # that several partitions may share; the narrowest table then has 200 MB
 _LINK_STEP = 1 << 21
+_VALUE_BYTES = 9  # of a table, with its padding
 
 
 class Survey(NamedTuple):
@@ -70,7 +72,10 @@ class PairPass:
             for (_, k), layers in zip(self._partitions, self._links, strict=True)
         ]
         height = self._layers * self._offsets[-1]
-        step = data.backend.pairs.table_width(stop - start, height)
+        most = min(data.backend.pairs.table_width(stop - start, height), whole_spans(stop))
+        memory, each = data.backend.memory, _VALUE_BYTES * SPAN * int(height)
+        spans = fit_tile(memory.free_bytes, 1, most // SPAN, each, "table of distances to clusters")
+        step, all_fit = SPAN * spans, spans * each * memory.tiles_at_once() <= current.get().n_bytes
 
         def survey_block(offset: int, _: int = 0) -> None:
             low = start - skipped + offset
@@ -78,7 +83,8 @@ class PairPass:
             table = self._fill(low, high)[:, :, first - low : high - low]
             self._read(table, self._source.queries[first:high], found, first - start)
 
-        if step * height <= SMALL_TABLE and not any(self._links):  # links add in the rows' order
+        # Links add in the rows' order.
+        if all_fit and step * height <= SMALL_TABLE and not any(self._links):
             data.backend.tiles.run(survey_block, stop - start + skipped, step)
         else:
             for offset in range(0, stop - start + skipped, step):

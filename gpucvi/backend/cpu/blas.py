@@ -6,7 +6,7 @@ that overlap without nesting would restore each other's values, so one caller at
 
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 from functools import cache
 from typing import Any
 
@@ -25,6 +25,11 @@ def run_products(work: Callable[[int, int], Result], n: int, step: int) -> list[
                 return work(start, stop)
 
         return run_ranges(limited, n, step)
+
+
+def setting_limits() -> AbstractContextManager[bool]:
+    """Return the lock under which other code may change BLAS's thread count."""
+    return _owner
 
 
 @contextmanager

@@ -5,18 +5,19 @@ own file and from `lanes`, and from nowhere else.
 """
 
 from collections.abc import Callable
+from contextlib import suppress
 from typing import Any
 
 import numba
+
+from gpucvi.backend.cpu._cache import KernelCache
 
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the code on disk where that is allowed."""
     compiled: Any = numba.njit(nogil=True, error_model="numpy")(function)
-    try:
-        compiled.enable_caching()
-    except RuntimeError:  # no folder is writable: compile in each process
-        return compiled
+    with suppress(OSError, RuntimeError):  # the source is not a file: compile in each process
+        compiled._cache = KernelCache(function)
     return compiled
 
 

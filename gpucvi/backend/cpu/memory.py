@@ -2,19 +2,18 @@
 
 import math
 import os
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-# A container's limit, use, and statistic for the file cache it can drop: cgroup v2, then v1.
-_CGROUPS = [
-    ("/sys/fs/cgroup", "memory.max", "memory.current", "inactive_file"),
-    (
-        "/sys/fs/cgroup/memory",
-        "memory.limit_in_bytes",
-        "memory.usage_in_bytes",
-        "total_inactive_file",
-    ),
-]
+from gpucvi.backend.cpu.threads import thread_count
+
+_PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
+# By controller, which cgroup v2 leaves unnamed: the limit, the use, and the file cache's statistic.
+_FILES = {
+    "": ("memory.max", "memory.current", "inactive_file"),
+    "memory": ("memory.limit_in_bytes", "memory.usage_in_bytes", "total_inactive_file"),
+}
 
 
 def free_bytes() -> float:
@@ -23,12 +22,35 @@ def free_bytes() -> float:
     with suppress(AttributeError, OSError, ValueError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     with suppress(OSError, ValueError):
-        limits.append(1024 * _read_entry(Path("/proc/meminfo"), "MemAvailable:"))
-    for folder, limit, use, cache in _CGROUPS:
-        with suppress(OSError, ValueError):  # no such group, or no limit
-            left = int(Path(folder, limit).read_text()) - int(Path(folder, use).read_text())
-            limits.append(left + _read_entry(Path(folder, "memory.stat"), cache))
+        limits.append(1024 * _read_entry(_PROC / "meminfo", "MemAvailable:"))
+    for controller, (limit, use, inactive) in _FILES.items():
+        for folder in _groups(controller):
+            with suppress(OSError, ValueError):  # no such group, or no limit
+                left = int((folder / limit).read_text()) - int((folder / use).read_text())
+                for cache in (
+                    inactive,
+                    inactive.replace("inactive", "active"),
+                ):  # both can be dropped
+                    left += _read_entry(folder / "memory.stat", cache)
+                limits.append(max(left, 0))
     return min(limits)
+
+
+def tiles_at_once() -> int:
+    """Return how many tiles may be in memory together."""
+    return thread_count()
+
+
+def _groups(controller: str) -> Iterator[Path]:
+    """Yield the groups that hold this process. Docker limits the root, and Slurm one below it."""
+    folder = _CGROUPS / controller
+    yield folder
+    with suppress(OSError, ValueError):
+        for line in (_PROC / "self" / "cgroup").read_text().splitlines():
+            _, controllers, path = line.split(":", 2)
+            if controller in controllers.split(","):
+                for name in Path(path).parts[1:]:
+                    yield (folder := folder / name)
 
 
 def _read_entry(path: Path, key: str) -> int:

@@ -7,28 +7,51 @@ numba's own parallel loops this compiles fast, nests, and is safe in forked and 
 import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
+from contextvars import copy_context
 from functools import cache
 from typing import Any, TypeVar
 
 import numba
+
+from gpucvi.backend.budget import current
 
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
 
 def thread_count() -> int:
-    """Return NUMBA_NUM_THREADS, which defaults to the cores that this process may use."""
+    """Return the caller's `n_jobs`, or else the default."""
+    return current.get().n_threads or default_threads()
+
+
+def default_threads() -> int:
+    """Return NUMBA_NUM_THREADS, or else the cores allowed, up to OMP_NUM_THREADS."""
     config: Any = numba.config
-    return config.NUMBA_NUM_THREADS
+    given = config.NUMBA_NUM_THREADS
+    if given != config.NUMBA_DEFAULT_NUM_THREADS or "NUMBA_NUM_THREADS" in os.environ:
+        return max(given, 1)
+    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
+    wanted = int(outermost) if outermost.isdecimal() else 0
+    return min(wanted or _allowed_cores(), _allowed_cores())
 
 
 @cache
-def _pool() -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(max(thread_count() - 1, 1), thread_name_prefix="gpucvi")
+def _allowed_cores() -> int:
+    """Count the cores that CPU affinity and a container's quota leave."""
+    from joblib import cpu_count
+
+    return cpu_count()
+
+
+@cache
+def _pool(n_threads: int) -> ThreadPoolExecutor:
+    # One pool for each count, so that nested calls together stay within it.
+    return ThreadPoolExecutor(n_threads - 1, thread_name_prefix="gpucvi")
 
 
 if hasattr(os, "register_at_fork"):
     os.register_at_fork(after_in_child=_pool.cache_clear)
+    os.register_at_fork(after_in_child=_allowed_cores.cache_clear)
 
 
 def run_each(
@@ -53,8 +76,9 @@ def run_each(
                 pending.clear()
                 raise
 
-    n_threads = min(thread_count(), len(pending), at_once or len(pending))
-    helpers = [_pool().submit(drain) for _ in range(n_threads - 1)]
+    allowed = thread_count()
+    n_threads = min(allowed, len(pending), at_once or len(pending))
+    helpers = [_pool(allowed).submit(copy_context().run, drain) for _ in range(n_threads - 1)]
     try:
         drain()
     finally:

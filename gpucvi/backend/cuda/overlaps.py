@@ -9,11 +9,14 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpucvi.backend.budget import fit_tile
+from gpucvi.backend.cuda.memory import free_bytes
 from gpucvi.backend.profiles import RANK_BLOCK, Profiles
 from gpucvi.backend.types import Array
 
 _SIDE = 4096  # sets along a tile
 _CELLS = 1 << 25  # of a dense factor
+_PAIR_BYTES = 128  # with the temporaries of sorting every pair of a tile
 
 
 def strongest(profiles: Profiles, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -57,7 +60,10 @@ class _Tiles:
     """Profiles on the device, made dense a block at a time."""
 
     def __init__(self, profiles: Profiles) -> None:
-        n, step = len(profiles.held), max(min(_SIDE, _CELLS // len(profiles.weights)), 1)
+        n, n_clusters = len(profiles.held), len(profiles.weights)
+        most = min(_SIDE, _CELLS // n_clusters, n)
+        each = _PAIR_BYTES * most + 3 * 8 * n_clusters  # a set's pairs, and its dense factors
+        step = fit_tile(free_bytes, 1, most, each, "tile of the co-association")
         self.blocks = [slice(start, min(start + step, n)) for start in range(0, n, step)]
         self.dtype: Any = np.float32 if profiles.largest_sum() <= 2**24 else np.float64
         self.offsets, self.scale = profiles.offsets, profiles.scale

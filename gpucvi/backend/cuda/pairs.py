@@ -2,10 +2,13 @@
 
 import cupy
 
+from gpucvi.backend.budget import fit_tile
 from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.cuda.memory import free_bytes
 from gpucvi.backend.pair_types import SPAN, Groups, Packed, Windows
 from gpucvi.backend.types import Array
 
+_QUERIES = 8192  # of a tile
 _MEMORY_SHARE = 16  # a table takes at most this part of the device's memory
 _MOST_QUERIES = 1 << 21  # enough to fill any device many times over
 _UPDATE_COST = 160  # instructions that a device runs in the time it takes to update a table entry
@@ -18,7 +21,8 @@ _tally = Kernel("pair_tiles.cu", "tally", fma=True, REAL=REALS)
 
 
 def shape() -> tuple[int, int]:
-    return 8192, 2048
+    each = _QUERIES * SPAN * 4 * 8  # with the temporaries of masking a tile
+    return _QUERIES, SPAN * fit_tile(free_bytes, 1, 2048 // SPAN, each, "tile of distances")
 
 
 def table_width(n: int, height: int) -> int:

@@ -69,7 +69,12 @@ def is_available():
 
 
 def get_default_memory_pool():
-    return SimpleNamespace(free_bytes=lambda: 0, used_bytes=lambda: 0, free_all_blocks=lambda: None)
+    return SimpleNamespace(
+        free_bytes=lambda: 0,
+        used_bytes=lambda: 0,
+        get_limit=lambda: 0,
+        free_all_blocks=lambda: None,
+    )
 
 
 _stream = SimpleNamespace(ptr=0, synchronize=lambda: None)
