@@ -9,6 +9,7 @@ import numpy as np
 
 import gpucvi
 from gpucvi.backend import get_backend
+from gpucvi.cli.batch import ResumableFolder
 from gpucvi.cli.pages import encode_page
 from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import show
@@ -48,6 +49,7 @@ class Job:
         out: Path | None,
         force: bool,
         more_files: Sequence[str] = (),
+        resume: bool = False,
     ) -> None:
         self.source, self.settings, self.folder = source, settings, None
         get_backend(settings["backend"])
@@ -55,7 +57,8 @@ class Job:
         if out is not None:
             run = source.fingerprint(settings)
             names = [_REPORT, LABELS, CANDIDATES, *more_files]
-            self.folder = ResultFolder(out, names, run, force, source.files)
+            kind = ResumableFolder if resume else ResultFolder
+            self.folder = kind(out, names, run, force, source.files)
 
     def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
         """Score labels against the truth, on the rows that have one."""

@@ -57,3 +57,9 @@ Backend = Annotated[BackendName, Option(help="Where to compute; cuda never falls
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, not as a summary.")]
 Force = Annotated[bool, Option("--force", help="Overwrite another result in --out.")]
+Scheduler = Annotated[
+    str | None, Option(metavar="ADDRESS", help="Share the work among a Dask cluster's workers.")
+]
+Resume = Annotated[
+    bool, Option("--resume", help="Keep finished work under --out, and go on from what is there.")
+]

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 _NOT_REPEATED = "Sizes", "Saved"
 _MOST_LISTED = 24
 _LAYOUT = "part", "header", "decimal"
-_OF_OUTPUT = "file", "out", "as_json", "force", "backend"
+_OF_OUTPUT = "file", "out", "as_json", "force", "backend", "scheduler", "resume"
 _FLAGS = {"ids": "id"}
 
 

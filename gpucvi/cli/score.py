@@ -53,12 +53,15 @@ def score(
     decimal: options.Decimal = None,
     as_json: options.Json = False,
     force: options.Force = False,
+    scheduler: options.Scheduler = None,
+    resume: options.Resume = False,
 ) -> None:
     """Score clusterings that you already have, by any of the indices."""
     with working() as report:
-        from gpucvi.cli import scoring
+        from gpucvi.cli import batch, scoring
         from gpucvi.cli.source import read_source
 
+        batch.check_options(scheduler, resume, out)
         names = scoring.read_names(indices, metric.value, bool(truth or example))
         files = [item for item in dict.fromkeys(labels) if scoring.names_a_file(item)]
         source = read_source(
@@ -75,7 +78,10 @@ def score(
             partitions=("--labels", [item for item in labels if item not in files]),
         )
         settings = {"indices": names, "metric": metric.value, "noise": noise.value, "seed": seed}
-        job = scoring.Scoring(source, files, {**settings, "backend": backend.value}, out, force)
-        with computing() as warnings:
-            table = job.run(report)
+        settings["backend"] = backend.value
+        job = scoring.Scoring(source, files, settings, out, force, resume)
+        if batch.is_finished(job.folder, as_json):
+            return
+        with batch.task_options(scheduler, job.folder) as tasks, computing() as warnings:
+            table = job.run(report, **tasks)
     job.finish(table, warnings, as_json)

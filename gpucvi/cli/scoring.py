@@ -10,6 +10,7 @@ import pandas as pd
 
 from gpucvi.backend import get_backend
 from gpucvi.candidates.evaluate import evaluate, read_indices
+from gpucvi.cli.batch import ResumableFolder
 from gpucvi.cli.job import describe_source, encode_frame, format_number, source_facts, versions
 from gpucvi.cli.source import Source, of_complete_rows
 from gpucvi.cli.terminal import show
@@ -56,19 +57,21 @@ class Scoring:
         settings: dict[str, Any],
         out: Path | None,
         force: bool,
+        resume: bool = False,
     ) -> None:
         self.source, self.settings, self.folder = _add_files(source, files), settings, None
         self.backend = get_backend(settings["backend"], source.features.X).name
         source.check_metric(settings["metric"])
         if out is not None:
             run = self.source.fingerprint({"command": "score", **settings})
-            self.folder = ResultFolder(out, [_SCORES], run, force, self.source.files)
+            kind = ResumableFolder if resume else ResultFolder
+            self.folder = kind(out, [_SCORES], run, force, self.source.files)
 
-    def run(self, report: Report) -> pd.DataFrame:
+    def run(self, report: Report, **task_options: Any) -> pd.DataFrame:
         """Do as `evaluate` does, with the external indices on the rows that have a class."""
         source, names = self.source, self.settings["indices"]
         shared = {key: self.settings[key] for key in ("metric", "noise")}
-        shared |= {"random_state": self.settings["seed"], "backend": self.backend}
+        shared |= {"random_state": self.settings["seed"], "backend": self.backend, **task_options}
         X, parts = source.features.X, []
         if inner := [name for name in names if name in INTERNAL]:
             parts.append(evaluate(X, source.partitions, indices=inner, progress=report, **shared))

@@ -81,6 +81,8 @@ def select(
     decimal: options.Decimal = None,
     as_json: options.Json = False,
     force: options.Force = False,
+    scheduler: options.Scheduler = None,
+    resume: options.Resume = False,
 ) -> None:
     """Choose the algorithm, settings and number of clusters."""
     arguments = dict(locals())
@@ -98,6 +100,7 @@ def select(
         "time_budget": time_budget,
     }
     with working() as report:
+        from gpucvi.cli import batch
         from gpucvi.cli.job import Job
         from gpucvi.cli.pages import select_page
         from gpucvi.cli.source import read_source
@@ -105,6 +108,7 @@ def select(
         from gpucvi.selection.wishes import read_wishes
 
         read_wishes(**wishes)  # before a large file is read
+        batch.check_options(scheduler, resume, out)
         source = read_source(
             file,
             example,
@@ -119,13 +123,14 @@ def select(
             partitions=("--candidates", candidates),
         )
         settings = {**wishes, "backend": backend.value}
-        job = Job(
-            source, {"command": "select", "seed": seed, **settings}, out, force, SELECTION_FILES
-        )
-        with computing() as warnings:
+        run = {"command": "select", "seed": seed, **settings}
+        job = Job(source, run, out, force, SELECTION_FILES, resume)
+        if batch.is_finished(job.folder, as_json):
+            return
+        with batch.task_options(scheduler, job.folder) as tasks, computing() as warnings:
             X, given = source.features.X, source.partitions or None
             best = gpucvi.select(
-                X, candidates=given, random_state=seed, progress=report, **settings
+                X, candidates=given, random_state=seed, progress=report, **settings, **tasks
             )
             scores = job.compare(best.labels)
     outcome = _present(best, source, _frame_names(source, header))

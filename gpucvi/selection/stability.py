@@ -1,15 +1,17 @@
 """How well each cluster survives resampling (Hennig, 2007)."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
 from gpucvi.backend import get_backend, on_device
+from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.sample import make_seed
+from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import check_range
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
@@ -77,6 +79,7 @@ class Resample:
         return _best_matches(self.reference[rows], self.n_clusters, found, self.noise_apart)
 
 
+@limited
 def stability(
     X: Any,
     clustering: Any,
@@ -89,6 +92,10 @@ def stability(
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
+    executor: Any = None,
+    checkpoint: Folder = None,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
 ) -> Stability:
     """Recluster resamples of the rows, and measure how well each cluster comes back.
 
@@ -118,6 +125,12 @@ def stability(
     random_state : int, default=0
     progress : bool or callable
         Print each resample's number, or pass that line to this function.
+    executor : concurrent.futures.Executor or Dask Client, optional
+        Whose workers cluster the resamples. The result is the same.
+    checkpoint : path, optional
+        A folder that keeps finished resamples, so that a repeated call goes on from there.
+    n_jobs, memory_limit : optional
+        CPU threads, and memory for tiles such as "2GB"; see `gpucvi.limits`.
 
     Returns
     -------
@@ -137,7 +150,7 @@ def stability(
     """
     noise = _check_options(clustering, estimator, n_resamples, method, row_share, noise)
     seed, report = make_seed(random_state), reporter(progress)
-    arrays, X = get_backend(backend, X).arrays, _indexable(X)
+    chosen, X = get_backend(backend, X), _indexable(X)
     again: Refit
     if isinstance(clustering, Selection):
         again, rows, labels = _repeat_selection(X, clustering, estimator, noise, backend)
@@ -153,17 +166,22 @@ def stability(
 
     shared = again, codes[rows], int(codes.max()) + 1, size, noise != "cluster"
     seeds = np.random.default_rng(seed).integers(2**63, size=n_resamples).tolist()
-    tasks = [Resample(*shared, each) for each in seeds]
-
-    def run(number: int) -> np.ndarray:
-        report(f"Resample {number + 1} of {n_resamples}")
-        return tasks[number].run()
-
     # Other libraries bring their own threads, and a user's function may not be safe on ours.
     inner = again.method if isinstance(again, refit.NoiseAssigned) else again
-    each = map if isinstance(inner, refit.UserMethod) and not inner.is_own else arrays.run_tasks
-    scores = np.column_stack(list(each(run, range(n_resamples))))
+    with Runner(chosen, executor, checkpoint) as runner:
+        found = runner.run(
+            _run_resample,
+            [Resample(*shared, seed=0)],
+            seeds,
+            admit=lambda number: report(f"Resample {number + 1} of {n_resamples}"),
+            side_by_side=not isinstance(inner, refit.UserMethod) or inner.is_own,
+        )
+    scores = np.column_stack(found)
     return _summarise(scores, refit.to_numpy(labels).reshape(-1), codes, len(rows))
+
+
+def _run_resample(resample: Resample, seed: int) -> np.ndarray:
+    return replace(resample, seed=seed).run()
 
 
 def _check_options(

@@ -18,6 +18,7 @@ from gpucvi.candidates.tasks import worker
 from gpucvi.candidates.tasks.worker import Bundle
 
 _PATIENCE = 600  # seconds for a cluster without workers to get one
+_LARGE = 1 << 22  # bytes of tasks that Dask would rather have scattered than submitted
 _FRESH = 1.0  # seconds for which the list of workers is trusted
 
 
@@ -132,9 +133,11 @@ class Cluster(_Remote):
         return self._executor.scatter([np.frombuffer(content, np.uint8)], hash=False)[0]
 
     def submit(self, place: Hashable, bundle: Bundle, shared: Sequence[Any]) -> Any:
-        arguments, has = self._address(bundle, shared), self._supplied.setdefault(place, set())
+        version, run, packed, numbers = self._address(bundle, shared)
+        arguments = version, run, self._wrap(packed) if len(packed) > _LARGE else packed, numbers
+        has = self._supplied.setdefault(place, set())
         parcels = [None if id(each) in has else self._parcels[id(each)] for each in shared]
-        has.update(map(id, shared))
+        has.update(numbers)
         placing = {"workers": [place], "allow_other_workers": True, "pure": False}
         return self._executor.submit(worker.serve, *arguments, *parcels, **placing)
 
@@ -153,7 +156,8 @@ class Cluster(_Remote):
 
 def hire(executor: Any, backend: str) -> Crew | None:
     """Return the crew for an `executor=` option, or None if the work is best done here."""
-    if isinstance(executor, getattr(sys.modules.get("distributed"), "Client", ())):
+    dask = sys.modules.get("distributed")  # whoever has a client has imported it
+    if dask is not None and isinstance(executor, dask.Client):
         if executor.asynchronous:
             raise ValueError("executor is an asynchronous Dask client; give a blocking one.")
         return Cluster(executor)

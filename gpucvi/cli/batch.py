@@ -1,0 +1,95 @@
+"""What a batch job adds to a command: --scheduler and --resume."""
+
+import hashlib
+import json
+import shutil
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
+from typing import Any
+
+from typer import BadParameter
+
+from gpucvi.cli.terminal import one_line
+from gpucvi.io.output import RESULT, ResultFolder, encode_json
+from gpucvi.io.records import versions
+
+
+class ResumableFolder(ResultFolder):
+    """A result folder that holds the run's checkpoint until the result is complete."""
+
+    def __init__(
+        self, path: Path, names: Iterable[str], run: str, force: bool, inputs: Iterable[Path] = ()
+    ) -> None:
+        self.checkpoint = path / f"checkpoint-{run[:16]}"
+        super().__init__(path, names, run, force, inputs)
+
+    def finished(self) -> dict[str, Any] | None:
+        """Return the record of this run's result, if these versions have written all of it."""
+        files = [self.path / name for name in self.names]
+        if self.force or not all(map(Path.is_file, files)) or super()._find_conflict(files):
+            return None
+        record = json.loads((self.path / RESULT).read_bytes())
+        if record.get("versions") != versions():
+            return None
+        self._tidy()
+        return record
+
+    def write(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> dict[str, Any]:
+        # Until result.json vouches for the files, these marks tell a later run that they are ours.
+        self.checkpoint.mkdir(parents=True, exist_ok=True)
+        for content in files.values():
+            self._mark(content).touch()
+        written = super().write(files, record)
+        self._tidy()
+        return written
+
+    def _find_conflict(self, present: list[Path]) -> str | None:
+        unmarked = [file for file in present if not self._mark(file.read_bytes()).exists()]
+        return super()._find_conflict(unmarked) if unmarked else None
+
+    def _mark(self, content: bytes) -> Path:
+        return self.checkpoint / f"{hashlib.sha256(content).hexdigest()}.written"
+
+    def _tidy(self) -> None:
+        """Remove the checkpoint, and any files that a killed run had not yet moved into place."""
+        if self.checkpoint.exists():
+            for folder in *self.path.glob(".gpucvi-*"), self.checkpoint:
+                shutil.rmtree(folder, ignore_errors=True)
+
+
+def check_options(scheduler: str | None, resume: bool, out: Path | None) -> None:
+    """Refuse what cannot work, before a large file is read."""
+    if resume and out is None:
+        raise BadParameter("--resume keeps its checkpoint under --out; give --out DIR.")
+    if scheduler is not None and not scheduler.strip():
+        raise BadParameter("--scheduler is empty; give an address such as tcp://host:8786.")
+    if scheduler is not None and find_spec("distributed") is None:
+        raise RuntimeError("--scheduler needs Dask; install gpucvi with its dask extra.")
+
+
+def is_finished(folder: ResultFolder | None, as_json: bool) -> bool:
+    """Tell whether a resumed run has nothing left to do, and if so say it."""
+    if not isinstance(folder, ResumableFolder) or (record := folder.finished()) is None:
+        return False
+    print(encode_json(record) if as_json else one_line(f"Already finished: see {folder.path}"))
+    return True
+
+
+@contextmanager
+def task_options(scheduler: str | None, folder: ResultFolder | None) -> Iterator[dict[str, Any]]:
+    """Yield `executor=` and `checkpoint=` for the library, with any client connected meanwhile."""
+    options = {"checkpoint": folder.checkpoint if isinstance(folder, ResumableFolder) else None}
+    if scheduler is None:
+        yield options
+        return
+    try:
+        client = import_module("distributed").Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RuntimeError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check --scheduler."
+        ) from error
+    with client:
+        yield {**options, "executor": client}
