@@ -1,11 +1,13 @@
-"""The caller's limits on threads and memory, and tiles that are cut to fit."""
+"""The caller's limits on threads and memory, and tiles that are cut to fit.
+
+What does not fit is a MemoryError and no ValueError, which sweeps take for a setting that has no
+answer: a shortage of memory must not change which candidates there are.
+"""
 
 import math
 from collections.abc import Callable
 from contextvars import ContextVar
 from typing import NamedTuple
-
-from gpucvi.errors import TooLargeError
 
 SMALL = 1 << 24  # bytes that take less time to fill than to ask about
 
@@ -29,7 +31,7 @@ def spell_bytes(n_bytes: float) -> str:
 def require_allowed(n_bytes: int, what: str) -> None:
     """Refuse what is larger than `memory_limit`. `what` opens the error."""
     if n_bytes > (limit := current.get().n_bytes):
-        raise TooLargeError(
+        raise MemoryError(
             f"{what} needs {spell_bytes(n_bytes)}, but memory_limit is {spell_bytes(limit)}. "
             "Raise memory_limit."
         )
@@ -44,7 +46,7 @@ def fit_tile(free_bytes: Callable[[], float], least: int, most: int, each: int, 
     require_allowed(least * each, what)
     free = free_bytes() if most * each > SMALL else math.inf
     if least * each > free:
-        raise TooLargeError(
+        raise MemoryError(
             f"{what} needs {spell_bytes(least * each)}, but {spell_bytes(max(free, 0))} of the "
             "device's memory is free. Free some, or use a larger device."
         )

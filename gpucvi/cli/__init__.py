@@ -55,6 +55,8 @@ def _describe(error: Exception) -> str:
     if hasattr(error, "format_message"):  # Typer's, for a mistake in the command itself
         return error.format_message()
     if isinstance(error, MemoryError):
+        if str(error).endswith("."):  # a sentence, with the size needed
+            return str(error)
         return f"Out of memory ({error}). Use fewer rows or columns."
     if isinstance(error, ValueError | OSError | RuntimeError):
         return str(error)
