@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.candidates.agreement import fit_settings, rate
+from gpucvi.candidates.agreement import Entry, fit_settings, rate
 from gpucvi.candidates.pool import (
     Setting,
     cluster_counts,
@@ -16,9 +16,11 @@ from gpucvi.candidates.pool import (
 )
 from gpucvi.candidates.sample import draw_sample, make_seed, nearest_rows, relabel
 from gpucvi.candidates.sweep import configure, fit_partition
+from gpucvi.cluster.optics import OPTICS
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, Candidates, one_cluster, read_partitions
+from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.progress import Report
 
 
@@ -44,10 +46,13 @@ def given_members(data: Dataset, members: Any) -> tuple[Candidate, ...]:
 def chosen_members(
     data: Dataset, random_state: Any, report: Report
 ) -> tuple[tuple[Candidate, ...], int | None]:
-    """Return the best-rated two DBSCAN, one density-peak and two OPTICS partitions.
+    """Return two DBSCAN, one density-peak and two OPTICS partitions, tuned without labels.
 
-    An algorithm that never finds two clusters gives no member. On large data the rating is done on
-    a sample, whose size is returned too; OPTICS is fitted to it, and the others to all rows.
+    The paper tunes each member to the true labels. In their place stands the partition that
+    `select`'s judge rates highest among all three sweeps, so that the members describe one
+    structure, and lose few rows to noise. An algorithm that never finds two clusters gives no
+    member. On large data the tuning is done on a sample, whose size is returned too; OPTICS is
+    fitted to it, and the others to all rows.
     """
     if data.n_rows < 3:
         return (one_cluster(data),), None
@@ -57,31 +62,37 @@ def chosen_members(
     report(f"Fitting the default pool to {sample.n_rows:,} rows")
     pool, _ = fit_settings(sample, default_settings(sample, seed), lambda s: s.partition(sample))
 
-    def best(settings: Iterable[Setting], fitted: Dataset) -> list[Candidate]:
-        """Return the best setting for each value of min_samples."""
+    def run(settings: Iterable[Setting], fitted: Dataset) -> list[Entry]:
+        """Return the settings' partitions of the sample."""
 
         def fit(setting: Setting) -> Partition:
             found = setting.partition(fitted)
             return found if fitted is sample else relabel(data, found, rows)
 
-        entries, _ = fit_settings(sample, settings, fit)
-        merit = rate(sample, pool, [entry.filled for entry in entries]).merit
-        chosen: dict[int | None, Setting] = {}
-        for number in np.argsort(-merit, kind="stable"):
-            chosen.setdefault(
-                entries[number].setting.params.get("min_samples"), entries[number].setting
-            )
-        return [
-            setting.record(finish(setting.partition(fitted), fitted)) for setting in chosen.values()
-        ]
+        return fit_settings(sample, settings, fit)[0]
 
-    def finish(found: Partition, fitted: Dataset) -> Partition:
-        if fitted is data:
-            return found
-        return relabel(data, found, sample.shared("donors", lambda: nearest_rows(sample, data)[0]))
+    def finish(setting: Setting) -> Candidate:
+        if setting.kind is not OPTICS or sample is data:
+            return setting.record(setting.partition(data))
+        donors = sample.shared("donors", lambda: nearest_rows(sample, data)[0])
+        return setting.record(relabel(data, setting.partition(sample), donors))
 
     report("Sweeping density peaks, DBSCAN and OPTICS")
     data.neighbors(13)  # one search serves the peaks and both trees
-    peaks = best(peak_settings(cluster_counts(sample)), data)
-    members = [*best(dbscan_settings(data), data), *peaks, *best(optics_settings(sample), sample)]
-    return tuple(members) or (one_cluster(data),), None if sample is data else sample.n_rows
+    peaks = run(peak_settings(cluster_counts(sample)), data)
+    entries = [*run(dbscan_settings(data), data), *peaks, *run(optics_settings(sample), sample)]
+    members = tuple(finish(setting) for setting in _tune(sample, pool, entries))
+    return members or (one_cluster(data),), None if sample is data else sample.n_rows
+
+
+def _tune(sample: Dataset, pool: list[Entry], entries: list[Entry]) -> list[Setting]:
+    """Return, for each algorithm and min_samples, the setting most like the best-rated entry."""
+    if not entries:
+        return []
+    leader = entries[rate(sample, pool, [entry.filled for entry in entries]).merit.argmax()]
+    # The leader has no noise, so a member pays for the rows that it discards.
+    likeness = adjusted_rand_matrix(sample.backend, [e.found for e in entries], [leader.filled])
+    rivals: dict[tuple[type, int | None], list[int]] = {}
+    for number, (setting, _, _) in enumerate(entries):
+        rivals.setdefault((setting.kind, setting.params.get("min_samples")), []).append(number)
+    return [entries[each[likeness[each, 0].round(9).argmax()]].setting for each in rivals.values()]
