@@ -89,19 +89,22 @@ def _parts(value: Any) -> list[Any]:
 
 
 def _code_parts(code: Any) -> list[Any]:
-    """Know a library's code by its version, and any other class by the files that define it."""
+    """Know code by the file that defines it and its library's version. A function needs both."""
     module, name = getattr(code, "__module__", None) or "", getattr(code, "__qualname__", "<")
     root = module.partition(".")[0]
-    release = getattr(sys.modules.get(root), "__version__", None)
+    release = None if root == "__main__" else getattr(sys.modules.get(root), "__version__", None)
+    file = Path(getattr(sys.modules.get(module), "__file__", None) or "")
     if "<" not in name and not inspect.ismethod(code):  # those depend on what surrounds them
-        if root in sys.stdlib_module_names:
+        if root == "gpucvi" or root in sys.stdlib_module_names:
             return [module, name]
-        if release is not None and root != "__main__":
-            return [module, name, str(release)]
-        file = getattr(sys.modules.get(module), "__file__", None)
-        if isinstance(code, type) and file and Path(file).is_file():
-            return [module, name, Path(file).read_bytes(), code.__bases__]
+        if file.is_file() and (release is not None or isinstance(code, type)):
+            return [module, name, str(release), _digest_file(file), getattr(code, "__bases__", ())]
     raise _unknowable(code)
+
+
+@cache
+def _digest_file(file: Path) -> str:
+    return digest(file.read_bytes())
 
 
 def _unknowable(value: Any) -> TypeError:
