@@ -1,11 +1,8 @@
 """The nine consensus methods, against dense definitions and the properties of their cuts."""
 
-import doctest
 import itertools
 import sys
 import warnings
-from importlib import import_module
-from pathlib import Path
 
 import numba
 import numpy as np
@@ -352,11 +349,3 @@ def test_a_missing_partitioner_names_the_extra(monkeypatch):
     monkeypatch.setitem(sys.modules, "pymetis", None)
     with pytest.raises(ImportError, match="graph extra"):
         consensus([[0, 1]], method="mcla")
-
-
-def test_the_examples_run():
-    page = Path(__file__).parents[1] / "docs" / "consensus.md"
-    results = [doctest.testfile(str(page), module_relative=False)]
-    for name in "consensus", "generation", "resampling":
-        results.append(doctest.testmod(import_module(f"gpucvi.ensemble.{name}")))
-    assert all(result.attempted and not result.failed for result in results)

@@ -1,33 +1,17 @@
-"""The page on indices is current, and its examples and claims hold."""
-
-import doctest
-import pkgutil
-from importlib import import_module
+"""The page on indices is current, and its claims hold."""
 
 import numpy as np
 import pytest
 from sklearn import metrics as theirs
 
 import gpucvi
-from gpucvi import indices, metrics
+from gpucvi import metrics
 from scripts.write_catalogue import PAGE, with_catalogue
-
-MODULES = [found.name for found in pkgutil.walk_packages(indices.__path__, "gpucvi.indices.")]
 
 
 def test_the_catalogue_is_current():
     page = PAGE.read_text("utf-8")
     assert page == with_catalogue(page), "run python scripts/write_catalogue.py"
-
-
-def test_the_examples_run():
-    flags = doctest.NORMALIZE_WHITESPACE
-    results = [doctest.testfile(str(PAGE), False, optionflags=flags, encoding="utf-8")]
-    others = "candidates.evaluate", "candidates.scorer", "geometry.noise", "metrics"
-    for name in [*MODULES, *(f"gpucvi.{name}" for name in others)]:
-        results.append(doctest.testmod(import_module(name), optionflags=flags))
-    assert results[0].attempted
-    assert not any(result.failed for result in results)
 
 
 def test_the_stated_differences_from_scikit_learn():

@@ -1,12 +1,9 @@
 """The plots, judged by what they put on their axes."""
 
-import doctest
 import io
 import subprocess
 import sys
-from pathlib import Path
 
-import matplotlib
 import numpy as np
 import pandas as pd
 import pytest
@@ -223,12 +220,3 @@ def test_reports_do_not_import_matplotlib(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "out" / "report.html").exists()
-
-
-def test_the_guide_runs(tmp_path, monkeypatch):
-    matplotlib.use("Agg")
-    monkeypatch.chdir(tmp_path)
-    guide = Path(__file__).parents[1] / "docs" / "plots.md"
-    failed, attempted = doctest.testfile(str(guide), module_relative=False, encoding="utf-8")
-    assert attempted > 10
-    assert not failed

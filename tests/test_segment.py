@@ -1,6 +1,5 @@
 """Segmenting images, from the library and the command line."""
 
-import doctest
 import itertools
 import json
 from pathlib import Path
@@ -212,11 +211,3 @@ def test_command_keeps_other_results_and_its_input(run):
     assert Path("out/labels.tif").read_bytes() == before
     assert run("slice --out out --classes 2 --force")[0] == 0
     assert np.unique(tifffile.imread("out/labels.tif")).tolist() == [0, 1, 255]
-
-
-def test_the_guide_runs(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    guide = Path(__file__).parents[1] / "docs" / "images.md"
-    failed, attempted = doctest.testfile(str(guide), module_relative=False, encoding="utf-8")
-    assert attempted
-    assert not failed

@@ -19,7 +19,6 @@ from gpucvi.indices.separation import DAVIES_BOULDIN
 
 _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
 _FEW = 6
-TIGHT = 0.02  # leaks well under this share of the edges all count as none
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 
 
@@ -125,7 +124,8 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     leaks, modularity = measure_cuts(data, known, graph_neighbors(data))[:, :2].T
     counts = np.array([partition.n_clusters for partition in known])
     tightest_finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1)
-    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + TIGHT) / (leaks + TIGHT)
+    slack = negligible_leak(leaks[-len(voters) :])
+    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + slack) / (leaks + slack)
 
     # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
     # under that, and shapes that no centroid describes well over it: neither comes by chance.
@@ -134,6 +134,11 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     factors = support, np.maximum(modularity, 0.01)[: len(rated)], finality[: len(rated)], shape
     # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
     return Rating(*factors, np.prod(factors, axis=0).round(9), leaks[: len(rated)])
+
+
+def negligible_leak(leaks: np.ndarray) -> float:
+    """Return the leak under which all count as none: less on curves, where any cut leaks little."""
+    return min(max(0.1 * float(np.median(leaks)), 1e-4), 0.02)
 
 
 def measure_cuts(data: Dataset, partitions: Sequence[Partition], k: int) -> np.ndarray:

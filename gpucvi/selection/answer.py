@@ -70,14 +70,14 @@ class Labeller:
             return answer
         least = wishes.min_cluster_size or least_island(data.n_rows)
         islands = add_islands(data, rows, self.hearing.sample, self.nearest, filled, least)
-        if not islands.count or not wishes.allows(filled.n_clusters + islands.count):
+        if not islands.n_found or not wishes.allows(filled.n_clusters + islands.n_found):
             return answer
         on_land = islands.labels < filled.n_clusters
         return Answer(
-            replace(record, name=f"{record.name} + {islands.count} small"),
+            replace(record, name=f"{record.name} + {islands.n_found} small"),
             Partition(*data.backend.tables.renumber(islands.labels)),
             answer.noise & on_land,
             data.xp.where(on_land, answer.certainty, 1.0),
             islands.landmarks,
-            islands.count,
+            islands.n_found,
         )

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.candidates.agreement import TIGHT
+from gpucvi.candidates.agreement import negligible_leak
 from gpucvi.geometry.labels import Partition
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.selection.field import Field
@@ -23,11 +23,11 @@ def find_alternatives(field: Field, winner: int | None) -> list[int]:
     They go by support, not merit: a coarse level is real even where a finer one is better.
     """
     support, modularity, finality, _, _, leak = map(field.by_number, field.rating)
-    is_real = support >= WELL_SUPPORTED
+    is_real, slack = support >= WELL_SUPPORTED, negligible_leak(field.rating.leak)
     if winner is not None:  # and not a mere slicing of its clusters, which many algorithms agree on
-        is_clean = (leak <= 2 * leak[winner] + TIGHT) | (finality >= 1.5)
+        is_clean = (leak <= 2 * leak[winner] + slack) | (finality >= 2)
         is_real &= is_clean & (support >= support[winner] / 2)
-    order = np.argsort(-support * modularity / np.sqrt(leak + TIGHT), kind="stable").tolist()
+    order = np.argsort(-support * modularity / np.sqrt(leak + slack), kind="stable").tolist()
     open_ = [at for at in order if is_real[at] and not field.records[at].reason]
     chosen: list[int] = []
     latest = winner

@@ -23,7 +23,7 @@ class Islands(NamedTuple):
 
     labels: Array
     landmarks: Array  # the rows whose nearest neighbours reproduce them
-    count: int
+    n_found: int
 
 
 def least_island(n_rows: int) -> int:
