@@ -1,0 +1,136 @@
+"""Seeded inputs. They are written to files, so that making them costs the timed process nothing."""
+
+from pathlib import Path
+from types import SimpleNamespace
+from typing import NamedTuple
+
+import numpy as np
+
+SEED = 0
+_FEWEST_ROWS = 300
+
+
+def _blobs(random, labels, columns, spreads=1.0):
+    count = labels.max() + 1
+    centres = random.uniform(0, 10 * count ** (1 / columns), (count, columns))
+    return centres[labels] + spreads * random.normal(size=(len(labels), columns))
+
+
+def _uneven(random, labels, columns):
+    spreads = np.geomspace(0.002, 2, labels.max() + 1)
+    return _blobs(random, labels, columns, spreads[labels, None])
+
+
+def _curves(random, labels, columns):
+    speeds, phases = random.uniform(1, 6, (2, labels.max() + 1, columns))
+    along = np.sin(speeds[labels] * random.random((len(labels), 1)) + phases[labels])
+    return 10 * along + 0.02 * random.normal(size=along.shape)
+
+
+def _repeated(random, labels, columns):
+    """Each row occurs about 50 times."""
+    distinct = max(len(labels) // 50, labels.max() + 1)
+    sources = np.argsort(labels, kind="stable")[:: len(labels) // distinct]
+    rows = random.permutation(np.resize(sources, len(labels)))
+    X, labels[:] = _blobs(random, labels, columns)[rows], labels[rows]
+    return X
+
+
+def _sorted(random, labels, columns):
+    X = _blobs(random, labels, columns)
+    order = np.argsort(X[:, 0])
+    labels[:] = labels[order]
+    return X[order]
+
+
+def _uniform(random, labels, columns):
+    """The labels are slices of the first column."""
+    X = random.random((len(labels), columns))
+    labels[np.argsort(X[:, 0])] = np.sort(labels)
+    return 10 * X
+
+
+# Each takes shuffled labels, and may rearrange them to fit the rows that it returns.
+SHAPES = {
+    "blobs": _blobs,
+    "uniform": _uniform,
+    "curves": _curves,
+    "uneven": _uneven,
+    "repeated": _repeated,
+    "sorted": _sorted,
+}
+
+
+class Data(NamedTuple):
+    """An input. Loaded, it has `X`, the true labels `y`, their number `k`, and what it asks for.
+
+    Without columns it has `z`, which is `y` with a fifth of the labels redrawn.
+    """
+
+    rows: int
+    columns: int = 2
+    shape: str = "blobs"
+    clusters: int = 10
+    dtype: str = "float64"
+    members: int = 0  # this many k-means partitions, as `members`
+    most: int = 50  # their k is spread evenly from 2 to this
+    csv: bool = False  # the rows and members as a file, at `csv`
+
+    def __str__(self):
+        if not self.columns:
+            return f"{self.rows:,} labels, k={self.clusters:,}"
+        kind = f"{self.rows:,} x {self.columns} {self.dtype} {self.shape}, k={self.clusters:,}"
+        return kind + f", {self.members} partitions" * bool(self.members)
+
+    def scaled(self, scale):
+        rows = max(round(self.rows * scale), min(self.rows, _FEWEST_ROWS))
+        return self._replace(rows=rows, clusters=min(self.clusters, rows // 10))
+
+    def small(self):
+        """The input of the first call, which loads and compiles."""
+        return self.scaled(min(0.02, 5_000 / self.rows))
+
+    def write(self, folder):
+        """Write the input unless it is there."""
+        path = self._path(folder)
+        if path.exists():
+            return
+        random = np.random.default_rng(SEED)
+        y = random.permutation(self.rows) % self.clusters
+        arrays = {"y": y}
+        if self.columns:
+            arrays["X"] = SHAPES[self.shape](random, y, self.columns).astype(self.dtype)
+        else:
+            arrays["z"] = np.where(random.random(self.rows) < 0.2, random.permutation(y), y)
+        if self.members:
+            arrays["members"] = self._partition(arrays["X"])
+        if self.csv:
+            _write_csv(path.with_suffix(".csv"), arrays["X"], arrays.get("members", ()))
+        np.savez(path, **arrays)
+
+    def load(self, folder):
+        path = self._path(folder)
+        with np.load(path) as arrays:
+            return SimpleNamespace(**arrays, k=self.clusters, csv=path.with_suffix(".csv"))
+
+    def _path(self, folder):
+        return Path(folder, "-".join(map(str, self)) + ".npz")
+
+    def _partition(self, X):
+        import gpucvi
+
+        counts = np.linspace(2, self.most, self.members).round().astype(int).tolist()
+        # Ten iterations give partitions of the usual kind, and keep the preparation short.
+        models = (
+            gpucvi.KMeans(k, max_iter=10, random_state=seed, backend="cpu")
+            for seed, k in enumerate(counts, SEED)
+        )
+        return np.stack([model.fit_predict(X) for model in models])
+
+
+def _write_csv(path, X, members):
+    import pyarrow.csv
+
+    columns = {f"x{number}": column.round(6) for number, column in enumerate(X.T)}
+    columns |= {f"run{number}": labels for number, labels in enumerate(members)}
+    pyarrow.csv.write_csv(pyarrow.table(columns), path)
