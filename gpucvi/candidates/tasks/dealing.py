@@ -4,6 +4,7 @@ import queue
 from collections import deque
 from collections.abc import Callable, Hashable, Iterable, Iterator, Sequence
 from concurrent.futures import CancelledError
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -131,4 +132,5 @@ class Dealer:
                     results = collect(place)
         finally:
             for future, *_ in busy.values():
-                future.cancel()
+                with suppress(Exception):  # a closed Dask client would hide the first error
+                    future.cancel()
