@@ -1,6 +1,6 @@
 """Rerun Tables 5 to 10 of the DCE-IVI paper, and print the tables of docs/papers.md.
 
-    python -m benchmarks.dce_ivi_paper FOLDER [--draws 3]
+    python -m benchmarks.dce_ivi_paper FOLDER [--draws 3] [--beyond]
 
 FOLDER holds suite/, the benchmark suite of Gagolewski (2022), and real/ with pendigits.csv and
 shill.csv. The methods cspa, hgpa and mcla need the graph extra.
@@ -16,6 +16,8 @@ import pandas as pd
 
 import gpucvi
 from benchmarks.cvibi_judges import markdown
+from benchmarks.families import load_families
+from benchmarks.suite import load_suite
 
 TEN = {
     "Aggregation": "sipu/aggregation",
@@ -139,13 +141,27 @@ def tables(scores):
         yield f"{index}: {' / '.join(PROTOCOLS)} (the paper)", cells
 
 
+def beyond(folder):
+    """The mean ARI of `DCEIVI()` on the whole suite and on generated problems."""
+    means = {}
+    for name, problems in ("suite", load_suite(folder / "suite")), ("generated", load_families(3)):
+        runs = [(each, gpucvi.DCEIVI().fit_predict(each.X)) for each in problems]
+        scores = [(p.ari(found), p.ari(gpucvi.assign_noise(p.X, found))) for p, found in runs]
+        means[f"{name}, {len(runs)} sets"] = np.mean(scores, axis=0)
+    return pd.DataFrame(means, ["noise as one group", "noise assigned"]).T.map("{:.3f}".format)
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("folder", type=Path, help="the folder that holds suite/ and real/")
     parser.add_argument("--draws", type=int, default=3, help="draws of the rivals' members")
+    parser.add_argument("--beyond", action="store_true", help="instead, run DCEIVI on other sets")
     arguments = parser.parse_args()
     if not (arguments.folder / "suite").is_dir() or not (arguments.folder / "real").is_dir():
         parser.error(f"{arguments.folder} must hold the folders suite and real")
+    if arguments.beyond:
+        print(markdown(beyond(arguments.folder).rename_axis("Sets")))
+        return
     print(f"gpucvi {gpucvi.__version__}, {arguments.draws} draws")
     warnings.filterwarnings("ignore", ".* clusters for n_clusters=")  # MCLA drops empty parts
     for title, table in tables(measure(load(arguments.folder), arguments.draws)):

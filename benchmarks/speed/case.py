@@ -42,10 +42,8 @@ class Case(NamedTuple):
         return Side("gpucvi", "gpucvi", self.call), *self.peers
 
 
-class Command(NamedTuple):
+class Command:
     """The answer of a command, which tells that the memory to report is a child process's."""
-
-    output: str
 
 
 def python(*arguments, env=None):
@@ -54,7 +52,7 @@ def python(*arguments, env=None):
     )
     if done.returncode:
         raise RuntimeError(f"exit status {done.returncode}: {done.stderr.strip()[-200:]}")
-    return Command(done.stdout)
+    return Command()
 
 
 def command(*arguments, env=None):

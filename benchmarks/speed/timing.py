@@ -50,10 +50,10 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
         answer, times = _repeat(stage, timed, inputs, seconds)
     stage("setup")
     if isinstance(answer, Command):
-        answer, result["whole"] = (
-            None,
-            resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024,
-        )
+        answer, peak = None, resource.getrusage(resource.RUSAGE_CHILDREN).ru_maxrss * 1024
+        # A child's count starts at its parent's size, so a peak under that cannot be seen.
+        if before and peak > 1.1 * _memory("VmHWM"):
+            result["whole"] = peak
     elif before:
         result["whole"] = _memory("VmHWM")
         result["extra"] = result["whole"] - before
