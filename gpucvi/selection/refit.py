@@ -210,7 +210,7 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
             warnings.warn(
                 f"Refitting {library.__name__}.{model!r}, which gives the winner's labels. If the "
                 "estimator that was swept had other parameters, pass it as estimator=.",
-                stacklevel=4,
+                stacklevel=5,
             )
             return method
     raise UndefinedScoreError(f"{best.name} alone does not give the winner's labels on X. {fix}")

@@ -1,0 +1,35 @@
+"""Run the usual jobs on small data, so that their kernels are compiled and kept in the package."""
+
+import contextlib
+import io
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from gpucvi.cli import main
+
+
+def run(*arguments: object) -> None:
+    with contextlib.redirect_stdout(io.StringIO()) as log, contextlib.redirect_stderr(log):
+        status = main([*map(str, arguments), "--backend=cpu"])
+    if status:
+        raise SystemExit(f"gpucvi {arguments[0]} failed:\n{log.getvalue()}")
+
+
+with tempfile.TemporaryDirectory() as scratch:
+    random = np.random.default_rng(0)
+    run("doctor")
+    run("select", "--example=moons", "--out", Path(scratch, "moons"))
+    run("select", "--example=embedding", "--metric=cosine")
+    run("ensemble", "--example=moons")
+    # Both precisions, few and many columns, and enough rows to be sampled.
+    for dtype in np.float32, np.float64:
+        for n_rows, n_columns in (12_000, 3), (1500, 64):
+            data, labels = Path(scratch, "data.npy"), Path(scratch, "labels.npy")
+            groups = random.integers(4, size=n_rows)
+            X = 8 * random.normal(size=(4, n_columns))[groups]
+            np.save(data, (X + random.normal(size=X.shape)).astype(dtype))
+            np.save(labels, groups)
+            run("select", data)
+            run("score", data, "--labels", labels)
