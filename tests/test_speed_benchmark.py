@@ -31,4 +31,5 @@ def test_every_public_function_and_estimator_has_a_case():
         for name, item in public.items()
         if hasattr(item, "fit") or (callable(item) and not isinstance(item, type))
     }
+    work -= {"limits"}  # it holds settings, and computes nothing
     assert {name for name in work - named if not name.startswith("plot_")} == set()
