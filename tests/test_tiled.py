@@ -8,7 +8,7 @@ from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.index import Index
-from gpucvi.backend.suppliers import Products
+from gpucvi.backend.suppliers import Products, new_block
 from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Rule
@@ -197,7 +197,7 @@ def test_products_bound_the_distances(kind, d, backend):
     index = make_index(backend, X)
     xp, to_host = index.backend.xp, index.backend.arrays.to_host
     search, queries = TiledSearch(index.backend, index.tree), xp.arange(90, dtype=xp.int32)
-    block = search._block(None, queries, 1, 0.0)
+    block = new_block(search.xp, search.supplier, search.tree, None, queries, 1, 0.0)
     tile = search.supplier.tile(index.tree, queries, block, xp.arange(90, dtype=xp.int64), 0)
     lows = to_host(tile.offsets)[:, None] + to_host(tile.values)[:, :90]
     a, b, e = to_host(tile.query_lengths)[:, None], to_host(tile.lengths)[:90], tile.error

@@ -1,6 +1,6 @@
 """Which engine answers an index's searches. The choice rests on the data, never on a timing."""
 
-from gpucvi.backend import Backend
+from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.faiss_search import faiss_problem
 from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import LEAF_SIZE, Array, Norm, Tree
@@ -9,6 +9,7 @@ ENGINES = ("tree", "tiles", "faiss")
 
 _FEW_COLUMNS = 8  # boxes always prune well enough
 _FEW_CELLS = 1 << 16  # any search is over at once
+_FEW_ROWS = 10_000  # an inverted file would save little
 _PROBES = 12
 _NEIGHBORS = 8
 _NEAR_LEAVES = 32  # the leaves in which a probe's neighbours are looked for
@@ -17,6 +18,7 @@ _DETOURS = 5  # queries that walk the tree together visit this many times the le
 _TREE_COLUMN = 7  # one column of a distance in the tree
 _TILE_VALUE = 40  # writing and reading one value of a tile
 _TILE_QUERY = 300_000  # keeping and measuring one query's matches
+_PLAIN_COLUMN = 3  # one column of a distance, at the rate by which long work is announced
 
 
 def usable_engines(backend: Backend) -> list[str]:
@@ -38,6 +40,32 @@ def check_engine(backend: Backend, engine: str, norm: Norm, n_features: int) -> 
         raise RuntimeError(f"The faiss engine is not usable: {problem}. Or use engine='tiles'.")
 
 
+def check_approximate(norm: Norm) -> None:
+    """Require that data under `norm` can be searched approximately."""
+    if norm != "euclidean":
+        raise ValueError(
+            f"neighbors='approximate' cannot search under the {norm} metric; use the euclidean or "
+            "cosine metric, or neighbors='exact'."
+        )
+    if problem := faiss_problem(get_backend("cpu")):  # the cells are trained on the host
+        raise RuntimeError(
+            f"neighbors='approximate' is not usable: {problem}. Or use neighbors='exact'."
+        )
+
+
+def gains_by_approximation(n_rows: int, n_features: int) -> bool:
+    """Tell whether an inverted file is worth its errors on data of this shape."""
+    return n_rows > _FEW_ROWS and _FEW_COLUMNS < n_features <= WIDEST
+
+
+def query_work(backend: Backend, tree: Tree) -> float:
+    """Estimate the cost of one exact query, in columns of a distance; 0 where it is small."""
+    n, d = tree.points.shape
+    if tree.norm != "euclidean" or not gains_by_approximation(n, d):
+        return 0.0
+    return min(_costs(d, *_probe(backend, tree))) / _PLAIN_COLUMN
+
+
 def choose_engine(backend: Backend, tree: Tree) -> str:
     """Name the engine that should search `tree` fastest."""
     n, d = tree.points.shape
@@ -46,12 +74,18 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     if d <= _FEW_COLUMNS or n * d <= _FEW_CELLS or n <= _NEAR_LEAVES * LEAF_SIZE:
         return "tree"
     in_leaves, in_tiles = _probe(backend, tree)
-    by_tree = _TREE_COLUMN * d * min(_DETOURS * in_leaves, in_tiles)
-    if by_tree <= (d + _TILE_VALUE) * in_tiles + _TILE_QUERY:
+    by_tree, by_tiles = _costs(d, in_leaves, in_tiles)
+    if by_tree <= by_tiles:
         return "tree"
     # FAISS compares every pair, so it can gain only where the tiles skip few.
     gains = backend.name == "cuda" and in_tiles >= n / 2
     return "faiss" if gains and faiss_problem(backend) is None else "tiles"
+
+
+def _costs(d: int, in_leaves: float, in_tiles: float) -> tuple[float, float]:
+    """Return what one query costs in the tree, and by tiles."""
+    by_tree = _TREE_COLUMN * d * min(_DETOURS * in_leaves, in_tiles)
+    return by_tree, (d + _TILE_VALUE) * in_tiles + _TILE_QUERY
 
 
 def _only_engine(norm: Norm, n_features: int) -> str | None:

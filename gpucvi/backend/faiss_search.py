@@ -24,7 +24,8 @@ def faiss_problem(backend: Backend) -> str | None:
     """Say why FAISS cannot serve `backend`, and the fix; None when it can."""
     package = "faiss-gpu" if backend.name == "cuda" else "faiss-cpu"
     if find_spec("faiss") is None:
-        return f"FAISS is not installed; install {package}"
+        extra = "rapids" if backend.name == "cuda" else "faiss"
+        return f"FAISS is not installed; install {package}, or gpucvi with its {extra} extra"
     try:
         faiss = import_module("faiss")
     except (ImportError, OSError) as error:

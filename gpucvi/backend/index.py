@@ -1,22 +1,29 @@
-"""Exact searches over a set of points, by whichever engine suits them."""
+"""Searches over a set of points, by whichever engine suits them."""
 
+import threading
+from collections.abc import Callable
 from typing import Any
 
 from gpucvi.backend import Backend
-from gpucvi.backend.engines import check_engine, choose_engine
+from gpucvi.backend.approximate import CellSearch
+from gpucvi.backend.cells import PROBES, Cells, train_centres
+from gpucvi.backend.engines import check_engine, choose_engine, query_work
 from gpucvi.backend.faiss_search import MOST_NEIGHBORS, FaissSearch
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule, Tree
 
 _NARROW = 32  # float32 points of up to this many columns are widened, and share float64's kernels
+_LARGE = 1e12  # a search of fewer columns of distances than this is never long
 
 
 class Index:
-    """Points arranged for search. Every engine gives the same answers.
+    """Points arranged for search. Every exact engine gives the same answers.
 
     Under the "precomputed" norm, `X` holds the reduced distance from each query (a row) to each
     point (a column); infinity means no edge, and a point's distance to itself is ignored.
-    `engine` forces one of `engines.usable_engines`.
+    `engine` forces one of `engines.usable_engines`. `approximate` holds the searches to an inverted
+    file instead, whose `cells` may be given. `announce` hears, once, the estimated work of an exact
+    search that may be long.
     """
 
     def __init__(
@@ -27,6 +34,9 @@ class Index:
         groups: Array | None = None,
         *,
         engine: str = "auto",
+        approximate: bool = False,
+        cells: Cells | None = None,
+        announce: Callable[[float], None] | None = None,
     ) -> None:
         check_engine(backend, engine, norm, X.shape[1])
         self.backend, xp = backend, backend.xp
@@ -36,12 +46,14 @@ class Index:
         else:
             points = X.astype(xp.float64, copy=False) if X.shape[1] <= _NARROW else X
             self.tree = backend.trees.build(points, norm, groups)
-        self._engine = engine
+        self._engine = "cells" if approximate else engine
+        self._X, self._cells, self._announce = X if approximate else None, cells, announce
+        self._lock = threading.RLock()
         self._searchers: dict[type, Any] = {}
 
     @property
     def engine(self) -> str:
-        """Name what answers the searches: "tree", "tiles", or "faiss" with tiles behind it."""
+        """Name what answers the searches: "tree", "tiles", "faiss" or the approximate "cells"."""
         if self._engine == "auto":
             self._engine = choose_engine(self.backend, self.tree)
         return self._engine
@@ -58,6 +70,13 @@ class Index:
         xp, origin = self.backend.xp, source and source.tree
         if queries is None:
             queries = xp.arange(len((source or self).tree.rows), dtype=xp.int32)
+        if self.engine == "cells":
+            if source is None:
+                return self._cell_search().search(k, rule, queries, bounds)
+            probes = self._quantiser(self.cells.centres)._nearest_rows(PROBES, source, queries)
+            return self._cell_search().search_from(k, source.tree, queries, probes)
+        if bounds is None and rule.groups is None:  # these may rule out most points
+            self._announce_once(len(queries))
         if self.engine == "tree":
             return self.backend.trees.search(self.tree, k, rule, queries, bounds, origin)
         if self.engine == "tiles" or k > MOST_NEIGHBORS or any(v is not None for v in rule[:4]):
@@ -68,14 +87,49 @@ class Index:
             found.positions[:, redo], found.costs[:, redo] = exact
         return found
 
-    def sum_within(self, radius: float, width: float | None = None) -> Array:
+    def sum_within(
+        self, radius: float, width: float | None = None, weights: Array | None = None
+    ) -> Array:
         """Count or weigh the points near each position, as `trees.sum_within` does.
 
         A precomputed distance d is weighed as a Manhattan one is, by exp(-d² / width).
         """
+        if self.engine == "cells":
+            return self._cell_search().sum_within(radius, width, weights)
+        self._announce_once(len(self.tree.rows))
         if self.engine == "tree":
-            return self.backend.trees.sum_within(self.tree, radius, width)
-        return self._searcher(TiledSearch).sum_within(radius, width)
+            return self.backend.trees.sum_within(self.tree, radius, width, weights)
+        return self._searcher(TiledSearch).sum_within(radius, width, weights)
+
+    @property
+    def cells(self) -> Cells:
+        """The inverted file of an approximate index, made on first use."""
+        with self._lock:
+            if self._cells is None:
+                centres = train_centres(self.backend, self._X)
+                by_position = self._quantiser(centres)._nearest_rows(PROBES, self)
+                self._cells = Cells(centres, self.backend.xp.empty_like(by_position))
+                self._cells.probes[self.tree.rows] = by_position
+            return self._cells
+
+    def _quantiser(self, centres: Array) -> "Index":
+        return Index(self.backend, centres, "euclidean", engine="tiles")
+
+    def _nearest_rows(self, k: int, source: "Index", queries: Array | None = None) -> Array:
+        """Return up to k nearest rows to each query, as a (queries, k) array."""
+        found = self.search(min(k, len(self.tree.rows)), Rule(), queries, source=source)
+        return self.backend.xp.ascontiguousarray(self.tree.rows[found.positions].T)
+
+    def _cell_search(self) -> CellSearch:
+        with self._lock:
+            if CellSearch not in self._searchers:
+                self._searchers[CellSearch] = CellSearch(self.backend, self.tree, self.cells)
+            return self._searchers[CellSearch]
+
+    def _announce_once(self, n_queries: int) -> None:
+        if n_queries * self.tree.points.size > _LARGE and (announce := self._announce):
+            self._announce = None
+            announce(n_queries * query_work(self.backend, self.tree))
 
     def _searcher(self, kind: type) -> Any:
         """Prepare an engine on first use. Threads that race here prepare equal ones."""

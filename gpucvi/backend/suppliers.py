@@ -5,10 +5,11 @@ the members of `Supplier`.
 """
 
 import math
-from typing import Protocol
+from collections.abc import Sequence
+from typing import Any, Protocol
 
 from gpucvi.backend import Backend
-from gpucvi.backend.tile_types import Block, Tile
+from gpucvi.backend.tile_types import NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, Array, Tree
 
 _CENTRE_ROWS = 15
@@ -26,6 +27,25 @@ class Supplier(Protocol):
 
     def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
         """Return the tile from `start` on, for the `members` of the block of `queries`."""
+
+
+def new_block(
+    xp: Any,
+    supplier: Supplier,
+    tree: Tree,
+    source: Tree | None,
+    queries: Array,
+    k: int,
+    limit: float,
+) -> Block:
+    """Return a block of positions of `source`, or else of `tree`, that accept up to `limit`."""
+    m = len(queries)
+    return Block(
+        supplier.coordinates(source or tree, queries),
+        queries if source is None else xp.full(m, -1, xp.int32),
+        xp.full((k, m), limit, xp.float64),
+        xp.full((k, m), NO_KEY, xp.int64),
+    )
 
 
 def padded(count: int) -> int:
@@ -63,16 +83,19 @@ class Products:
     Of |q|² + |r|² - 2 q·r, the first term stays in float64, so the error is a share of
     |r|² + 2|q||r|. Each tile has its own origin among its points, which keeps |r| small.
     Clipping moves no two points apart, so lower bounds hold for outliers too.
+    Tiles begin at `starts`, which by default are a `span` apart.
     """
 
-    def __init__(self, backend: Backend, tree: Tree) -> None:
+    def __init__(self, backend: Backend, tree: Tree, starts: Sequence[int] = ()) -> None:
         xp, tiles = backend.xp, backend.tiles
         self.backend, self.span = backend, tiles.span()
         self.n, d = tree.points.shape
         self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
 
-        def prepare(start: int, stop: int) -> tuple[Array, Array, Array]:
-            points = tree.points[start:stop].astype(xp.float64, copy=False)
+        edges = [*(starts or range(0, self.n, self.span)), self.n]
+
+        def prepare(number: int, following: int) -> tuple[Array, Array, Array]:
+            points = tree.points[edges[number] : edges[following]].astype(xp.float64, copy=False)
             centre = middle(backend, points).copy()
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
@@ -82,16 +105,17 @@ class Products:
             factors[:, d + 1] = (1 - self.error) * norms
             return centre, factors, lengths
 
-        self._runs = tiles.run(prepare, self.n, self.span)
+        runs = tiles.run(prepare, len(edges) - 1, 1)
+        self._runs = {edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)}
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)
 
     def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
         tiles = self.backend.tiles
-        centre, factors, lengths = self._runs[start // self.span]
+        stop, centre, factors, lengths = self._runs[start]
         own, norms, own_lengths = tiles.pack(block.coordinates, members, centre, self.scale)
-        stop, values = min(start + self.span, self.n), tiles.multiply(own, factors)
+        values = tiles.multiply(own, factors)
         return Tile(
             members, start, stop, values, self.scale**-2, self.error, norms, own_lengths, lengths
         )

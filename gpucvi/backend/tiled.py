@@ -11,7 +11,7 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.budget import fit_tile
-from gpucvi.backend.suppliers import Matrix, Products, Supplier, padded
+from gpucvi.backend.suppliers import Matrix, Products, Supplier, new_block, padded
 from gpucvi.backend.tile_types import FAR, NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Neighbors, Rule, Tree
 
@@ -62,7 +62,7 @@ class TiledSearch:
             costs[:] = xp.minimum(limits, costs)
 
         def search_block(start: int, stop: int) -> None:
-            block = self._block(source, queries[start:stop], k, FAR)
+            block = new_block(xp, self.supplier, self.tree, source, queries[start:stop], k, FAR)
             if bounds is not None:
                 share_bounds(block)
             for tile in self._walk(source, queries[start:stop], block, rule, ranges):
@@ -77,16 +77,20 @@ class TiledSearch:
         tiles.run(search_block, len(queries), self._block_size(len(queries), k))
         return found
 
-    def sum_within(self, radius: float, width: float | None = None) -> Array:
+    def sum_within(
+        self, radius: float, width: float | None = None, weights: Array | None = None
+    ) -> Array:
         """Sum as `trees.sum_within` does; precomputed distances are weighed as Manhattan's are."""
         xp, tiles, points = self.xp, self.backend.tiles, self.tree.points
         sums, radius = xp.zeros(len(self.tree.rows)), min(float(radius), FAR)
 
         def sum_block(start: int, stop: int) -> None:
             queries = xp.arange(start, stop, dtype=xp.int32)
-            block = self._block(None, queries, 1, radius)
+            block = new_block(xp, self.supplier, self.tree, None, queries, 1, radius)
             for tile in self._walk(None, queries, block, Rule(), [None] * 4):
-                tiles.tally(block, tile, points, radius, float(width or 0), sums[start:stop])
+                tiles.tally(
+                    block, tile, points, radius, float(width or 0), weights, sums[start:stop]
+                )
                 del tile
 
         tiles.run(sum_block, len(sums), self._block_size(len(sums), 1))
@@ -98,15 +102,6 @@ class TiledSearch:
         most, memory = min(height, _BLOCK_TILES * height * span // each), self.backend.memory
         n_bytes = 8 * (span + each) * memory.tiles_at_once()
         return fit_tile(memory.free_bytes, LEAF_SIZE, most, n_bytes, "tile of the search")
-
-    def _block(self, source: Tree | None, queries: Array, k: int, limit: float) -> Block:
-        xp, m = self.xp, len(queries)
-        return Block(
-            self.supplier.coordinates(source or self.tree, queries),
-            queries if source is None else xp.full(m, -1, xp.int32),
-            xp.full((k, m), limit, xp.float64),
-            xp.full((k, m), NO_KEY, xp.int64),
-        )
 
     def _walk(
         self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges

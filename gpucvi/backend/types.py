@@ -14,6 +14,7 @@ Array: TypeAlias = Any
 """A NumPy or CuPy array, whichever the backend in use holds."""
 
 BackendName: TypeAlias = Literal["auto", "cpu", "cuda"]
+NeighborSearch: TypeAlias = Literal["exact", "approximate"]
 Norm: TypeAlias = Literal["euclidean", "manhattan", "precomputed"]
 
 LEAF_SIZE = 16

@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpucvi.backend.types import BackendName
+from gpucvi.backend.allowance import limited
+from gpucvi.backend.types import BackendName, NeighborSearch
 from gpucvi.candidates.batches import Column, Options, Wanted, attempt, score_batch
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.spread import score_apart, spread_batch
@@ -26,6 +27,7 @@ _USUAL = "silhouette", "calinski_harabasz", "davies_bouldin", "disco"
 _USUAL_EXTERNAL = "adjusted_rand", "normalized_mutual_info", "purity"
 
 
+@limited
 def evaluate(
     X: Any,
     candidates: Any,
@@ -35,8 +37,11 @@ def evaluate(
     metric: str = "euclidean",
     noise: Noise = "assign",
     random_state: Any = 0,
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
     progress: bool | Report = False,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
     executor: Any = None,
     checkpoint: Folder = None,
 ) -> pd.DataFrame:
@@ -61,9 +66,14 @@ def evaluate(
         and DISCO follow their own published rule.
     random_state : int, NumPy generator or None
         For the indices that draw, such as the gap statistic.
+    neighbors : {"exact", "approximate"}
+        For noise, and the indices whose cost is a neighbour search or a spanning tree.
+        "approximate" needs FAISS; `attrs["neighbors"]` records what was used.
     backend : {"auto", "cpu", "cuda"}
     progress : bool or callable
         Print each index's name, or pass it to this function.
+    n_jobs, memory_limit : optional
+        CPU threads, and memory for tiles such as "2GB"; see `gpucvi.limits`.
     executor : concurrent.futures.Executor or Dask Client, optional
         Whose workers share the candidates and the pairs of rows. The result is the same.
     checkpoint : path, optional
@@ -90,7 +100,8 @@ def evaluate(
     check_choice("metric", metric, ALL_METRICS)
     wanted = read_indices(indices, metric, is_sparse(X), truth is not None)
     seed = make_seed(random_state)
-    report, data = reporter(progress), read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
+    report = reporter(progress)
+    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True, neighbors=neighbors)
     records = read_partitions(candidates, "candidates")
     found = data.backend.arrays.run_tasks(lambda record: read_candidate(data, record), records)
     tables = []
@@ -123,7 +134,7 @@ def evaluate(
         top = np.fmax.reduce(ratings)
         best[index.name] = table.index[(ratings == top) & (top > -np.inf)].tolist()
     table["reason"] = [record.reason or _explain(scores, at) for at, record in enumerate(records)]
-    table.attrs["best"] = best
+    table.attrs |= {"best": best, "neighbors": data.search}
     return table
 
 

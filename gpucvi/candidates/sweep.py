@@ -7,21 +7,25 @@ from typing import Any
 
 from sklearn.base import clone
 
+from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.tasks.runner import Folder, Runner
-from gpucvi.cluster.base import Clusterer
+from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
 from gpucvi.progress import Report, reporter
 
 
+@limited
 def sweep(
     X: Any,
     estimator: Any,
     *,
     backend: BackendName = "auto",
     progress: bool | Report = False,
+    n_jobs: int | None = None,
+    memory_limit: int | str | None = None,
     executor: Any = None,
     checkpoint: Folder = None,
     **grid: Any,
@@ -40,12 +44,15 @@ def sweep(
         "auto" leaves the choice to the estimator's own option.
     progress : bool or callable
         Print each setting's name, or pass it to this function.
+    n_jobs, memory_limit : optional
+        CPU threads, and memory for tiles such as "2GB"; see `gpucvi.limits`.
     executor : concurrent.futures.Executor or Dask Client, optional
         Whose workers fit the settings. The result is the same.
     checkpoint : path, optional
         A folder that keeps finished settings, so that a repeated call goes on from there.
     **grid
-        A list of values, or a single value, for each parameter.
+        A list of values, or a single value, for each parameter. `neighbors="approximate"` is one,
+        for the estimators that search neighbours; the candidates' parameters record it.
 
     Returns
     -------
@@ -65,11 +72,14 @@ def sweep(
     own = isinstance(estimator, Clusterer)
     if own and backend == "auto":
         backend = estimator.backend
-    metrics = [model.metric if own else "euclidean" for model in models]
-    datasets = {key: read_dataset(X, key, backend, ALL_METRICS) for key in dict.fromkeys(metrics)}
+    keys = [(model.metric if own else "euclidean", wanted_search(model)) for model in models]
+    datasets = {
+        key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1])
+        for key in dict.fromkeys(keys)
+    }
     records = [describe(*pair) for pair in zip(models, settings, strict=True)]
-    tasks = [(list(datasets).index(key), model) for key, model in zip(metrics, models, strict=True)]
-    data = datasets[metrics[0]]
+    tasks = [(list(datasets).index(key), model) for key, model in zip(keys, models, strict=True)]
+    data = datasets[keys[0]]
     with Runner(data.backend, executor, checkpoint) as runner:
         outcomes = runner.run(
             _fit,
@@ -122,7 +132,8 @@ def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
 def describe(model: Any, setting: dict[str, Any]) -> Candidate:
     """Name the candidate that a model will make."""
     algorithm = type(model).__name__
-    return Candidate(name_setting(algorithm, setting), None, algorithm, setting)
+    recorded = {} if wanted_search(model) == "exact" else {"neighbors": model.neighbors}
+    return Candidate(name_setting(algorithm, setting), None, algorithm, setting | recorded)
 
 
 def fit_partition(data: Dataset, model: Any) -> Partition:

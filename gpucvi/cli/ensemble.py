@@ -49,6 +49,7 @@ def ensemble(
     ids: options.Id = None,
     truth: options.Truth = None,
     metric: options.Metric = options.MetricName.euclidean,
+    neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,
@@ -62,6 +63,8 @@ def ensemble(
     no_data = file is None and example is None
     name = method.value if method else "eac" if no_data and members else "dce_ivi"
     _check_options(name, members, clusters, n_members, no_data, columns or ignore)
+    if name != "dce_ivi" and neighbors != "exact":
+        raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
     with working() as report:
         from gpucvi.cli.consensus import ConsensusJob, merge, read_label_source
         from gpucvi.cli.job import Job
@@ -76,6 +79,7 @@ def ensemble(
             source = read_source(file, example, report, decimal=decimal, **reading)
         X = source.features.X
         settings: dict[str, Any] = {"metric": metric.value, "backend": backend.value}
+        settings["neighbors"] = neighbors.value
         run = {"command": "ensemble", "seed": seed, **settings}
         if name != "dce_ivi":
             run |= {"method": name, "clusters": clusters, "n_members": n_members}
@@ -122,7 +126,7 @@ def _present(merged: Any, labels: Any) -> "Outcome":
     from gpucvi.cli.job import Outcome, format_number
     from gpucvi.io.table import count
 
-    kept = "threshold", "score", "log_score", "sample_size", "backend", "engine"
+    kept = "threshold", "score", "log_score", "sample_size", "neighbors", "backend", "engine"
     members = merged.members_.table.reset_index()
     rows = [["Member", "clusters", "noise"]]
     rows += [

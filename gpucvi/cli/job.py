@@ -124,6 +124,8 @@ class Job:
         if record["sample_size"]:
             facts.append(("Sample", f"settings were judged on {record['sample_size']:,} rows"))
         facts += [("Note", note) for note in record["notes"]]
+        if record.get("neighbors") == "approximate":
+            facts.append(("Neighbours", "approximate"))
         facts.append(("Ran on", f"{record['backend']} ({record['engine']}), seed {record['seed']}"))
         if self.folder is None:
             return [*facts, ("Saved", "nothing; add --out DIR to write the labels")]

@@ -7,6 +7,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 MetricName = StrEnum("MetricName", ["euclidean", "cosine"])
+SearchName = StrEnum("SearchName", ["exact", "approximate"])
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
 ExampleName = StrEnum("ExampleName", ["blobs", "moons", "rings", "embedding"])
 
@@ -53,6 +54,9 @@ Decimal = Annotated[
     Option(metavar="MARK", help="The decimal mark, '.' or ','; the other separates thousands."),
 ]
 Metric = Annotated[MetricName, Option(help="How rows are compared.")]
+Neighbors = Annotated[
+    SearchName, Option(help="approximate is much faster on large embeddings, and needs FAISS.")
+]
 Backend = Annotated[BackendName, Option(help="Where to compute; cuda never falls back.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, not as a summary.")]

@@ -46,6 +46,7 @@ def score(
     ignore: options.Ignore = None,
     metric: Metric = MetricName.euclidean,
     noise: Noise = NoiseName.assign,
+    neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,
@@ -78,7 +79,7 @@ def score(
             partitions=("--labels", [item for item in labels if item not in files]),
         )
         settings = {"indices": names, "metric": metric.value, "noise": noise.value, "seed": seed}
-        settings["backend"] = backend.value
+        settings |= {"neighbors": neighbors.value, "backend": backend.value}
         job = scoring.Scoring(source, files, settings, out, force, resume)
         if batch.is_finished(job.folder, as_json):
             return

@@ -70,7 +70,7 @@ class Scoring:
     def run(self, report: Report, **task_options: Any) -> pd.DataFrame:
         """Do as `evaluate` does, with the external indices on the rows that have a class."""
         source, names = self.source, self.settings["indices"]
-        shared = {key: self.settings[key] for key in ("metric", "noise")}
+        shared = {key: self.settings[key] for key in ("metric", "noise", "neighbors")}
         shared |= {"random_state": self.settings["seed"], "backend": self.backend, **task_options}
         X, parts = source.features.X, []
         if inner := [name for name in names if name in INTERNAL]:
@@ -87,6 +87,7 @@ class Scoring:
         reasons = zip(*(part.reason for part in parts), strict=True)
         table["reason"] = [" ".join(filter(None, both)) for both in reasons]
         table.attrs["best"] = parts[0].attrs["best"] | parts[-1].attrs["best"]
+        table.attrs["neighbors"] = parts[0].attrs["neighbors"]
         return table
 
     def finish(self, table: pd.DataFrame, warnings: list[str], as_json: bool) -> None:
@@ -103,6 +104,7 @@ class Scoring:
             "truth": None if truth is None else {"n_rows": int((truth != UNLABELLED).sum())},
             **describe_source(self.source, warnings),
             **{key: self.settings[key] for key in ("metric", "noise", "seed")},
+            "neighbors": table.attrs["neighbors"],
             "backend": self.backend,
             "versions": versions(),
         }
@@ -123,6 +125,8 @@ class Scoring:
             facts.append(("Truth", f"known for {count(record['truth']['n_rows'], 'row')}"))
         facts += [("Undefined", f"{name}: {why}") for name, why in table.reason.items() if why]
         facts += [("Note", note) for note in record["notes"]]
+        if record["neighbors"] == "approximate":
+            facts.append(("Neighbours", "approximate"))
         facts.append(("Ran on", self.backend))
         if self.folder is not None:
             facts.append(("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}"))

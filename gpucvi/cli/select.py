@@ -74,6 +74,7 @@ def select(
     scale: Scale = ScaleName.auto,
     time_budget: Budget = None,
     metric: options.Metric = options.MetricName.euclidean,
+    neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,
@@ -122,7 +123,7 @@ def select(
             decimal=decimal,
             partitions=("--candidates", candidates),
         )
-        settings = {**wishes, "backend": backend.value}
+        settings = {**wishes, "neighbors": neighbors.value, "backend": backend.value}
         run = {"command": "select", "seed": seed, **settings}
         job = Job(source, run, out, force, SELECTION_FILES, resume)
         if batch.is_finished(job.folder, as_json):

@@ -59,13 +59,16 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     def _record(self, data: Dataset, found: Partition, engine: str = "native") -> Self:
         self.labels_, self.n_clusters_ = data.export(found.labels), found.n_clusters
         self.backend_, self.engine_ = data.backend.name, engine
+        if hasattr(self, "neighbors"):
+            self.neighbors_ = data.search
         return self
 
     def _read(self, X: Any, reset: bool = True) -> Dataset:
         """Check `X`, and record its columns or compare them with those recorded."""
         needs_gpu = self.backend == "auto" and getattr(self, "engine", None) == "cuml"
+        backend, neighbors = "cuda" if needs_gpu else self.backend, wanted_search(self)
         try:
-            data = read_dataset(X, self.metric, "cuda" if needs_gpu else self.backend, self.metrics)
+            data = read_dataset(X, self.metric, backend, self.metrics, neighbors=neighbors)
         except ValueError as error:
             raise _with_standard_wording(error, X) from None
         named = hasattr(X, "columns") and not on_device(X)
@@ -76,6 +79,11 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
         return tags
+
+
+def wanted_search(model: Any) -> str:
+    """Return a model's `neighbors` option; "exact" for one that has none."""
+    return getattr(model, "neighbors", "exact") if isinstance(model, Clusterer) else "exact"
 
 
 def _with_standard_wording(error: ValueError, X: Any) -> Exception:

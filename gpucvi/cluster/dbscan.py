@@ -14,7 +14,6 @@ from gpucvi.geometry.nearest import no_matches
 from gpucvi.geometry.spanning import core_distances, list_length, spanning_forest
 
 _LONGEST_LIST = 64  # for a larger min_samples, counting within eps beats listing neighbours
-_BATCH_CELLS = 1 << 22
 
 
 class DBSCAN(Clusterer):
@@ -33,6 +32,8 @@ class DBSCAN(Clusterer):
     min_cluster_size : int, default=1
         Clusters of fewer rows, border points included, become noise.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}, default="auto"
     engine : {"auto", "native", "cuml"}, default="auto"
         On a GPU, "auto" lets cuML find the core points of `fit` when it is installed and suits.
@@ -46,6 +47,8 @@ class DBSCAN(Clusterer):
         The core points' rows of `X`; scaled to length 1 under the cosine metric.
     n_clusters_ : int
     backend_, engine_ : str
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
 
     Examples
     --------
@@ -60,6 +63,7 @@ class DBSCAN(Clusterer):
         min_samples: int = 5,
         min_cluster_size: int = 1,
         metric: str = "euclidean",
+        neighbors: str = "exact",
         backend: str = "auto",
         engine: str = "auto",
     ) -> None:
@@ -67,6 +71,7 @@ class DBSCAN(Clusterer):
         self.min_samples = min_samples
         self.min_cluster_size = min_cluster_size
         self.metric = metric
+        self.neighbors = neighbors
         self.backend = backend
         self.engine = engine
 
@@ -112,7 +117,8 @@ class DBSCAN(Clusterer):
         elif weights is None:
             is_core = data.index.sum_within(radius) + 1 >= min_samples
         else:
-            is_core = _weigh_within(data, data.by_position(weights), radius, min_samples)
+            own = data.by_position(weights)
+            is_core = data.index.sum_within(radius, weights=own) + own >= min_samples
         rule = Rule(weights=data.xp.where(is_core, 0.0, data.xp.inf))
         return is_core, spanning_forest(data, rule, lists, radius).components, lists
 
@@ -125,6 +131,8 @@ class DBSCAN(Clusterer):
         def obstacle(cuml: Any) -> str | None:
             if data.metric not in ("euclidean", "cosine"):
                 return f"it is not used for metric={data.metric!r}"
+            if data.approximate:
+                return "it has no approximate search"
             if self.engine == "auto" and not cuml.gains_on_dbscan(data.X):
                 return "the tree is faster"
             return cuml.dbscan_problem(data.X, weights is not None, eps)
@@ -165,29 +173,3 @@ def _nearest_cores(
         best.positions[queries], best.costs[queries] = positions[0], costs[0]
     borders = xp.flatnonzero(best.costs <= radius)
     return borders, best.positions[borders]
-
-
-def _weigh_within(data: Dataset, weights: Array, radius: float, least: int) -> Array:
-    """Tell which positions have a weight of at least `least` within `radius`, their own included.
-
-    The lists grow only for the points that they leave open.
-    """
-    xp, take = data.xp, data.backend.arrays.take
-    counts = data.index.sum_within(radius)
-    lightest, heaviest = float(weights.min()), float(weights.max())
-    sure = least * (1 + 1e-9), least * (1 - 1e-9)  # closer calls are left to the sum itself
-    enough = weights + counts * lightest >= sure[0]
-    is_open = ~enough & (weights + counts * heaviest >= sure[1])
-    k = 1.25 * least / float(xp.abs(weights).mean()) + 4  # enough for most points
-    while len(queries := xp.flatnonzero(is_open).astype(xp.int32)):
-        k = max(int(min(k, float(counts[queries].max()))), 1)
-        step = max(_BATCH_CELLS // k, 1)
-        for start in range(0, len(queries), step):
-            batch = queries[start : start + step]
-            sums, unseen = weights[batch], xp.maximum(counts[batch] - k, 0)
-            for positions, costs in zip(*data.index.search(k, Rule(), batch), strict=True):
-                sums += xp.where(costs <= radius, take(weights, positions), 0.0)
-            enough[batch] = sums + unseen * lightest >= least
-            is_open[batch] = ~enough[batch] & (sums + unseen * heaviest >= least)
-        k *= 2
-    return enough

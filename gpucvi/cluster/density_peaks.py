@@ -49,9 +49,11 @@ class DensityPeaks(Clusterer):
         `cutoff`; or CVIBI's density over `n_neighbors`, which is the fastest. Under the cosine
         metric the Gaussian weight is exp(-d / cutoff).
     cutoff : float, optional
-        By default the distance within which the median row has 2% of the distinct rows, at most 100.
+        By default the radius in which the median row has 2% of the distinct rows, at most 100.
     n_neighbors : int, default=12
     metric : {"euclidean", "cosine"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes
@@ -63,6 +65,8 @@ class DensityPeaks(Clusterer):
     density_, distance_ : arrays of shape (n_rows,)
         The decision graph. The densest row takes the largest distance of any other.
     cutoff_ : float or None
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
     """
 
     metrics = METRICS
@@ -75,6 +79,7 @@ class DensityPeaks(Clusterer):
         cutoff: float | None = None,
         n_neighbors: int = 12,
         metric: str = "euclidean",
+        neighbors: str = "exact",
         backend: BackendName = "auto",
     ) -> None:
         self.n_clusters = n_clusters
@@ -82,6 +87,7 @@ class DensityPeaks(Clusterer):
         self.cutoff = cutoff
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.neighbors = neighbors
         self.backend = backend
 
     def _check_parameters(self) -> None:

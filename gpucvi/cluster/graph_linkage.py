@@ -23,12 +23,16 @@ class GraphLinkage(Clusterer):
     n_clusters : int, default=2
     n_neighbors : int, default=15
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes
     ----------
     labels_, n_clusters_
         No row is noise.
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
     """
 
     def __init__(
@@ -37,11 +41,13 @@ class GraphLinkage(Clusterer):
         *,
         n_neighbors: int = 15,
         metric: str = "euclidean",
+        neighbors: str = "exact",
         backend: BackendName = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.n_neighbors = n_neighbors
         self.metric = metric
+        self.neighbors = neighbors
         self.backend = backend
 
     def _check_parameters(self) -> None:

@@ -38,6 +38,8 @@ class HDBSCAN(Clusterer):
         The most stable clusters (excess of mass), or the finest.
     allow_single_cluster : bool, default=False
         Whether the whole data may be the one cluster.
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}, default="auto"
 
     Attributes
@@ -48,6 +50,8 @@ class HDBSCAN(Clusterer):
         How long each row stays in its cluster, from 0 (noise) to 1 (until the end).
     n_clusters_ : int
     backend_, engine_ : str
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
 
     Examples
     --------
@@ -65,6 +69,7 @@ class HDBSCAN(Clusterer):
         metric: str = "euclidean",
         cluster_selection_method: str = "eom",
         allow_single_cluster: bool = False,
+        neighbors: str = "exact",
         backend: str = "auto",
     ) -> None:
         self.min_cluster_size = min_cluster_size
@@ -74,6 +79,7 @@ class HDBSCAN(Clusterer):
         self.metric = metric
         self.cluster_selection_method = cluster_selection_method
         self.allow_single_cluster = allow_single_cluster
+        self.neighbors = neighbors
         self.backend = backend
 
     def _check_parameters(self) -> None:

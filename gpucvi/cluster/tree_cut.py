@@ -28,12 +28,16 @@ class TreeCut(Clusterer):
     min_share : float, default=0.25
         The least size of a cluster, as a share of the mean size.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes
     ----------
     labels_, n_clusters_
         No row is noise.
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
     """
 
     def __init__(
@@ -43,12 +47,14 @@ class TreeCut(Clusterer):
         min_samples: int = 5,
         min_share: float = 0.25,
         metric: str = "euclidean",
+        neighbors: str = "exact",
         backend: BackendName = "auto",
     ) -> None:
         self.n_clusters = n_clusters
         self.min_samples = min_samples
         self.min_share = min_share
         self.metric = metric
+        self.neighbors = neighbors
         self.backend = backend
 
     def _check_parameters(self) -> None:

@@ -39,6 +39,8 @@ class DCEIVI(Clusterer):
     sigma : float, optional
         For the index.
     metric : {"euclidean", "cosine"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
     random_state : int, default=0
     progress : bool or callable
@@ -55,6 +57,8 @@ class DCEIVI(Clusterer):
     members_ : Candidates
     sample_size_ : int or None
         On large data, the rows on which the default members were judged and OPTICS was fitted.
+    neighbors_ : {"exact", "approximate"}
+        The search that was used.
 
     Examples
     --------
@@ -73,6 +77,7 @@ class DCEIVI(Clusterer):
         n_neighbors: int = 3,
         sigma: float | None = None,
         metric: str = "euclidean",
+        neighbors: str = "exact",
         backend: BackendName = "auto",
         random_state: int | None = 0,
         progress: bool | Report = False,
@@ -81,6 +86,7 @@ class DCEIVI(Clusterer):
         self.n_neighbors = n_neighbors
         self.sigma = sigma
         self.metric = metric
+        self.neighbors = neighbors
         self.backend = backend
         self.random_state = random_state
         self.progress = progress

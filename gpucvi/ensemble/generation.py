@@ -9,7 +9,7 @@ import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.candidates.sweep import configure, describe, fit_partition
-from gpucvi.cluster.base import Clusterer, check_range
+from gpucvi.cluster.base import Clusterer, check_range, wanted_search
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_integer, check_positive, make_random
@@ -99,7 +99,9 @@ class Maker:
             if columns < 1:
                 raise ValueError("A matrix of distances has no columns to draw; omit column_share.")
         chosen = self.model.backend if self.own and backend == "auto" else backend
-        self.data = read_dataset(X, metric, chosen, ALL_METRICS)
+        self.data = read_dataset(
+            X, metric, chosen, ALL_METRICS, neighbors=wanted_search(self.model)
+        )
         self.n_rows = _portion(rows, self.data.n_rows)
         self.n_columns = _portion(columns, self.data.n_features)
         names = self.model.get_params()
@@ -154,11 +156,15 @@ class Maker:
         data, random, rows = self.data, np.random.default_rng(seed), None
         arrays = data.backend.arrays
         # A dataset of its own, so that what one member caches goes with it.
-        part = Dataset(data.backend, data.X, data.metric)
+        part = Dataset(data.backend, data.X, data.metric, approximate=data.approximate)
         if self.n_columns < data.n_features:
             columns = np.sort(random.choice(data.n_features, self.n_columns, replace=False))
             part = read_dataset(
-                data.X[:, arrays.asarray(columns)], data.metric, data.backend.name, ALL_METRICS
+                data.X[:, arrays.asarray(columns)],
+                data.metric,
+                data.backend.name,
+                ALL_METRICS,
+                neighbors=data.search,
             )
         if self.n_rows < data.n_rows:
             rows = np.sort(random.choice(data.n_rows, self.n_rows, replace=False))

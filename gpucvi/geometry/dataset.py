@@ -2,11 +2,15 @@
 
 import threading
 from collections.abc import Callable, Collection, Hashable
-from typing import Any, TypeVar
+from functools import partial
+from typing import Any, TypeVar, get_args
 
 from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.backend.cells import Cells
+from gpucvi.backend.engines import check_approximate, gains_by_approximation
 from gpucvi.backend.index import Index
-from gpucvi.backend.types import Array, Neighbors, Norm, Rule
+from gpucvi.backend.types import Array, Neighbors, NeighborSearch, Norm, Rule
+from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import (
     check_choice,
     is_sparse,
@@ -26,6 +30,7 @@ _NORMS: dict[str, Norm] = {
     "precomputed": "precomputed",
 }
 ALL_METRICS = tuple(_NORMS)
+NEIGHBOR_SEARCHES = get_args(NeighborSearch)
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 
 
@@ -55,6 +60,7 @@ class Dataset(Memo):
     Under the cosine metric `X` holds the rows scaled to length 1, whose squared distance is twice
     the cosine distance. `groups` makes the index keep each group's points together.
     Where `is_sparse`, `X` is a float64 SciPy CSR array on the host, and there is no index.
+    `approximate` allows an approximate index, and stays true only where that gains.
     """
 
     def __init__(
@@ -64,6 +70,7 @@ class Dataset(Memo):
         metric: str = "euclidean",
         device_output: bool = False,
         groups: Array | None = None,
+        approximate: bool = False,
     ) -> None:
         super().__init__()
         self.backend, self.xp = backend, backend.xp
@@ -71,13 +78,35 @@ class Dataset(Memo):
         self.n_rows, self.n_features = X.shape
         self.is_sparse = is_sparse(X)
         self.device_output = device_output
+        self.approximate = approximate and gains_by_approximation(*X.shape)
         self._groups = groups
+        self._cells: Cells | None = None
+
+    @property
+    def search(self) -> NeighborSearch:
+        """How neighbours are searched, as results record it."""
+        return "approximate" if self.approximate else "exact"
 
     @property
     def index(self) -> Index:
         """The search index, which defines the positions."""
-        norm = _NORMS[self.metric]
-        return self.shared("index", lambda: Index(self.backend, self.X, norm, self._groups))
+
+        def build() -> Index:
+            what = (
+                f"An exact search of {self.n_rows:,} rows of {self.n_features} columns is quadratic"
+            )
+            advice = "Use a sample, or neighbors='approximate' where the call takes it."
+            return Index(
+                self.backend,
+                self.X,
+                _NORMS[self.metric],
+                self._groups,
+                approximate=self.approximate,
+                cells=self._cells,
+                announce=partial(announce_work, what, advice=advice, backend=self.backend),
+            )
+
+        return self.shared("index", build)
 
     @property
     def rows(self) -> Array:
@@ -134,7 +163,11 @@ class Dataset(Memo):
         X = self.X[arrays.to_host(rows)] if self.is_sparse else arrays.take(self.X, rows)
         if self.metric == "precomputed":
             X = self.xp.ascontiguousarray(X[:, rows])
-        return Dataset(self.backend, X, self.metric, self.device_output, groups)
+        part = Dataset(self.backend, X, self.metric, self.device_output, groups, self.approximate)
+        if part.approximate and groups is not None:
+            # With the same cells, lists within a cluster miss the same points as the whole data's.
+            part._cells = self.index.cells._replace(probes=self.index.cells.probes[rows])
+        return part
 
     def export(self, array: Array) -> Array:
         """Return a result where the user's data lives: CuPy for device input, else NumPy."""
@@ -152,10 +185,16 @@ def read_dataset(
     backend: str = "auto",
     metrics: Collection[str] = METRICS,
     sparse: bool = False,
+    neighbors: str = "exact",
 ) -> Dataset:
     """Check a user's data and options, and choose the backend; `sparse` admits such data."""
     metric = standard_metric(metric)
     check_choice("metric", metric, metrics)
+    check_choice("neighbors", neighbors, NEIGHBOR_SEARCHES)
+    if approximate := neighbors == "approximate":
+        if sparse and is_sparse(X):
+            raise TypeError("neighbors='approximate' needs dense data; use X.toarray().")
+        check_approximate(_NORMS[metric])
     chosen = get_backend(backend, X)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
@@ -164,7 +203,7 @@ def read_dataset(
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
         points = read_pair_matrix(chosen, points, "distances")
-    return Dataset(chosen, points, metric, on_device(X))
+    return Dataset(chosen, points, metric, on_device(X), approximate=approximate)
 
 
 def unit_rows(backend: Backend, X: Array) -> Array:

@@ -3,7 +3,7 @@
 from typing import Any, Literal, TypeAlias, get_args
 
 from gpucvi.backend import get_backend, on_device
-from gpucvi.backend.types import Array, BackendName, Rule
+from gpucvi.backend.types import Array, BackendName, NeighborSearch, Rule
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
@@ -16,7 +16,12 @@ NOISE_RULES = get_args(Noise)
 
 
 def assign_noise(
-    X: Any, labels: Any, *, metric: str = "euclidean", backend: BackendName = "auto"
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    neighbors: NeighborSearch = "exact",
+    backend: BackendName = "auto",
 ) -> Array:
     """Give each noise row the label of the nearest clustered row, the lowest row on ties.
 
@@ -27,6 +32,8 @@ def assign_noise(
     labels : array-like of shape (n_rows,)
         -1 and "-1" are noise.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Returns
@@ -44,7 +51,7 @@ def assign_noise(
     >>> assign_noise([[0], [1], [4], [9], [10]], [7, 7, -1, 3, 3]).tolist()
     [7, 7, 7, 3, 3]
     """
-    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
+    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True, neighbors=neighbors)
     donors = _donors(data, read_labels(data.backend, labels, data.n_rows))
     if on_device(labels):
         given = get_backend("cuda").arrays.asarray(labels)

@@ -74,6 +74,8 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
         exits = backend.forests.cheapest_exits(best, data.rows, components, len(sizes))
         exits[largest] = -1
         heads, costs = take(best.positions, exits), take(best.costs, exits)
+        if data.approximate:
+            _share_exits(data, components, exits, heads, costs)
 
         numbers = xp.arange(len(sizes), dtype=xp.int32)
         parents = xp.where((exits >= 0) & (costs <= limit), take(components, heads), numbers)
@@ -90,6 +92,27 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
         if len(joined) == 0 or len(sizes) == 1:
             tails, heads, costs = (xp.concatenate(part) for part in zip(*rounds, strict=True))
             return Forest(tails, heads, costs, components)
+
+
+def _share_exits(
+    data: Dataset, components: Array, tails: Array, heads: Array, costs: Array
+) -> None:
+    """Let a component leave by an edge that arrives at it, if that is cheaper than its own exit.
+
+    An approximate search may see an edge from one end only. After this, edges get no costlier along
+    a chain of exits, so the only cycles are pairs that share an edge. The arrays are changed.
+    """
+    xp = data.xp
+    leavers = xp.flatnonzero(tails >= 0)
+    ends = data.rows[tails[leavers]], data.rows[heads[leavers]]
+    keys = [xp.maximum(*ends), xp.minimum(*ends), costs[leavers]]
+    leavers = leavers[xp.lexsort(xp.stack([key.astype(xp.float64) for key in keys]))]
+    order = xp.arange(len(leavers), dtype=xp.int32)
+    first_arrivals = xp.full(len(tails), len(leavers), xp.int32)
+    xp.minimum.at(first_arrivals, components[heads[leavers]], order)
+    takers = leavers[first_arrivals[leavers] < order]
+    givers = leavers[first_arrivals[takers]]
+    tails[takers], heads[takers], costs[takers] = heads[givers], tails[givers], costs[givers]
 
 
 def _largest(xp: Any, sizes: Array, owners: Array | None) -> Array:

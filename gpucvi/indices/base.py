@@ -7,7 +7,7 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
-from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
 from gpucvi.geometry.inputs import is_sparse
@@ -120,18 +120,31 @@ class InternalIndex:
         return scores if self.better == "higher" else -scores
 
     def read(
-        self, X: Any, labels: Any, metric: str, backend: BackendName
+        self,
+        X: Any,
+        labels: Any,
+        metric: str,
+        backend: BackendName,
+        neighbors: NeighborSearch = "exact",
     ) -> tuple[Dataset, Partition]:
         """Check a user's data and labels."""
         self.check_input(metric, is_sparse(X))
-        data = read_dataset(X, metric, backend, self.metrics, sparse=self.sparse)
+        data = read_dataset(X, metric, backend, self.metrics, self.sparse, neighbors)
         return data, read_labels(data.backend, labels, data.n_rows)
 
     def score(
-        self, X: Any, labels: Any, metric: str, noise: Noise, backend: BackendName, **options: Any
+        self,
+        X: Any,
+        labels: Any,
+        metric: str,
+        noise: Noise,
+        backend: BackendName,
+        neighbors: NeighborSearch = "exact",
+        /,
+        **options: Any,
     ) -> float:
         """Do the work of the index's public function, ignoring `noise` under its own rule."""
-        data, partition = self.read(X, labels, metric, backend)
+        data, partition = self.read(X, labels, metric, backend, neighbors)
         if not self.own_noise:
             data, partition = treat_noise(data, partition, noise)
         (value,) = self.compute(Batch(data, [partition]), **options)

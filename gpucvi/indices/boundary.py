@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise
@@ -16,6 +16,7 @@ def boundary_points(
     *,
     n_neighbors: int | None = None,
     metric: str = "euclidean",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> Array:
     """Mark the rows of which at least half the nearest neighbours are strictly denser.
@@ -29,6 +30,8 @@ def boundary_points(
     n_neighbors : int, optional
         By default 6 for one column and 12 for more.
     metric : {"euclidean", "cosine"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Returns
@@ -40,7 +43,7 @@ def boundary_points(
     >>> boundary_points([[0], [4], [5], [6], [10]], n_neighbors=2).tolist()
     [True, True, False, True, True]
     """
-    data = read_dataset(X, metric, backend)
+    data = read_dataset(X, metric, backend, neighbors=neighbors)
     return data.export(landscape(data, n_neighbors).boundary_rows())
 
 
@@ -51,6 +54,7 @@ def boundary_matching_score(
     n_neighbors: int | None = None,
     metric: str = "euclidean",
     noise: Noise = "exclude",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> float:
     """Compute CVIBI's `bou`, from 0 to 1: it is 1 when no cluster border cuts through dense data.
@@ -65,7 +69,9 @@ def boundary_matching_score(
     UndefinedScoreError
         If the data has no boundary point, or most rows are alone in their cluster.
     """
-    return BOUNDARY_MATCHING.score(X, labels, metric, noise, backend, n_neighbors=n_neighbors)
+    return BOUNDARY_MATCHING.score(
+        X, labels, metric, noise, backend, neighbors, n_neighbors=n_neighbors
+    )
 
 
 def chain_connectivity_score(
@@ -75,6 +81,7 @@ def chain_connectivity_score(
     n_neighbors: int | None = None,
     metric: str = "euclidean",
     noise: Noise = "exclude",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> float:
     """Compute CVIBI's `con`, above 0: it is high when no cluster spans a gap.
@@ -89,7 +96,9 @@ def chain_connectivity_score(
     UndefinedScoreError
         If every chain has length 0, or most rows are alone in their cluster.
     """
-    return CHAIN_CONNECTIVITY.score(X, labels, metric, noise, backend, n_neighbors=n_neighbors)
+    return CHAIN_CONNECTIVITY.score(
+        X, labels, metric, noise, backend, neighbors, n_neighbors=n_neighbors
+    )
 
 
 def _scorer(measure: Callable[[Landscape, Partition], float]) -> Callable[..., list[Score]]:

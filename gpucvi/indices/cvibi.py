@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset, read_dataset
 from gpucvi.geometry.labels import Partition
@@ -47,6 +47,8 @@ class CVIBIResult(Shown):
         The same for every partition given, with the `reason` where it is undefined.
     backend, engine
         What computed it.
+    neighbors : {"exact", "approximate"}
+        The search that was used.
     """
 
     n_clusters: int
@@ -60,6 +62,7 @@ class CVIBIResult(Shown):
     candidates: pd.DataFrame = field(repr=False)
     backend: str
     engine: str
+    neighbors: str
 
 
 def cvibi(
@@ -68,6 +71,7 @@ def cvibi(
     *,
     n_neighbors: int | None = None,
     metric: str = "euclidean",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> CVIBIResult:
     """Choose the number of clusters, a parameter or an algorithm by CVIBI.
@@ -82,7 +86,7 @@ def cvibi(
     partitions : list, dict, DataFrame or the result of `sweep`
         Label arrays, or `{algorithm: label arrays}`. Noise is assigned first. The largest number
         of clusters has no F, so go past the one that you expect.
-    n_neighbors, metric, backend
+    n_neighbors, metric, neighbors, backend
         As for `boundary_points`.
 
     Returns
@@ -97,7 +101,9 @@ def cvibi(
     3
     """
     records = read_partitions(partitions)
-    return choose_by_cvibi(read_dataset(X, metric, backend), records, n_neighbors)
+    return choose_by_cvibi(
+        read_dataset(X, metric, backend, neighbors=neighbors), records, n_neighbors
+    )
 
 
 def choose_by_cvibi(
@@ -131,6 +137,7 @@ def choose_by_cvibi(
         candidates=measured[1:].set_index("name"),
         backend=data.backend.name,
         engine=data.index.engine,
+        neighbors=data.search,
     )
 
 

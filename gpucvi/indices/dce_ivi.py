@@ -10,7 +10,7 @@ from typing import Any, Literal
 import numpy as np
 
 from gpucvi.backend import get_backend, on_device
-from gpucvi.backend.types import Array, BackendName, Neighbors, Rule
+from gpucvi.backend.types import Array, BackendName, Neighbors, NeighborSearch, Rule
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset, read_dataset
 from gpucvi.geometry.inputs import (
@@ -39,6 +39,7 @@ def dce_ivi_score(
     log: bool = False,
     metric: str = "euclidean",
     noise: Noise = "exclude",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> float:
     """Compute DCE-IVI's index, from 0 up: lower is better.
@@ -63,6 +64,8 @@ def dce_ivi_score(
     metric : {"euclidean", "cosine"}
         Under "cosine", d is the Euclidean distance between the rows scaled to length 1.
     noise : {"exclude", "assign", "cluster"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Raises
@@ -79,7 +82,9 @@ def dce_ivi_score(
     check_choice("affinity", affinity, ("rbf", "precomputed"))
     check_options(n_neighbors, sigma)
     if affinity == "rbf":
-        data = read_dataset(X, metric, backend)
+        data = read_dataset(X, metric, backend, neighbors=neighbors)
+    elif neighbors != "exact":
+        raise ValueError(f"affinity='precomputed' needs neighbors='exact', not {neighbors!r}.")
     elif sigma is None:
         data, sigma = _read_similarities(X, backend), math.sqrt(0.5)
     else:

@@ -125,7 +125,9 @@ def _score(data: Dataset, partition: Partition, min_samples: int) -> float:
 def _core_rows(data: Dataset, labels: Array, sizes: Array, min_samples: int) -> Array:
     """Return the core rows of all clusters, ascending."""
     xp, n = data.xp, data.n_rows
-    grouped = Dataset(data.backend, data.X, data.metric, groups=labels)
+    grouped = Dataset(
+        data.backend, data.X, data.metric, groups=labels, approximate=data.approximate
+    )
     groups, reach = grouped.by_position(labels), xp.empty((2, n))
     step = max(_LIST_CELLS // (2 * min_samples), 1)
     for start in range(0, n, step):

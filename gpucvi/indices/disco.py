@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.hierarchy import hierarchy
@@ -21,6 +21,7 @@ def disco_score(
     *,
     min_samples: int = 5,
     metric: str = "euclidean",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> float:
     """Compute DISCO (Beer et al. 2025), from -1 to 1: higher is better.
@@ -34,7 +35,7 @@ def disco_score(
     >>> round(disco_score(X, [0] * 5 + [1] * 5 + [-1], min_samples=3), 4)
     0.7275
     """
-    return DISCO.score(X, labels, metric, "exclude", backend, min_samples=min_samples)
+    return DISCO.score(X, labels, metric, "exclude", backend, neighbors, min_samples=min_samples)
 
 
 def disco_samples(
@@ -43,6 +44,7 @@ def disco_samples(
     *,
     min_samples: int = 5,
     metric: str = "euclidean",
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> Array:
     """Compute each row's DISCO value (Beer et al. 2025), from -1 to 1: higher is better.
@@ -65,6 +67,8 @@ def disco_samples(
     min_samples : int, default=5
         A row's core distance is to this nearest row, counting itself as the first.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    neighbors : {"exact", "approximate"}
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
 
     Returns
@@ -88,7 +92,7 @@ def disco_samples(
     [0.75, 0.75, 0.75, 0.75, 0.9]
     """
     check_integer("min_samples", min_samples)
-    data, partition = DISCO.read(X, labels, metric, backend)
+    data, partition = DISCO.read(X, labels, metric, backend, neighbors)
     values, rows = _values(data, partition, min_samples)
     by_row = np.empty(data.n_rows)
     by_row[rows] = values

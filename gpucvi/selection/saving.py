@@ -108,6 +108,7 @@ def load(folder: str | os.PathLike[str]) -> Selection:
 def describe(best: Selection) -> dict[str, Any]:
     """Return what result.json says of a selection."""
     shown = {name: getattr(best, name) for name in _SHOWN}
+    shown["neighbors"] = best.options.get("neighbors", "exact")
     return _storable({**shown, "alternatives": _list_alternatives(best)})
 
 

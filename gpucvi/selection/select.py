@@ -6,7 +6,7 @@ from typing import Any
 import pandas as pd
 
 from gpucvi.backend.allowance import limited
-from gpucvi.backend.types import BackendName
+from gpucvi.backend.types import BackendName, NeighborSearch
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
@@ -34,6 +34,7 @@ def select(
     metric: str = "euclidean",
     scale: str | bool = "auto",
     time_budget: float | None = None,
+    neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
@@ -70,6 +71,9 @@ def select(
     time_budget : float, optional
         Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
         settings and the labelling always run, so a very small budget is exceeded.
+    neighbors : {"exact", "approximate"}
+        For the searches among all rows, as when judging given candidates; the sample's are exact.
+        "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
     random_state : int, default=0
     progress : bool or callable
@@ -92,6 +96,7 @@ def select(
 
     Examples
     --------
+    >>> import numpy as np
     >>> X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
     >>> best = select(X)
     >>> best.n_clusters, best.predict([[0, 0], [18, 18]]).tolist()
@@ -107,7 +112,7 @@ def select(
     seed, report, data = (
         make_seed(random_state),
         reporter(progress),
-        read_dataset(X, metric, backend),
+        read_dataset(X, metric, backend, neighbors=neighbors),
     )
     if wishes.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
@@ -155,13 +160,18 @@ def select(
         params=record.params,
         alternatives=alternatives,
         table=_with_row(table, answer),
-        notes=list(_notes(hearing, answer, supported)),
+        notes=list(_notes(hearing, answer, supported, seen.approximate)),
         skipped=[setting.record().name for setting in hearing.skipped],
         view=hearing.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
         columns=column_names(X),
         n_features=data.n_features,
-        options={**wishes.options, "metric": data.metric, "random_state": seed},
+        options={
+            **wishes.options,
+            "metric": data.metric,
+            "neighbors": seen.search,
+            "random_state": seed,
+        },
         metric=data.metric,
         engine=hearing.arena.index.engine,
     )
@@ -201,7 +211,9 @@ def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:
     return max(1 - (hearing.merit / chance_merit(len(hearing.rows))) ** 2, 0.0)
 
 
-def _notes(hearing: Hearing, answer: Answer, supported: bool) -> Iterator[str]:
+def _notes(hearing: Hearing, answer: Answer, supported: bool, approximate: bool) -> Iterator[str]:
+    if approximate:
+        yield "Neighbours among all rows were approximate."
     if hearing.view.scale is not None:
         yield "The columns were standardised."
     if hearing.view.components is not None:

@@ -42,7 +42,7 @@ class View:
         data.backend.arrays.run_blocks(fill, *X.shape)
         if data.metric == "cosine":
             seen = unit_rows(data.backend, seen)
-        return Dataset(data.backend, seen, data.metric, data.device_output)
+        return Dataset(data.backend, seen, data.metric, data.device_output, None, data.approximate)
 
 
 def list_views(sample: Dataset, scale: str) -> list[str]:

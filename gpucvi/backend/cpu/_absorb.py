@@ -208,6 +208,7 @@ def tally(
     points: Array,
     radius: float,
     width: float,
+    weights: Array,
     sums: Array,
 ) -> None:
     """Add a tile to `sums`, as `tiles.tally` describes."""
@@ -224,19 +225,21 @@ def tally(
                 value = np.float64(item(row, j))
                 if value > reach or start + j == item(positions, q):
                     continue
+                weight = item(weights, start + j) if len(weights) else 1.0
                 if len(offsets) == 0:
-                    found += math.exp(-value * value / width) if width else 1.0
+                    found += weight * math.exp(-value * value / width) if width else weight
                 elif not width and value + _slack(error, query_lengths[i], lengths[j]) < reach:
-                    found += 1.0
+                    found += weight
                 else:
                     middle = _rough(coordinates, q, points, start + j)
                     if middle + middle * reorder <= radius:
-                        found += math.exp(-middle / width) if width else 1.0
+                        found += weight * math.exp(-middle / width) if width else weight
                     elif middle - middle * reorder <= radius:
                         listed[count] = start + j
                         count += 1
         _measure(coordinates, q, points, listed, count, distances)
         for j in range(count):
             if distances[j] <= radius:
-                found += math.exp(-distances[j] / width) if width else 1.0
+                weight = item(weights, listed[j]) if len(weights) else 1.0
+                found += weight * math.exp(-distances[j] / width) if width else weight
         sums[q] += found

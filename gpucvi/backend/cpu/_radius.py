@@ -28,9 +28,14 @@ def sum_within(
     manhattan: bool,
     radius: float,
     width: float,
+    weights: Array,
+    totals: Array,
     sums: Array,
 ) -> None:
-    """Fill sums[start:stop] as `trees.sum_within` describes; a width of 0 counts."""
+    """Fill sums[start:stop] as `trees.sum_within` describes; a width of 0 counts.
+
+    `totals` holds each node's sum of `weights`; both may be empty.
+    """
     n, d = points.shape
     n_leaves = len(lower) // 2
     coordinates, scratch = np.empty((d, WIDTH)), np.empty(WIDTH)
@@ -60,8 +65,12 @@ def sum_within(
                 far += side if manhattan else side * side
             # A node is taken whole by the lanes for which all its points count the same.
             whole = (far <= reach) & (far <= (near if width else reach))
+            inside = (queries >= first) & (queries < end)
+            if len(weights):  # taking a query's own weight from a total could cancel the others'
+                whole = whole & ((queries < first) | (queries >= end))
             if bits(whole):
-                size = where((queries >= first) & (queries < end), splat(-1.0), 0.0) + (end - first)
+                size = where(inside, splat(-1.0), 0.0)
+                size += item(totals, node) if len(weights) else float(end - first)
                 if width:
                     size *= exp((near * near if manhattan else near) * rate)
                 total += where(whole, size, 0.0)
@@ -79,9 +88,9 @@ def sum_within(
                 for c in range(d):
                     side = load(coordinates, c * WIDTH) - item(points, r * d + c)
                     distance += absolute(side) if manhattan else side * side
-                weight = splat(1.0)
+                weight = splat(item(weights, r) if len(weights) else 1.0)
                 if width:
-                    weight = exp((distance * distance if manhattan else distance) * rate)
+                    weight *= exp((distance * distance if manhattan else distance) * rate)
                 total += where((distance <= reach) & (queries != r), weight, 0.0)
         store(scratch, 0, total)
         for lane in range(min(WIDTH, stop - begin)):

@@ -91,14 +91,22 @@ def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> 
 
 
 def tally(
-    block: Block, tile: Tile, points: Array, radius: float, width: float, sums: Array
+    block: Block,
+    tile: Tile,
+    points: Array,
+    radius: float,
+    width: float,
+    weights: Array | None,
+    sums: Array,
 ) -> None:
     """Add to each query's entry of `sums` the tile's other points within a finite `radius`.
 
     Unless `width` is 0, one at a reduced distance d counts as exp(-d / width), or as
-    exp(-d² / width) in a tile without offsets.
+    exp(-d² / width) in a tile without offsets. With `weights`, that is multiplied by its own.
     """
-    _absorb.tally(*block[:2], *_fields(tile), points, radius, width, sums)
+    _absorb.tally(
+        *block[:2], *_fields(tile), points, radius, width, present(weights, np.float64), sums
+    )
 
 
 def _fields(tile: Tile) -> tuple[Any, ...]:

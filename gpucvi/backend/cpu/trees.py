@@ -5,6 +5,7 @@ import numpy as np
 from gpucvi.backend.cpu import _build, _radius, _walk
 from gpucvi.backend.cpu.arrays import take
 from gpucvi.backend.cpu.threads import run_each, run_ranges
+from gpucvi.backend.node_sums import node_sums
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
 
 _SUBTREE = 1 << 14  # rows that one thread splits down to leaves
@@ -77,17 +78,21 @@ def search(
     return found
 
 
-def sum_within(tree: Tree, radius: float, width: float | None = None) -> Array:
+def sum_within(
+    tree: Tree, radius: float, width: float | None = None, weights: Array | None = None
+) -> Array:
     """Count, for each position, the other points at a reduced distance d of at most `radius`.
 
     With `width`, each counts as exp(-d / width), or exp(-d² / width) under the Manhattan norm.
-    The result is float64.
+    With `weights` (float64, by position), that is multiplied by its own. The result is float64.
     """
     sums = np.empty(len(tree.rows))
     manhattan = tree.norm == "manhattan"
     boxes = tree.points, tree.lower, tree.upper
+    totals = None if weights is None else node_sums(np, weights, len(tree.first_rows) // 2)
+    weighing = width or 0.0, *(_walk.present(values, np.float64) for values in (weights, totals))
     run_ranges(
-        _radius.sum_within, len(sums), _batch(tree), *boxes, manhattan, radius, width or 0.0, sums
+        _radius.sum_within, len(sums), _batch(tree), *boxes, manhattan, radius, *weighing, sums
     )
     return sums
 

@@ -108,7 +108,7 @@ extern "C" __global__ void tally(
     long long n_members, const long long* members, int start, int stop, const VALUE* values,
     double unit, double error, const double* offsets, const double* query_lengths,
     const double* lengths, double underflow, const REAL* points,
-    double radius, double width, double* sums
+    double radius, double width, const double* weights, double* sums
 ) {
     const long long i = thread_number();
     if (i >= n_members) return;
@@ -121,17 +121,17 @@ extern "C" __global__ void tally(
         for (; hits; hits &= hits - 1) {
             const int j = __ffs(hits) - 1, r = start + first + j;
             if (r == positions[q]) continue;
-            const double value = run[j * n_members];
+            const double value = run[j * n_members], weight = weights ? weights[r] : 1;
             if (!offsets) {
-                if (value <= radius) found += width ? exp(-value * value / width) : 1;
+                if (value <= radius) found += weight * (width ? exp(-value * value / width) : 1);
                 continue;
             }
             const double spare = slack(error, query_lengths[i], lengths[first + j], underflow);
             if (!width && value + spare < reach) {
-                found += 1;
+                found += weight;
             } else {
                 const double distance = reduced_distance(coordinates + q * d, points + r * d, d);
-                if (distance <= radius) found += width ? exp(-distance / width) : 1;
+                if (distance <= radius) found += weight * (width ? exp(-distance / width) : 1);
             }
         }
     }

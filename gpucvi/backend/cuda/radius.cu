@@ -3,11 +3,12 @@
 #include "common.cuh"
 #include "query.cuh"
 
-// With `weighed`, the rate is -1 / width.
+// With `weighed`, the rate is -1 / width. `totals` holds each node's sum of `weights`, or is null.
 extern "C" __global__ void sum_within(
     int n, int d, int n_leaves,
     const REAL* __restrict__ points, const REAL* __restrict__ lower, const REAL* __restrict__ upper,
-    double radius, bool weighed, double rate, double* sums
+    double radius, bool weighed, double rate, const double* weights, const double* totals,
+    double* sums
 ) {
     const long long q = thread_number();
     if (q >= n) return;
@@ -23,8 +24,10 @@ extern "C" __global__ void sum_within(
         const double near = query.gap(lower, upper, node);
         if (near <= radius) {
             const double far = query.reach(lower, upper, node);
-            if (far <= (weighed ? near : radius)) {  // all its points count the same
-                sum += (end - first - (first <= q && q < end)) * weigh(near);
+            // Taking the query's own weight from a total could cancel the others'.
+            const bool inside = first <= q && q < end;
+            if (far <= (weighed ? near : radius) && !(weights && inside)) {  // all weigh the same
+                sum += (weights ? totals[node] : end - first - inside) * weigh(near);
             } else if (node < n_leaves) {
                 node *= 2, span /= 2;
                 continue;
@@ -32,7 +35,8 @@ extern "C" __global__ void sum_within(
 #pragma unroll 1
                 for (long long r = first; r < end; r++) {
                     const double distance = query.distance(points, r);
-                    if (distance <= radius && r != q) sum += weigh(distance);
+                    if (distance > radius || r == q) continue;
+                    sum += (weights ? weights[r] : 1) * weigh(distance);
                 }
             }
         }

@@ -80,9 +80,15 @@ def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> 
 
 
 def tally(
-    block: Block, tile: Tile, points: Array, radius: float, width: float, sums: Array
+    block: Block,
+    tile: Tile,
+    points: Array,
+    radius: float,
+    width: float,
+    weights: Array | None,
+    sums: Array,
 ) -> None:
-    _tally(len(tile.members), *_fields(block, tile), points, radius, width, sums)
+    _tally(len(tile.members), *_fields(block, tile), points, radius, width, weights, sums)
 
 
 def _fields(block: Block, tile: Tile) -> tuple[Any, ...]:

@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucvi.backend.cuda._build import node_ranges, order_rows
 from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.node_sums import node_sums
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
 
 _COLUMNS = (3, 16)  # how many of a query's coordinates a thread can hold in registers
@@ -71,13 +72,16 @@ def search(
     return found
 
 
-def sum_within(tree: Tree, radius: float, width: float | None = None) -> Array:
+def sum_within(
+    tree: Tree, radius: float, width: float | None = None, weights: Array | None = None
+) -> Array:
     """Count or weigh, for each position, the other points within the reduced distance `radius`."""
     n, d = tree.points.shape
     sums = cupy.empty(n)
     boxes = len(tree.first_rows) // 2, tree.points, tree.lower, tree.upper
     rate = -1 / width if width else 0.0
-    _sum_within(n, n, d, *boxes, radius, bool(width), rate, sums, **_metric(tree))
+    totals = None if weights is None else node_sums(cupy, weights, boxes[0])
+    _sum_within(n, n, d, *boxes, radius, bool(width), rate, weights, totals, sums, **_metric(tree))
     return sums
 
 

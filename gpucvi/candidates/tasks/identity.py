@@ -61,7 +61,7 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, type) or inspect.isroutine(value):
         return _code_parts(value)
     if isinstance(value, Dataset):
-        return [value.X, value.metric, value.backend.name]
+        return [value.X, value.metric, value.backend.name, value.approximate]
     if is_sparse(value):
         rows = value.tocsr()
         return [rows.shape, rows.indptr, rows.indices, rows.data]

@@ -44,13 +44,14 @@ class _Rows(NamedTuple):
     X: Any
     metric: str
     backend: str
+    approximate: bool
 
 
 def pack(value: Any) -> bytes:
     """Pickle for a worker; with cloudpickle, also what a notebook or a function defines."""
     if isinstance(value, Dataset):
         X = value.X if value.is_sparse else value.backend.arrays.to_host(value.X)
-        value = _Rows(X, value.metric, value.backend.name)
+        value = _Rows(X, value.metric, value.backend.name, value.approximate)
     library = import_module("cloudpickle") if find_spec("cloudpickle") else pickle
     try:
         return library.dumps(value, protocol=5)
@@ -68,7 +69,8 @@ def _unpack(content: Any) -> Any:
     data = Dataset(get_backend(value.backend), value.X, value.metric)
     if data.is_sparse:
         return data
-    return Dataset(data.backend, data.backend.arrays.asarray(value.X), value.metric)
+    X = data.backend.arrays.asarray(value.X)
+    return Dataset(data.backend, X, value.metric, approximate=value.approximate)
 
 
 def perform(bundle: Bundle, shared: Sequence[Any]) -> Done:

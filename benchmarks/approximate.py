@@ -1,0 +1,118 @@
+"""What `neighbors="approximate"` changes, and what it saves.
+
+python -m benchmarks.approximate                      # accuracy at 50,000 x 128
+python -m benchmarks.approximate --growth 50000 200000
+python -m benchmarks.approximate --growth 1000000     # time and recall, with no exact run
+"""
+
+import argparse
+import time
+from typing import Any
+
+import numpy as np
+
+import gpucvi
+from gpucvi.backend.types import Rule
+from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.geometry.labels import read_labels
+from gpucvi.indices.base import Batch
+from gpucvi.indices.dce_ivi import log_dce_ivi
+from gpucvi.indices.disco import DISCO
+from gpucvi.indices.landscape import landscape
+
+K, QUERIES, GROUPS, INTRINSIC = 12, 2000, 20, 16
+
+
+def embeddings(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw groups of unequal size that overlap, each in its own subspace, with noise all round."""
+    random = np.random.default_rng(0)
+    labels = random.choice(GROUPS, n, p=random.dirichlet(np.full(GROUPS, 5.0)))
+    X = 0.15 * random.standard_normal((n, d), np.float32)
+    common = np.linalg.qr(random.normal(size=(d, INTRINSIC)))[0].T
+    for group in range(GROUPS):
+        rows = np.flatnonzero(labels == group)
+        axes = common + 0.4 * random.normal(size=common.shape) / np.sqrt(d)
+        centre = 1.3 * random.normal(size=INTRINSIC) @ common
+        X[rows] += centre + random.normal(size=(len(rows), INTRINSIC)) @ axes
+    return X, labels
+
+
+def gaussian(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw rows without structure, the worst case, and cut them into quadrants."""
+    X = np.random.default_rng(0).standard_normal((n, d), np.float32)
+    return X, 2 * (X[:, 0] > 0) + (X[:, 1] > 0)
+
+
+SETS = {"embeddings": embeddings, "gaussian": gaussian}
+
+
+def recall(data: Dataset) -> tuple[float, float]:
+    """Return the share of true neighbours found, and how much farther the found ones are."""
+    exact, host = Dataset(data.backend, data.X), data.backend.arrays.to_host
+    rows = np.random.default_rng(1).choice(data.n_rows, min(QUERIES, data.n_rows), replace=False)
+    queries = data.xp.sort(exact.positions[data.xp.asarray(rows)])
+    true = host(exact.index.search(K, Rule(), queries).costs)
+    found = host(data.neighbors(K).costs[:, data.positions[exact.rows[queries]]])
+    return float((found <= true[-1]).mean()), float(np.sqrt(found / true).mean() - 1)
+
+
+def measure(data: Dataset, labels: np.ndarray) -> dict[str, Any]:
+    """Compute everything that is compared, sharing searches as `evaluate` does."""
+    partition, host = read_labels(data.backend, labels, data.n_rows), data.backend.arrays.to_host
+    clusters = gpucvi.HDBSCAN(25, min_samples=5).partition(data)
+    terrain = landscape(data, K)
+    bou, chain_sum = terrain.measure(partition)
+    return {
+        "boundary": host(terrain.boundary_rows()),
+        "hdbscan": host(clusters.labels),
+        "bou": bou,
+        "chain sum": chain_sum,
+        "log of DCE-IVI's index": log_dce_ivi(data, partition),
+        "DISCO": DISCO.compute(Batch(data, [partition]))[0],
+        "HDBSCAN's clusters": clusters.n_clusters,
+        "HDBSCAN's share of noise": float((clusters.labels < 0).mean()),
+    }
+
+
+def timed(X: np.ndarray, labels: np.ndarray, neighbors: str, backend: str) -> tuple[Dataset, dict]:
+    """Measure, and print the times."""
+    measure(read_dataset(X[:10_500], backend=backend, neighbors=neighbors), labels[:10_500])
+    wall, cpu = time.perf_counter(), time.process_time()
+    data = read_dataset(X, backend=backend, neighbors=neighbors)
+    found = measure(data, labels)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    print(f"  {neighbors}: {wall:.1f} s, {cpu:.1f} s of CPU time", flush=True)
+    return data, found
+
+
+def report(name: str, n: int, d: int, backend: str, compare: bool) -> None:
+    """Print one data set's figures."""
+    print(f"{name}, {n:,} x {d}")
+    X, labels = SETS[name](n, d)
+    data, found = timed(X, labels, "approximate", backend)
+    print("  recall of {} neighbours {:.3f}, farther by {:.2%}".format(K, *recall(data)))
+    if not compare:
+        return
+    _, true = timed(X, labels, "exact", backend)
+    same = (found.pop("boundary") == true.pop("boundary")).mean()
+    agreement = gpucvi.adjusted_rand_score(true.pop("hdbscan"), found.pop("hdbscan"))
+    print(f"  boundary marks equal {same:.1%}\n  HDBSCAN's labels, ARI {agreement:.3f}")
+    for key, value in true.items():
+        print(f"  {key}: exact {value:.6g}, approximate {found[key]:.6g}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
+    parser.add_argument("--rows", type=int, default=50_000)
+    parser.add_argument("--columns", type=int, default=128)
+    parser.add_argument("--growth", type=int, nargs="+", help="rows to time, approximate only")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--backend", default="cpu")
+    options = parser.parse_args()
+    for name in options.sets:
+        for n in options.growth or [options.rows]:
+            report(name, n, options.columns, options.backend, not options.growth)
+
+
+if __name__ == "__main__":
+    main()
