@@ -3,7 +3,7 @@
     python scripts/check_resume.py [number of kills]
 
 Each trial starts from an empty folder. The moments are counted from the checkpoint's appearance,
-since nothing is written before that; a trial that ends before its moment is not counted.
+since nothing is written before that; a trial that has finished by its moment is not counted.
 """
 
 import random
@@ -45,7 +45,8 @@ def main(n_kills):
             process, moment = start(out), moments.uniform(0, span)
             time.sleep(moment)
             process.kill()
-            if process.wait() == 0:
+            process.wait()
+            if not any(out.glob("checkpoint-*")) and contents(out) == expected:
                 continue
             kept = len(list(out.glob("checkpoint-*/*.task")))
             status = subprocess.run([*COMMAND, "--resume"], cwd=folder, **QUIET).returncode
