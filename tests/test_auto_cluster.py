@@ -1,10 +1,12 @@
 """`select` as a scikit-learn estimator."""
 
 import inspect
+from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pandas as pd
 import pytest
+from sklearn.base import clone
 from sklearn.impute import SimpleImputer
 from sklearn.pipeline import make_pipeline
 from sklearn.utils import estimator_checks as checks
@@ -29,6 +31,13 @@ def test_its_parameters_are_those_of_select():
     expected = {name: each.default for name, each in options.items()}
     del expected["X"], expected["candidates"]
     assert AutoCluster().get_params() == expected
+
+
+def test_clones_share_the_executor():
+    with ThreadPoolExecutor(1) as pool:
+        model = AutoCluster(executor=pool, n_jobs=1)
+        assert clone(model).get_params() == model.get_params()
+        assert model.executor is pool
 
 
 def test_it_gives_what_select_gives():

@@ -8,8 +8,10 @@ from pathlib import Path
 
 import matplotlib
 import pytest
+import typer
 
 import gpucvi
+from gpucvi.cli import app
 from scripts import write_reference
 
 ROOT = Path(__file__).parents[1]
@@ -50,6 +52,15 @@ def test_examples_in_the_docstrings(path):
 def test_links_lead_to_files(page):
     targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
     assert [target for target in targets if not (page.parent / target).exists()] == []
+
+
+def test_every_option_of_the_commands_is_described():
+    pages = {name: ROOT / "docs" / f"{name}.md" for name in ("command-line", "images")}
+    text = {name: page.read_text(encoding="utf-8") for name, page in pages.items()}
+    for name, command in typer.main.get_command(app).commands.items():
+        guides = text["command-line"] + (text["images"] if name == "segment" else "")
+        flags = {flag for option in command.params for flag in option.opts if flag[:2] == "--"}
+        assert flags - set(re.findall(r"`(--[\w-]+)", guides)) == set()
 
 
 def test_the_reference_is_current():

@@ -214,3 +214,12 @@ def test_results_show_in_a_notebook(best):
         fragment = result._repr_html_()
         assert said in words(fragment)
         assert not re.search("<(script|html|body)", fragment)
+
+
+def test_a_repeated_command_reads_the_same_array():
+    labels = np.arange(40) % 2
+    rows = np.random.default_rng(0).normal(size=(40, 2)) + 9 * labels[:, None]
+    np.savez("two.npz", rows=rows, other=rows[::-1], mine=labels)
+    assert main(["select", "two.npz", "--array=rows", "--candidates=mine", "--out=out"]) == 0
+    run_code(Path("out/report.html").read_text(encoding="utf-8"))
+    assert Path("again/labels.csv").read_bytes() == Path("out/labels.csv").read_bytes()

@@ -12,6 +12,7 @@ import pandas as pd
 import pytest
 
 import gpucvi
+from gpucvi.io.output import ResultFolder
 
 FORMAT_1 = Path(__file__).parent / "data" / "selection_format_1"
 GROUPS = np.arange(160) % 4
@@ -118,6 +119,24 @@ def test_only_force_overwrites_other_work(tmp_path, best):
     assert (tmp_path / "notes.txt").read_text() == "mine"
 
 
+def test_force_removes_what_is_left_of_the_earlier_result(tmp_path, best):
+    folder, names = tmp_path / "out", ["report.html", "edited.csv", "input.csv", "../outside.csv"]
+    folder.mkdir()
+    for name in names:
+        (folder / name).write_bytes(b"old")
+    digests = dict.fromkeys(names, hashlib.sha256(b"old").hexdigest())
+    (folder / "edited.csv").write_bytes(b"mine")
+    earlier = json.dumps({"run": "earlier", "files": digests})
+
+    (folder / "result.json").write_text(earlier)
+    ResultFolder(folder, [], "later", True, [folder / "input.csv"]).write({}, {})
+    assert [(folder / name).exists() for name in names] == [False, True, True, True]
+
+    (folder / "result.json").write_text(earlier)
+    best.save(folder, force=True)
+    assert [(folder / name).exists() for name in names] == [False, True, False, True]
+
+
 def test_a_full_disk_leaves_the_earlier_result(tmp_path, best, monkeypatch):
     best.save(tmp_path)
     before, room = contents(tmp_path), [1, 2, 3]
@@ -137,6 +156,7 @@ def test_the_first_format_still_opens():
     old = gpucvi.load(FORMAT_1)
     assert (old.n_clusters, old.name, old.scale) == (4, "four", "standard")
     assert (old.columns, old.options["n_clusters"]) == (["a", "b"], (2, 6))
+    assert (old.from_pool, old.n_small_groups, old.estimator) == (False, 0, None)
     assert old.labels.tolist() == [0, 1, 2, 3] * 15
     assert old.table.index.tolist() == ["four", "two", "DBSCAN(eps=0.001)"]
     assert old.table.params.iloc[2] == {"eps": 0.001}

@@ -145,21 +145,36 @@ def test_rounded_values_are_spread_as_they_were_for_the_vote():
     assert stability(rows, best, n_resamples=5).table["mean"].min() > 0.9
 
 
-def test_a_winner_from_a_sweep():
+def test_a_winner_from_a_sweep(tmp_path):
     swept = gpucvi.DBSCAN(min_samples=12)
     best = gpucvi.select(X, candidates=gpucvi.sweep(X, swept, eps=[0.9]), scale="standard")
+    best.save(tmp_path)
     with pytest.raises(UndefinedScoreError, match="estimator="):
-        stability(X, best)  # min_samples is not on record
-    found = stability(X, best, estimator=swept, noise="separate", n_resamples=5)
+        stability(X, gpucvi.load(tmp_path))  # the estimator is not saved
+    found = stability(X, gpucvi.load(tmp_path), estimator=swept, noise="separate", n_resamples=5)
+    assert found.jaccard.equals(stability(X, best, noise="separate", n_resamples=5).jaccard)
     direct = stability(X, gpucvi.DBSCAN(0.9, min_samples=12), n_resamples=5)
     assert sorted(found.table["mean"]) == sorted(direct.table["mean"])
     assert -1 in found.table.index
     assert stability(X, best, estimator=swept, n_resamples=2).table["size"].tolist() == [50] * 3
 
     ward = gpucvi.sweep(X, sklearn.cluster.AgglomerativeClustering(), n_clusters=[3, 5])
-    with pytest.warns(UserWarning, match=r"sklearn.cluster.AgglomerativeClustering\(n_clusters=3"):
-        found = stability(X, gpucvi.select(X, candidates=ward), n_resamples=2)
+    assert not hasattr(ward.records[0].estimator, "labels_")
+    found = stability(X, gpucvi.select(X, candidates=ward), n_resamples=2)
     assert found.table["mean"].tolist() == [1, 1, 1]
+
+
+def test_a_sweep_of_other_data_is_no_recipe():
+    elsewhere = gpucvi.sweep(X / 100, gpucvi.DBSCAN(min_samples=12), eps=[0.009])
+    with pytest.raises(UndefinedScoreError, match="does not give the labels"):
+        stability(X, gpucvi.select(X, candidates=elsewhere))
+
+
+def test_small_clusters_that_were_asked_for_are_not_specks():
+    triples = np.repeat(np.arange(8) * 50.0, 3)[:, None] + np.random.default_rng(0).random((24, 2))
+    best = gpucvi.select(triples, n_clusters=8, algorithms="KMeans")
+    found = stability(triples, best, method="subset", row_share=1, n_resamples=2)
+    assert found.table["mean"].tolist() == [1] * 8
 
 
 def test_bare_labels_need_a_recipe_and_one_cluster_has_none():

@@ -87,7 +87,7 @@ def _hear(
 ) -> tuple[Partition, ...]:
     """Return a setting's partition as found and with its noise assigned, or nothing."""
     try:
-        found = _without_specks(data, fit(setting), least)
+        found = without_specks(data, fit(setting), least)
     except ValueError:  # it asks for more clusters than there are distinct rows
         return ()
     if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
@@ -160,7 +160,8 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition], k: int) -> np.n
     return np.array(data.backend.arrays.run_tasks(measure, partitions)).reshape(-1, 3)
 
 
-def _without_specks(data: Dataset, partition: Partition, least: int) -> Partition:
+def without_specks(data: Dataset, partition: Partition, least: int) -> Partition:
+    """Make noise of the clusters under `least` rows."""
     sizes = data.xp.bincount(partition.labels + 1)
     if partition.n_clusters == 0 or sizes[1:].min() >= least:
         return partition

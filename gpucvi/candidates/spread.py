@@ -11,7 +11,7 @@ from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
-from gpucvi.geometry.pair_pass import PairPass, Survey, _can_share
+from gpucvi.geometry.pair_pass import PairPass, Survey, can_share
 from gpucvi.geometry.pair_sources import whole_spans
 from gpucvi.indices.base import Batch
 from gpucvi.indices.pairwise import LINKED_CLUSTERS, SharedPass, scorable
@@ -127,7 +127,7 @@ class _SplitPass(SharedPass):
             return self._found[number]
 
     def _survey(self, data: Dataset, partitions: list[Partition], links: list[Any]) -> list[Survey]:
-        if len(partitions) > 1 and not _can_share(data, partitions):
+        if len(partitions) > 1 and not can_share(data, partitions):
             halves = slice(len(partitions) // 2), slice(len(partitions) // 2, None)
             return [s for half in halves for s in self._survey(data, partitions[half], links[half])]
         plan, n = _Plan(partitions, self._extremes, links), data.n_rows

@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
 from typing import Any
 
+import pandas as pd
 from sklearn.base import clone
 
 from gpucvi.backend.allowance import limited
@@ -39,7 +40,8 @@ def sweep(
     ----------
     X : array-like of shape (n_rows, n_features)
     estimator : a gpucvi, scikit-learn or cuML clusterer
-        It is left unchanged. If its `random_state` is None, 0 is used.
+        It is left unchanged. A `random_state` of None, also in a pipeline's steps, becomes 0.
+        It sees a DataFrame's column names, if they are strings.
     backend : {"auto", "cpu", "cuda"}
         "auto" leaves the choice to the estimator's own option.
     progress : bool or callable
@@ -77,8 +79,14 @@ def sweep(
         key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1])
         for key in dict.fromkeys(keys)
     }
-    records = [describe(*pair) for pair in zip(models, settings, strict=True)]
-    tasks = [(list(datasets).index(key), model) for key, model in zip(keys, models, strict=True)]
+    records = [
+        replace(describe(model, setting), estimator=clone(model))  # a fitted one may be large
+        for model, setting in zip(models, settings, strict=True)
+    ]
+    columns = None if own else _text_columns(X)
+    tasks = [
+        (list(datasets).index(key), model, columns) for key, model in zip(keys, models, strict=True)
+    ]
     data = datasets[keys[0]]
     with Runner(data.backend, executor, checkpoint) as runner:
         outcomes = runner.run(
@@ -99,10 +107,15 @@ def sweep(
     )
 
 
+def _text_columns(X: Any) -> list[str] | None:
+    names = list(getattr(X, "columns", ()))
+    return names if names and all(isinstance(name, str) for name in names) else None
+
+
 def _fit(*arguments: Any) -> Any:
-    *datasets, (number, model) = arguments
+    *datasets, (number, model, columns) = arguments
     try:
-        return fit_partition(datasets[number], model).labels
+        return fit_partition(datasets[number], model, columns).labels
     except ValueError as error:
         return error
 
@@ -124,9 +137,14 @@ def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
     if isinstance(estimator, type) or not hasattr(estimator, "fit_predict"):
         raise TypeError(f"Expected a clusterer, such as gpucvi.DBSCAN(), not {estimator!r}.")
     model = clone(estimator)
-    if model.get_params().get("random_state", 0) is None:
-        model.set_params(random_state=0)
-    return model.set_params(**setting)
+    params = model.get_params()
+    seeds = {name: 0 for name in seed_names(model) if params[name] is None}
+    return model.set_params(**seeds).set_params(**setting)
+
+
+def seed_names(model: Any) -> list[str]:
+    """Name a model's `random_state` parameters, those of a pipeline's steps included."""
+    return [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
 
 
 def describe(model: Any, setting: dict[str, Any]) -> Candidate:
@@ -136,12 +154,14 @@ def describe(model: Any, setting: dict[str, Any]) -> Candidate:
     return Candidate(name_setting(algorithm, setting), None, algorithm, setting | recorded)
 
 
-def fit_partition(data: Dataset, model: Any) -> Partition:
+def fit_partition(data: Dataset, model: Any, columns: list[str] | None = None) -> Partition:
     """Cluster a dataset with any library's estimator."""
     if isinstance(model, Clusterer):
         return model.partition(data)
     is_cuml = type(model).__module__.startswith("cuml")
     X = data.X if is_cuml else data.backend.arrays.to_host(data.X)
+    if columns and not is_cuml:  # a pipeline may pick its columns by name
+        X = pd.DataFrame(X, columns=columns)
     # A copy, because some estimators overwrite their input.
     return read_labels(data.backend, model.fit_predict(X.copy()), data.n_rows)
 

@@ -10,11 +10,9 @@ import pyarrow as pa
 from typer import BadParameter
 
 from gpucvi.cli.job import Job, Outcome, format_number
-from gpucvi.cli.source import Source
+from gpucvi.cli.source import Source, open_table
 from gpucvi.io.cells import read_classes, read_text
-from gpucvi.io.examples import TRUTH, make_example
 from gpucvi.io.features import Features
-from gpucvi.io.formats import read_table
 from gpucvi.io.labels import UNLABELLED, Labelings, read_labelings
 from gpucvi.io.table import Table, count, list_names, unique_names
 from gpucvi.progress import Report
@@ -59,21 +57,9 @@ def read_label_source(
     alone = file is None and example is None
     if alone and not (len(members) == 1 and Path(members[0]).is_file()):
         raise BadParameter(f"without a FILE, --members must name a file, not {members[0]!r}.")
-    if file is not None and example is not None:
-        raise BadParameter("give either a FILE or --example NAME, such as --example moons.")
     path = Path(members[0]) if alone else file
-    if path is None:
-        table, truth = make_example(str(example)), truth or TRUTH
-    else:
-        if path.is_file():
-            report(f"Reading {path}")
-        table = read_table(path, as_text=[*(ids or ()), *([truth] if truth else [])], **layout)
+    table, known = open_table(path, example, report, ids, truth, layout)
     named = table.find(ids or (), "--id")
-    known = read_labelings(table, [truth] if truth else (), "--truth")
-    if len(known.arrays) > 1:
-        raise ValueError(
-            f"--truth needs one column of labels, but {truth!r} gives {list_names(known.arrays)}."
-        )
     classes = next(iter(known.arrays.values()), None)
     if classes is not None and (classes == UNLABELLED).all():
         raise ValueError(f"--truth names {truth!r}, which has no label for any row.")

@@ -15,9 +15,7 @@ from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import show
 from gpucvi.io.labels import UNLABELLED
 from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
-from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_rows
-from gpucvi.io.records import encode_frame as encode_frame
-from gpucvi.io.records import versions as versions
+from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_frame, encode_rows, versions
 from gpucvi.io.table import count, list_names
 from gpucvi.report.page import Page
 

@@ -21,7 +21,7 @@ File = Annotated[
 Example = Annotated[ExampleName | None, Option(help="Use generated data instead of a file.")]
 Out = Annotated[
     Path | None,
-    Option(metavar="DIR", help="Write labels.csv, candidates.csv and result.json here."),
+    Option(metavar="DIR", help="Write report.html, labels.csv and the rest of the result here."),
 ]
 Columns = Annotated[
     list[str] | None,

@@ -20,7 +20,7 @@ _NOT_REPEATED = "Sizes", "Saved"
 _MOST_LISTED = 24
 _LAYOUT = "part", "header", "decimal"
 _OF_OUTPUT = "file", "out", "as_json", "force", "backend", "scheduler", "resume"
-_FLAGS = {"ids": "id"}
+_FLAGS = {"ids": "id", "part": "sheet"}
 
 
 def encode_page(page: Page, source: Source, facts: list[tuple[str, str]]) -> bytes:
@@ -97,6 +97,8 @@ def _write_reading(source: Source, given: Mapping[str, Any]) -> str:
 def _write_ensemble(source: Source, given: Mapping[str, Any], by_index: bool) -> str:
     if by_index and not given["members"]:
         options = {"metric": str(given["metric"]), "random_state": given["seed"]}
+        if given["neighbors"] != "exact":
+            options["neighbors"] = str(given["neighbors"])
         merging = write_call("merged = gpucvi.DCEIVI", [], options)
         return (
             f"import gpucvi\n\n{_write_reading(source, given)}\n{merging}.fit(X)\n"

@@ -11,12 +11,13 @@ import pandas as pd
 from gpucvi.backend import get_backend
 from gpucvi.candidates.evaluate import evaluate, read_indices
 from gpucvi.cli.batch import ResumableFolder
-from gpucvi.cli.job import describe_source, encode_frame, format_number, source_facts, versions
+from gpucvi.cli.job import describe_source, format_number, source_facts
 from gpucvi.cli.source import Source, of_complete_rows
 from gpucvi.cli.terminal import show
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, find_index
 from gpucvi.io.labels import UNLABELLED, read_labelings
 from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
+from gpucvi.io.records import encode_frame, versions
 from gpucvi.io.table import count, split_names, unique_names
 from gpucvi.progress import Report
 

@@ -104,8 +104,8 @@ def segment(
 
 
 def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
-    from gpucvi.cli.job import versions
     from gpucvi.io.output import FORMAT_VERSION
+    from gpucvi.io.records import versions
 
     kept = "units", "method", "chosen_by", "source", "file_order", "bin_width", "backend"
     return {

@@ -1,6 +1,6 @@
 """From a command's input options to the rows that it works on."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -12,7 +12,7 @@ from gpucvi.io.cells import read_text
 from gpucvi.io.examples import TRUTH, make_example
 from gpucvi.io.features import Features, choose_features
 from gpucvi.io.formats import read_table
-from gpucvi.io.labels import UNLABELLED, read_labelings
+from gpucvi.io.labels import UNLABELLED, Labelings, read_labelings
 from gpucvi.io.output import encode_csv, fingerprint
 from gpucvi.io.table import Table, list_names
 from gpucvi.progress import Report
@@ -61,26 +61,11 @@ def read_source(
     partitions: tuple[str, Sequence[str] | None] = ("", None),
 ) -> Source:
     """Read the file or the example. `partitions` is an option that gives labels, and its value."""
-    if (file is None) == (example is None):
-        raise typer.BadParameter("give either a FILE or --example NAME, such as --example moons.")
-    if decimal not in (None, ".", ","):
-        raise typer.BadParameter(f"--decimal must be '.' or ',', not {decimal!r}.")
-    if file is None:
-        table, truth = make_example(str(example)), truth or TRUTH
-    else:
-        if file.is_file():
-            report(f"Reading {file}")
-        as_text = [*(ids or ()), *([truth] if truth else [])]
-        table = read_table(file, part=part, header=header, decimal=decimal, as_text=as_text)
-
+    layout = {"part": part, "header": header, "decimal": decimal}
+    table, known = open_table(file, example, report, ids, truth, layout)
     named = table.find(ids or (), "--id")
     option, wanted = partitions
     given = read_labelings(table, wanted or (), option)
-    known = read_labelings(table, [truth] if truth else (), "--truth")
-    if len(known.arrays) > 1:
-        raise ValueError(
-            f"--truth needs one column of labels, but {truth!r} gives {list_names(known.arrays)}."
-        )
     uses = ("--id", named), (option, given.columns), ("--truth", known.columns)
     reserved = {name: f"named by {use}" for use, names in uses for name in names}
     if file is None:
@@ -98,6 +83,33 @@ def read_source(
         of_complete_rows(given.arrays, table, features, option),
         [path for path in (file, given.file, known.file) if path is not None],
     )
+
+
+def open_table(
+    file: Path | None,
+    example: str | None,
+    report: Report,
+    ids: Sequence[str] | None,
+    truth: str | None,
+    layout: Mapping[str, Any],
+) -> tuple[Table, Labelings]:
+    """Return the table of the file or the example, and its one column of known classes, if any."""
+    if (file is None) == (example is None):
+        raise typer.BadParameter("give either a FILE or --example NAME, such as --example moons.")
+    if layout["decimal"] not in (None, ".", ","):
+        raise typer.BadParameter(f"--decimal must be '.' or ',', not {layout['decimal']!r}.")
+    if file is None:
+        table, truth = make_example(str(example)), truth or TRUTH
+    else:
+        if file.is_file():
+            report(f"Reading {file}")
+        table = read_table(file, as_text=[*(ids or ()), *([truth] if truth else [])], **layout)
+    known = read_labelings(table, [truth] if truth else (), "--truth")
+    if len(known.arrays) > 1:
+        raise ValueError(
+            f"--truth needs one column of labels, but {truth!r} gives {list_names(known.arrays)}."
+        )
+    return table, known
 
 
 def of_complete_rows(

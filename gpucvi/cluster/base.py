@@ -1,6 +1,5 @@
 """What the estimators have in common."""
 
-import numbers
 from abc import ABC, abstractmethod
 from typing import Any, ClassVar, Self
 
@@ -10,11 +9,10 @@ from sklearn.utils.validation import check_array, validate_data
 
 from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import METRICS, Dataset, read_dataset
+from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.inputs import check_range as check_range
 from gpucvi.geometry.labels import Partition
-
-DENSITY_METRICS = (*METRICS, "manhattan", "precomputed")
 
 
 class Clusterer(ClusterMixin, BaseEstimator, ABC):
@@ -24,7 +22,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     overrides `_fit` to record more than the labels.
     """
 
-    metrics: ClassVar[tuple[str, ...]] = DENSITY_METRICS
+    metrics: ClassVar[tuple[str, ...]] = ALL_METRICS
     metric: str
     backend: str
 
@@ -70,7 +68,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         try:
             data = read_dataset(X, self.metric, backend, self.metrics, neighbors=neighbors)
         except ValueError as error:
-            raise _with_standard_wording(error, X) from None
+            raise with_standard_wording(error, X) from None
         named = hasattr(X, "columns") and not on_device(X)
         validate_data(self, X if named else data.X, reset=reset, skip_check_array=True)
         return data
@@ -86,7 +84,7 @@ def wanted_search(model: Any) -> str:
     return getattr(model, "neighbors", "exact") if isinstance(model, Clusterer) else "exact"
 
 
-def _with_standard_wording(error: ValueError, X: Any) -> Exception:
+def with_standard_wording(error: ValueError, X: Any) -> Exception:
     """Add scikit-learn's own complaint, whose type and words its estimator protocol fixes."""
     try:
         if not on_device(X):
@@ -100,20 +98,6 @@ def _with_standard_wording(error: ValueError, X: Any) -> Exception:
 def number_clusters(data: Dataset, labels: Array) -> Partition:
     """Number integer labels, one a row, by first row; -1 stays."""
     return Partition(*data.backend.tables.renumber(labels))
-
-
-def check_range(name: str, value: Any, most: float = np.inf) -> None:
-    """Require an option to be a number from 0 to `most`."""
-    real = isinstance(value, numbers.Real) and not isinstance(value, bool)
-    if not (real and 0 <= value <= most):
-        allowed = "of at least 0" if most == np.inf else f"from 0 to {most:g}"
-        raise ValueError(f"{name} must be a number {allowed}, not {value!r}.")
-
-
-def check_flag(name: str, value: Any) -> None:
-    """Require an option to be True or False."""
-    if not isinstance(value, bool | np.bool_):
-        raise ValueError(f"{name} must be True or False, not {value!r}.")
 
 
 def check_enough_rows(data: Dataset, name: str, value: int) -> None:

@@ -127,7 +127,7 @@ class DensityPeaks(Clusterer):
 
     def _choose_peaks(self, data: Dataset) -> tuple[_Peaks, int]:
         check_enough_rows(data, "n_clusters", self.n_clusters or 1)
-        count = max(_PEAKS, 1 << ((self.n_clusters or 1) - 1).bit_length())
+        count = max(_PEAKS, 1 << (int(self.n_clusters or 1) - 1).bit_length())
         peaks = data.shared((*self._key, count), lambda: _rank(data, self._forest(data), count))
         if self.n_clusters is None:
             scores = peaks.scores[1:][peaks.scores[1:] > 0]
@@ -146,11 +146,17 @@ class DensityPeaks(Clusterer):
             denser = nearest_denser(data, density, data.known_neighbors or data.neighbors(1))
             distances = data.distances(data.xp.where(denser.positions < 0, 0.0, denser.costs))
             distances[denser.positions < 0] = distances.max()
+            distances = self._separation(distances, cutoff)
             return _Forest(density, as_parents(data, denser), distances, cutoff)
 
         return data.shared(self._key, grow)
 
+    def _separation(self, distances: Array, cutoff: float | None) -> Array:
+        """Return the distances to denser rows as peaks are ranked by them; a subclass's hook."""
+        return distances
+
     def _density(self, data: Dataset) -> tuple[Array, float | None]:
+        """Return each position's density, and the cutoff; a subclass's hook."""
         if self.density == "neighbors":
             return _neighbor_density(data, min(self.n_neighbors, max(data.n_rows - 1, 1))), None
         cutoff = self.cutoff or _usual_cutoff(data)

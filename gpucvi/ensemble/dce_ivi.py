@@ -33,7 +33,7 @@ class DCEIVI(Clusterer):
     ----------
     members : list, dict, DataFrame or the result of `sweep`, optional
         Label arrays, or clusterers to fit. By default two DBSCAN, one density-peak and two OPTICS
-        clusterings, each at the setting that `select` rates highest.
+        clusterings, each tuned to the partition among them that `select` rates highest.
     n_neighbors : int, default=3
         For the index. Groups of at most this many rows are noise.
     sigma : float, optional

@@ -150,7 +150,7 @@ def survey_pairs(
     links: Sequence[Collection[int]] | None = None,
 ) -> list[Survey]:
     """Survey all rows: in one pass, unless the backend is faster or smaller with several."""
-    if len(partitions) > 1 and not _can_share(data, partitions):
+    if len(partitions) > 1 and not can_share(data, partitions):
         halves = slice(len(partitions) // 2), slice(len(partitions) // 2, None)
         return [
             survey
@@ -161,7 +161,8 @@ def survey_pairs(
     return work.join([work.survey(0, data.n_rows)])
 
 
-def _can_share(data: Dataset, partitions: Sequence[Partition]) -> bool:
+def can_share(data: Dataset, partitions: Sequence[Partition]) -> bool:
+    """Tell whether one pass should serve all these partitions."""
     if sum(k for _, k in partitions) > _MOST_SLOTS:
         return False
     if data.is_sparse:  # its tiles are made on the host, whatever the backend

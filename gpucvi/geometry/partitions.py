@@ -24,6 +24,7 @@ class Candidate:
     algorithm: str = GIVEN
     params: dict[str, Any] = field(default_factory=dict)
     reason: str = ""
+    estimator: Any = field(default=None, repr=False, compare=False)  # a sweep's, unfitted
 
 
 class Candidates(Mapping[str, Array], Shown):

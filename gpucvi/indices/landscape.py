@@ -7,7 +7,7 @@ from typing import NamedTuple
 from gpucvi.backend.types import Array, Neighbors
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.distinct import collapse
+from gpucvi.geometry.distinct import Distinct, collapse
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import require_company
@@ -17,13 +17,18 @@ from gpucvi.geometry.within import Border, regroup, search_border
 _MOST_NEIGHBORS = 12  # the paper's value in two dimensions; more would swallow small clusters
 
 
-def landscape(data: Dataset, n_neighbors: int | None = None) -> "Landscape":
-    """Return the densities and boundary of the whole data, which all its partitions share."""
+def landscape(
+    data: Dataset, n_neighbors: int | None = None, counts: Array | None = None
+) -> "Landscape":
+    """Return the densities and boundary of the whole data, which all its partitions share.
+
+    With `counts`, the rows are distinct and each stands for that many, in later calls too.
+    """
     if n_neighbors is None:
         n_neighbors = min(int(2 * math.pi * data.n_features), _MOST_NEIGHBORS)
     check_integer("n_neighbors", n_neighbors)
     k = min(n_neighbors, max(data.n_rows - 1, 1))
-    return data.shared(("landscape", k), lambda: Landscape(data, k))
+    return data.shared(("landscape", k), lambda: Landscape(data, k, counts))
 
 
 class _Clusters(NamedTuple):
@@ -41,9 +46,13 @@ class _Clusters(NamedTuple):
 class Landscape:
     """The distinct points of a dataset, with their densities and boundary, by position."""
 
-    def __init__(self, data: Dataset, k: int) -> None:
+    def __init__(self, data: Dataset, k: int, counts: Array | None = None) -> None:
         self.k = k
-        self.distinct = collapse(data, k)
+        if counts is None:
+            self.distinct = collapse(data, k)
+        else:
+            rows = data.xp.arange(data.n_rows, dtype=data.xp.int32)
+            self.distinct = Distinct(data, rows, rows, counts)
         self.points = self.distinct.points if self.distinct else data
         self.counts = self.points.by_position(self.distinct.counts) if self.distinct else None
         self.lists = self.points.neighbors(k)

@@ -94,12 +94,31 @@ class ResultFolder:
         if present and not self.force and (conflict := self._find_conflict(present)):
             raise ValueError(f"{conflict}. Give --out another folder, or overwrite with --force.")
 
-    def _find_conflict(self, present: list[Path]) -> str | None:
+    def _read_earlier(self) -> tuple[str, dict[str, str]] | None:
+        """Return the run and the files' digests of the result that is there, if there is one."""
         try:
             earlier = json.loads((self.path / RESULT).read_bytes())
-            run, digests = earlier["run"], dict(earlier["files"])
+            return earlier["run"], dict(earlier["files"])
         except (OSError, ValueError, KeyError, TypeError):
+            return None
+
+    def _find_stale(self) -> list[Path]:
+        """List the earlier result's files that this one lacks, but no edited one and no input."""
+        _, digests = self._read_earlier() or ("", {})
+        return [
+            file
+            for file in self.path.iterdir()
+            if file.name in digests
+            and file.name not in self.names
+            and file.is_file()
+            and not any(map(file.samefile, self.inputs))
+            and digests[file.name] == _digest(file.read_bytes())
+        ]
+
+    def _find_conflict(self, present: list[Path]) -> str | None:
+        if (earlier := self._read_earlier()) is None:
             return f"{present[0]} exists, and is not part of a gpucvi result"
+        run, digests = earlier
         if run != self.run:
             return f"{self.path} holds the result of another command or of other data"
         for file in present:
@@ -120,6 +139,8 @@ class ResultFolder:
                     file.write(content)
                     file.flush()
                     os.fsync(file.fileno())
+            for stale in self._find_stale():
+                stale.unlink()
             for name in contents:
                 os.replace(Path(staging, name), self.path / name)
         return record

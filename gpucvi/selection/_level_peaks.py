@@ -3,7 +3,7 @@
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.cluster.density_peaks import DensityPeaks, _Forest
+from gpucvi.cluster.density_peaks import DensityPeaks
 from gpucvi.geometry.dataset import Dataset
 
 _CUTOFF = 0.01  # of the range, so that 2% of evenly spread levels lie within it
@@ -19,10 +19,9 @@ class LevelPeaks(DensityPeaks):
         super().__init__(n_clusters)
         self.weights = weights
 
-    def _forest(self, data: Dataset) -> _Forest:
+    def _separation(self, distances: Array, cutoff: float | None) -> Array:
         # The density sees no gap below the cutoff, so such gaps must not make a stray level a peak.
-        forest = super()._forest(data)
-        return forest._replace(distances=data.xp.maximum(forest.distances, forest.cutoff))
+        return distances.clip(cutoff, None)
 
     def _density(self, data: Dataset) -> tuple[Array, float]:
         arrays = data.backend.arrays

@@ -1,5 +1,6 @@
 """`select` as a scikit-learn estimator."""
 
+import copy
 from typing import Any, Self
 
 import numpy as np
@@ -7,8 +8,10 @@ from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
 from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
 
 from gpucvi.backend import on_device
-from gpucvi.backend.types import Array, BackendName
-from gpucvi.cluster.base import _with_standard_wording
+from gpucvi.backend.allowance import limits
+from gpucvi.backend.types import Array, BackendName, NeighborSearch
+from gpucvi.candidates.tasks.runner import Folder
+from gpucvi.cluster.base import with_standard_wording
 from gpucvi.progress import Report
 from gpucvi.selection.select import select
 
@@ -47,9 +50,14 @@ class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
         metric: str = "euclidean",
         scale: str | bool = "auto",
         time_budget: float | None = None,
+        neighbors: NeighborSearch = "exact",
         backend: BackendName = "auto",
         random_state: int | None = 0,
         progress: bool | Report = False,
+        n_jobs: int | None = None,
+        memory_limit: int | str | None = None,
+        executor: Any = None,
+        checkpoint: Folder = None,
     ) -> None:
         self.criterion = criterion
         self.n_clusters = n_clusters
@@ -58,16 +66,21 @@ class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
         self.metric = metric
         self.scale = scale
         self.time_budget = time_budget
+        self.neighbors = neighbors
         self.backend = backend
         self.random_state = random_state
         self.progress = progress
+        self.n_jobs = n_jobs
+        self.memory_limit = memory_limit
+        self.executor = executor
+        self.checkpoint = checkpoint
 
     def fit(self, X: Any, y: Any = None) -> Self:
         """Choose a clustering of the rows of `X`, and return this estimator; `y` is ignored."""
         try:
             best = select(X, **self.get_params(deep=False))
         except ValueError as error:
-            raise _with_standard_wording(error, X) from None
+            raise with_standard_wording(error, X) from None
         self._match_columns(X, reset=True)
         self.selection_, self.labels_, self.n_clusters_ = best, best.labels, best.n_clusters
         self.n_features_in_ = best.n_features
@@ -93,14 +106,20 @@ class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
         check_is_fitted(self)
         self._match_columns(X, reset=False)
         try:
-            return getattr(self.selection_, method)(X, backend=self.backend)
+            with limits(n_jobs=self.n_jobs, memory_limit=self.memory_limit):
+                return getattr(self.selection_, method)(X, backend=self.backend)
         except ValueError as error:
-            raise _with_standard_wording(error, X) from None
+            raise with_standard_wording(error, X) from None
 
     def _match_columns(self, X: Any, reset: bool) -> None:
         """Record or compare the columns; other shapes are left to the check of the data."""
         if len(getattr(X, "shape", ())) == 2 or (reset and not on_device(X)):
             validate_data(self, X, reset=reset, skip_check_array=True)
+
+    def __sklearn_clone__(self) -> Self:
+        """Share the executor with a clone, since its workers cannot be copied."""
+        without = copy.copy(self).set_params(executor=None)
+        return BaseEstimator.__sklearn_clone__(without).set_params(executor=self.executor)
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()

@@ -8,14 +8,14 @@ import numpy as np
 from gpucvi.backend.types import Array
 from gpucvi.candidates.agreement import Entry, Rating, fit_pool, rate
 from gpucvi.candidates.pool import Setting, default_settings
-from gpucvi.candidates.sample import draw_sample
+from gpucvi.candidates.sample import draw_sample, nearest_rows
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.progress import Report
 from gpucvi.selection.repeats import rounding_steps, thin_repeats, unround
 from gpucvi.selection.structure import chance_merit, confidence, has_valleys
 from gpucvi.selection.views import View, fit_view, list_views
-from gpucvi.selection.wishes import Wishes
+from gpucvi.selection.wishes import Wishes, least_rows
 
 _SURE = 0.9  # an answer this confident needs no other view
 _HANDICAP = 2  # the factor by which another view must beat the one that the scales suggest
@@ -39,6 +39,12 @@ class Hearing(NamedTuple):
         """The highest merit in the pool."""
         return float(self.rating.merit.max(initial=0))
 
+    def nearest(self, data: Dataset) -> tuple[Array, Array]:
+        """Return each row's nearest in the sample, and the reduced distance to it."""
+        if self.arena is data:
+            return self.rows, data.xp.zeros(data.n_rows)
+        return data.shared("nearest voter", lambda: nearest_rows(self.sample, data))
+
 
 def hold_hearing(
     data: Dataset, wishes: Wishes, seed: int, report: Report, runner: Runner
@@ -51,7 +57,7 @@ def hold_hearing(
     if not steps.any() and (kept := thin_repeats(sample)) is not None:
         rows, sample = rows[kept], sample.subset(kept)
     unrounded = unround(sample, steps, random)
-    least = wishes.least_rows(len(rows), data.n_rows)
+    least = least_rows(len(rows), data.n_rows, wishes.min_cluster_size, wishes.fewest)
 
     def hear(name: str) -> Hearing:
         view = fit_view(sample, name)

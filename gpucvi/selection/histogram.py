@@ -6,13 +6,10 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend import Backend
-from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.distinct import Distinct
 from gpucvi.geometry.partitions import Candidate
-from gpucvi.geometry.peaks import neighbor_density
 from gpucvi.indices.cvibi import CVIBIResult, choose_by_cvibi
-from gpucvi.indices.landscape import Landscape
+from gpucvi.indices.landscape import landscape
 from gpucvi.selection._intervals import best_intervals
 
 METHODS = ("kmeans", "density_peaks")
@@ -85,22 +82,9 @@ def split_levels(
 def judge(backend: Backend, histogram: Histogram, splits: Sequence[np.ndarray]) -> CVIBIResult:
     """Run CVIBI as on all the pixels in ascending order, at the cost of the levels alone."""
     data = _as_dataset(backend, histogram.levels)
-    k = min(_NEIGHBORS, max(data.n_rows - 1, 1))
-    counts = backend.arrays.asarray(histogram.counts)
-    data.shared(("landscape", k), lambda: _CountedLandscape(data, k, counts))
+    k = landscape(data, _NEIGHBORS, backend.arrays.asarray(histogram.counts)).k
     return choose_by_cvibi(data, [Candidate(str(n), s) for n, s in enumerate(splits, 1)], k)
 
 
 def _as_dataset(backend: Backend, levels: np.ndarray) -> Dataset:
     return Dataset(backend, backend.arrays.asarray(levels.reshape(-1, 1).copy()))
-
-
-class _CountedLandscape(Landscape):
-    """The landscape of distinct rows that each stand for `counts` equal ones."""
-
-    def __init__(self, data: Dataset, k: int, counts: Array) -> None:
-        super().__init__(data, k)
-        rows = data.xp.arange(data.n_rows, dtype=np.int32)
-        self.distinct, self.counts = Distinct(data, rows, rows, counts), data.by_position(counts)
-        self.density = neighbor_density(data, self.lists, self.counts)
-        self.boundary = self._is_boundary(self.lists, self.density, self.density)

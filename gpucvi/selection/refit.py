@@ -1,6 +1,5 @@
 """Repeating a clustering on some of the rows. Each kind of refit is a picklable callable."""
 
-import warnings
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,20 +9,18 @@ from sklearn.base import clone
 import gpucvi
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.agreement import _without_specks
-from gpucvi.candidates.pool import ALGORITHMS, Setting
+from gpucvi.candidates.agreement import without_specks
+from gpucvi.candidates.pool import Setting
 from gpucvi.candidates.sample import draw_sample, nearest_rows
 from gpucvi.cluster.base import Clusterer
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import fill_noise
-from gpucvi.geometry.partitions import GIVEN
 from gpucvi.selection.islands import add_islands, least_island
 from gpucvi.selection.repeats import rounding_steps, unround
 from gpucvi.selection.result import Selection
-
-_SPECK = 5  # the pool calls smaller clusters noise
+from gpucvi.selection.wishes import least_rows
 
 
 @dataclass(frozen=True)
@@ -103,6 +100,7 @@ class PoolWinner:
     voted: np.ndarray  # marks the rows that the winner was fitted to
     setting: Setting | None  # None for one cluster
     min_cluster_size: int | None  # the user's, in rows of all of X
+    fewest: int  # the clusters that the user asked for
     n_rows: int  # of all of X
     has_islands: bool
     assign: bool
@@ -126,10 +124,8 @@ class PoolWinner:
         params = dict(self.setting.params)
         if "random_state" in params:
             params["random_state"] = seed
-        least: float = min(_SPECK, max(arena.n_rows // 4, 2))
-        if self.min_cluster_size:
-            least = self.min_cluster_size * arena.n_rows / self.n_rows
-        return _without_specks(arena, self.setting.kind(**params).partition(arena), round(least))
+        least = least_rows(arena.n_rows, self.n_rows, self.min_cluster_size, self.fewest)
+        return without_specks(arena, self.setting.kind(**params).partition(arena), least)
 
     def _add_islands(
         self, rows: np.ndarray, places: np.ndarray, found: Partition, filled: Partition
@@ -148,27 +144,14 @@ class PoolWinner:
         return data.export(labels)
 
 
-def is_from_pool(best: Selection) -> bool:
-    """Tell whether the default pool supplied the candidates, rather than the user."""
-    if len(best.landmarks.rows) < len(best.labels):
-        return True
-    tried, seed = set(best.table.algorithm) - {"none"}, best.options["random_state"]
-    # The pool's marks: a tree or graph cut, and k-means that names its seed.
-    has_cuts = not tried.isdisjoint({"GraphLinkage", "TreeCut"})
-    seeded = any(params.get("random_state") == seed for params in best.table.params)
-    return not tried or (has_cuts and seeded and tried <= set(ALGORITHMS))
-
-
 def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinner, np.ndarray]:
     """Return the refit of a winner from the default pool, and the rows of `data` that it needs.
 
     These are the rows voted on, or all of them where small groups were found among all.
     """
-    has_islands = best.name.endswith(" small")
-    random, to_host = (
-        np.random.default_rng(best.options["random_state"]),
-        data.backend.arrays.to_host,
-    )
+    has_islands = best.n_small_groups > 0
+    random = np.random.default_rng(best.options["random_state"])
+    to_host = data.backend.arrays.to_host
     sampled = draw_sample(data, random)
     rows = voters = best.landmarks.rows
     if has_islands:
@@ -182,7 +165,11 @@ def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinne
         None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), best.params)
     )
     least, voted = best.options["min_cluster_size"], np.isin(rows, voters)
-    return PoolWinner(points, arena, voted, setting, least, data.n_rows, has_islands, assign), rows
+    fewest, _ = best.options["n_clusters"] or (1, None)
+    refit = PoolWinner(
+        points, arena, voted, setting, least, fewest, data.n_rows, has_islands, assign
+    )
+    return refit, rows
 
 
 def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) -> UserMethod:
@@ -192,28 +179,20 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
             estimator = clone(estimator).set_params(**best.params)
         return UserMethod(X, estimator, backend)
 
-    import sklearn.cluster
-
     fix = "Pass the estimator or function that made it, as estimator=."
-    if best.algorithm == GIVEN or not best.params:
+    if best.estimator is None:
         raise UndefinedScoreError(f"The winner, {best.name!r}, is labels without a recipe. {fix}")
-    # A sweep records the class's name and the values that it varied, but not the other parameters.
-    wanted = np.where(to_numpy(best.noise), -1, to_numpy(best.labels))
-    for library in gpucvi, sklearn.cluster:
-        try:
-            model = getattr(library, best.algorithm)(**best.params)
-            method = UserMethod(X, model, backend)
-            found = number_labels(method.fit(X, 0, reseed=False), len(wanted))
-        except (AttributeError, TypeError, ValueError):
-            continue
-        if np.array_equal(found, number_labels(wanted, len(wanted))):
-            warnings.warn(
-                f"Refitting {library.__name__}.{model!r}, which gives the winner's labels. If the "
-                "estimator that was swept had other parameters, pass it as estimator=.",
-                stacklevel=5,
-            )
-            return method
-    raise UndefinedScoreError(f"{best.name} alone does not give the winner's labels on X. {fix}")
+    # The sweep may have been run on other columns than the selection, such as an embedding of them.
+    method, n_rows = UserMethod(X, best.estimator, backend), len(best.labels)
+    wanted = number_labels(np.where(to_numpy(best.noise), -1, to_numpy(best.labels)), n_rows)
+    problem = f"The estimator that was swept does not give the labels of {best.name} on X. {fix}"
+    try:
+        found = number_labels(method.fit(X, 0, reseed=False), n_rows)
+    except ValueError as error:
+        raise UndefinedScoreError(problem) from error
+    if not np.array_equal(found, wanted):
+        raise UndefinedScoreError(problem)
+    return method
 
 
 def to_numpy(values: Any) -> np.ndarray:

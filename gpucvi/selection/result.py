@@ -27,7 +27,7 @@ class Alternative:
 
 @dataclass(frozen=True, eq=False)
 class Landmarks:
-    """The rows that new rows are labelled by: their numbers, their place in the view, their cluster."""
+    """The rows that new rows are labelled by: their numbers, places in the view and clusters."""
 
     rows: np.ndarray
     points: np.ndarray
@@ -49,6 +49,12 @@ class Selection:
     n_clusters : int
     name, algorithm, params
         The winner's row in `table`, and how it was made.
+    from_pool : bool
+        False if the candidates were your own.
+    estimator : clusterer or None
+        For a winner from `sweep`, an unfitted copy of what made it. It is not saved.
+    n_small_groups : int
+        The clusters that are small, well-separated groups, added to the winner's own.
     confidence : float
         From 0 to 1: about the ARI that answers with this much evidence reach on labelled data.
     supported : bool
@@ -99,6 +105,9 @@ class Selection:
     options: dict[str, Any] = field(repr=False)
     metric: str = field(repr=False)
     engine: str = field(repr=False)
+    from_pool: bool = field(repr=False)
+    n_small_groups: int = field(repr=False)
+    estimator: Any = field(default=None, repr=False)
 
     def transform(self, X: Any, *, backend: BackendName = "auto") -> Array:
         """Return rows in the view that was scored. A DataFrame's columns are matched by name."""
@@ -149,19 +158,26 @@ class Selection:
         return write_summary(make_page(self))
 
     def _see(self, X: Any, backend: BackendName) -> Dataset:
-        return self.view.apply(self._read(X, backend))
+        return self.view.apply(read_rows(self, X, backend))
 
-    def _read(self, X: Any, backend: BackendName) -> Dataset:
-        if self.columns is not None and (names := column_names(X)) not in (None, self.columns):
-            if missing := [name for name in self.columns if names.count(name) != 1]:
-                raise ValueError(f"X must have exactly one column of each name in {missing}.")
-            X = X.iloc[:, [names.index(name) for name in self.columns]]
-        data = read_dataset(X, self.metric, backend)
-        if data.n_features != self.n_features:
-            raise ValueError(
-                f"X has {data.n_features} columns, but the clustering was chosen on {self.n_features}."
-            )
-        return data
+
+def read_rows(best: Selection, X: Any, backend: BackendName) -> Dataset:
+    """Read rows that must have the columns that were clustered."""
+    data = read_dataset(match_columns(X, best.columns), best.metric, backend)
+    if data.n_features != best.n_features:
+        raise ValueError(
+            f"X has {data.n_features} columns, but the clustering was chosen on {best.n_features}."
+        )
+    return data
+
+
+def match_columns(X: Any, columns: list[str] | None) -> Any:
+    """Take a DataFrame's columns by name. Without names on both sides, X stays as it is."""
+    if columns is None or (names := column_names(X)) in (None, columns):
+        return X
+    if missing := [name for name in columns if names.count(name) != 1]:
+        raise ValueError(f"X must have exactly one column of each name in {missing}.")
+    return X.iloc[:, [names.index(name) for name in columns]]
 
 
 def column_names(X: Any) -> Any:

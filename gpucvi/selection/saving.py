@@ -8,10 +8,10 @@ from zipfile import BadZipFile
 import numpy as np
 import pandas as pd
 
-from gpucvi.backend import get_backend, on_device
 from gpucvi.io import archive
 from gpucvi.io.output import FORMAT_VERSION, ResultFolder, fingerprint
 from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_frame, encode_rows, versions
+from gpucvi.report.rows import on_host
 from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.views import View
 
@@ -35,7 +35,7 @@ _SHOWN = (
     "metric",
     "notes",
 )
-_FIELDS = (*_SHOWN, "n_clusters", "columns", "n_features")
+_FIELDS = (*_SHOWN, "n_clusters", "columns", "n_features", "from_pool", "n_small_groups")
 _PER_ROW = "labels", "noise", "certainty"
 _VIEW = "center", "scale", "components"
 _LANDMARKS = "rows", "points", "labels"
@@ -43,7 +43,7 @@ _LANDMARKS = "rows", "points", "labels"
 
 def save(best: Selection, folder: str | os.PathLike[str], force: bool) -> None:
     """Do the work of `Selection.save`."""
-    labels, noise = _on_host(best.labels), _on_host(best.noise)
+    labels, noise = on_host(best.labels), on_host(best.noise)
     complete = np.ones(len(labels), bool)
     files = {
         LABELS: encode_rows({"cluster": labels, "noise": noise}, complete),
@@ -120,8 +120,8 @@ def list_candidates(best: Selection) -> pd.DataFrame:
 
 def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
     """Return `SELECTION_FILES`. `complete` marks the input's rows that were clustered."""
-    per_row = {name: _on_host(getattr(best, name)) for name in _PER_ROW}
-    others = {f"alternative_{n}": _on_host(a.labels) for n, a in enumerate(best.alternatives, 1)}
+    per_row = {name: on_host(getattr(best, name)) for name in _PER_ROW}
+    others = {f"alternative_{n}": on_host(a.labels) for n, a in enumerate(best.alternatives, 1)}
     view = {f"view_{name}": getattr(best.view, name) for name in _VIEW}
     arrays = {
         **per_row,
@@ -176,7 +176,3 @@ def _list_alternatives(best: Selection) -> list[dict[str, Any]]:
 def _storable(value: Any) -> Any:
     """Replace the objects that a sweep's parameters may hold by their text."""
     return archive.decode_values(archive.encode_values(value))
-
-
-def _on_host(array: Any) -> np.ndarray:
-    return get_backend("cuda").arrays.to_host(array) if on_device(array) else array

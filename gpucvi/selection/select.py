@@ -125,7 +125,9 @@ def select(
         hearing = hold_hearing(data, wishes, seed, report, runner)
     seen = hearing.sample if len(hearing.rows) == data.n_rows else hearing.view.apply(data)
     field = (
-        given_field(seen, hearing, wishes, records, found) if given else pool_field(hearing, wishes)
+        given_field(seen, hearing, wishes, records, found)
+        if given
+        else pool_field(seen, hearing, wishes)
     )
     report(f"Judging {len(field.filled)} candidates by {criterion}")
     table, ranked = rank(field, criterion)
@@ -160,7 +162,7 @@ def select(
         params=record.params,
         alternatives=alternatives,
         table=_with_row(table, answer),
-        notes=list(_notes(hearing, answer, supported, seen.approximate)),
+        notes=list(_notes(hearing, wishes, answer, supported, seen.approximate)),
         skipped=[setting.record().name for setting in hearing.skipped],
         view=hearing.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
@@ -174,6 +176,9 @@ def select(
         },
         metric=data.metric,
         engine=hearing.arena.index.engine,
+        from_pool=not given,
+        n_small_groups=answer.n_islands,
+        estimator=record.estimator,
     )
 
 
@@ -188,11 +193,18 @@ def _choose(
         return ranked[0]
     if wishes.allows(1) and wishes.criterion == "cvibi":
         return None
-    cause = (
-        f"For {table.index[0]}: {table.reason.iloc[0]}"
-        if len(table)
-        else "X has too few distinct rows."
-    )
+    counts = table.n_clusters
+    if not len(table):
+        cause = "X has too few distinct rows."
+    elif counts.max() > 1 and not any(map(wishes.allows, counts)):
+        cause = (
+            f"None has a number of clusters that n_clusters allows; they have {counts.min()} to "
+            f"{counts.max()}. Change n_clusters"
+        )
+        cause += "." if given else ": X may have too few distinct rows for it."
+    else:
+        at = int(counts.map(wishes.allows).argmax())  # one whose reason is not its count
+        cause = f"For {table.index[at]}: {table.reason.iloc[at]}"
     raise UndefinedScoreError(f"No candidate can be chosen. {cause}")
 
 
@@ -211,7 +223,9 @@ def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:
     return max(1 - (hearing.merit / chance_merit(len(hearing.rows))) ** 2, 0.0)
 
 
-def _notes(hearing: Hearing, answer: Answer, supported: bool, approximate: bool) -> Iterator[str]:
+def _notes(
+    hearing: Hearing, wishes: Wishes, answer: Answer, supported: bool, approximate: bool
+) -> Iterator[str]:
     if approximate:
         yield "Neighbours among all rows were approximate."
     if hearing.view.scale is not None:
@@ -221,7 +235,9 @@ def _notes(hearing: Hearing, answer: Answer, supported: bool, approximate: bool)
     if hearing.arena is not hearing.sample:
         yield "Rounded values were spread over their intervals for the vote."
     if not hearing.has_structure:
-        yield "No split is clearer than those that uniform or Gaussian data allows."
+        least = wishes.min_cluster_size
+        split = f"split into clusters of {least:,} rows or more" if least else "split"
+        yield f"No {split} is clearer than those that uniform or Gaussian data allows."
     elif not supported:
         yield "The winner has no support: no other algorithm finds anything like it."
     if answer.n_islands:

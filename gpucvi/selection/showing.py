@@ -16,11 +16,10 @@ from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_call, wr
 from gpucvi.report.rows import choose_rows, on_host
 from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
 from gpucvi.report.scene import Scene, make_scene, name_columns
-from gpucvi.selection.refit import is_from_pool
-from gpucvi.selection.result import Selection, column_names
+from gpucvi.selection.result import Selection, column_names, match_columns
 
 _HIGH, _FAIR = 0.8, 0.55
-_DEFAULTS = {"criterion": "agreement", "metric": "euclidean"}
+_DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact"}
 _VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
 _MARK = b'<main class="gpucvi whole">'
 
@@ -113,11 +112,9 @@ def _show(best: Selection, X: Any, columns: list[str] | None, most: int) -> _Sho
                 f"X has {len(X):,} rows, but {len(labels):,} were clustered. Give the same data."
             )
         rows = choose_rows(labels, most)
-        part = on_host(X, rows)
-        seen, names = best.transform(part, backend="cpu"), column_names(part)
-        if best.columns and names not in (None, best.columns):
-            part = part.iloc[:, [names.index(name) for name in best.columns]]
-        own, columns = read_points(get_backend("cpu"), part), columns or names
+        part = match_columns(on_host(X, rows), best.columns)
+        seen, own = best.transform(part, backend="cpu"), read_points(get_backend("cpu"), part)
+        columns = columns or column_names(part)
     columns = columns or name_columns(best.n_features)
     if own is not None and best.n_features <= 2:
         points, titles = own, columns
@@ -184,7 +181,7 @@ def _verdict(best: Selection) -> tuple[str, str]:
 
 def _write_choice(best: Selection) -> str:
     """Write the call that makes this selection again."""
-    given = not is_from_pool(best)
+    given = not best.from_pool
     defaults = {**_DEFAULTS, "scale": "raw" if given else "auto"}
     options = {key: value for key, value in best.options.items() if value != defaults.get(key)}
     others = ["others = [each.labels for each in best.alternatives]"] if best.alternatives else []

@@ -19,7 +19,7 @@ from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
 from gpucvi.selection import refit
-from gpucvi.selection.result import Selection, column_names
+from gpucvi.selection.result import Selection, match_columns, read_rows
 
 Refit = Callable[[np.ndarray, int], np.ndarray]  # from row numbers and a seed to labels
 
@@ -111,7 +111,7 @@ def stability(
         `Selection` is refitted, not chosen again; to repeat the choice, pass `AutoCluster()`.
     estimator : clusterer or function, optional
         What made the winner of a `Selection` among your own candidates. It gets the winner's
-        `params`.
+        `params`. A winner from `sweep` needs it only once it has been saved and loaded.
     n_resamples : int, default=100
     method : {"bootstrap", "subset"}
         Draw n_rows rows with replacement and drop the repeats, or `row_share` of them without.
@@ -223,22 +223,20 @@ def _repeat_selection(
     X: Any, best: Selection, estimator: Any, noise: str, backend: BackendName
 ) -> tuple[Refit, np.ndarray, np.ndarray]:
     """Return the winner's refit, the rows of X that it numbers, and the labels to judge."""
-    data = best._read(X, backend)
+    data = read_rows(best, X, backend)
     _require_same_rows(best, data)
     labels, assign = refit.to_numpy(best.labels), noise == "assign"
     labels = labels if assign else np.where(refit.to_numpy(best.noise), -1, labels)
-    if best.name == "one cluster" and best.algorithm == "none":
+    if best.algorithm == "none" and best.n_clusters == 1:
         raise UndefinedScoreError(
             "The answer is one cluster, which no algorithm made and no resample could change. "
             "Pass AutoCluster() to see whether select gives it again."
         )
-    if refit.is_from_pool(best):
+    if best.from_pool:
         if estimator is not None:
             raise ValueError(f"estimator= is for your own candidates, and {best.name} is not one.")
         return *refit.pool_winner(best, data, assign), labels
-    if (names := column_names(X)) and best.columns not in (None, names):
-        X = X.iloc[:, [names.index(name) for name in best.columns or ()]]
-    method = refit.given_winner(best, X, estimator, backend)
+    method = refit.given_winner(best, match_columns(X, best.columns), estimator, backend)
     points = refit.Points(best.view.apply(data).X, data.metric, data.backend.name)
     return refit.NoiseAssigned(method, points) if assign else method, np.arange(len(labels)), labels
 

@@ -11,6 +11,7 @@ from gpucvi.indices.registry import INTERNAL
 from gpucvi.selection.views import SCALES
 
 _MOST_EXTRA_COUNTS = 40
+_LEAST_ROWS = 5  # the pool calls smaller clusters noise
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,6 @@ class Wishes:
         step = -(-(int(self.most) + 1 - self.fewest) // _MOST_EXTRA_COUNTS)
         return range(self.fewest, int(self.most) + 1, step)
 
-    def least_rows(self, n_sampled: int, n_rows: int) -> int:
-        """Return the fewest sampled rows that make a cluster."""
-        if self.min_cluster_size is not None:
-            return -(-self.min_cluster_size * n_sampled // n_rows)
-        if self.fewest > 1:  # leave room for the clusters that were asked for
-            return min(5, max(n_sampled // (8 * self.fewest), 1))
-        return min(5, max(n_sampled // 4, 2))
-
     @property
     def options(self) -> dict[str, Any]:
         """The options as `select` takes them."""
@@ -61,6 +54,15 @@ class Wishes:
     def deadline(self, share: float) -> float:
         """Return the clock's reading when this share of the time budget is spent."""
         return self.started + share * self.time_budget
+
+
+def least_rows(n_sampled: int, n_rows: int, min_cluster_size: int | None, fewest: int) -> int:
+    """Return the fewest sampled rows that make a cluster, when `fewest` clusters are wanted."""
+    if min_cluster_size is not None:
+        return -(-min_cluster_size * n_sampled // n_rows)
+    if fewest > 1:  # leave room for the clusters that were asked for
+        return min(_LEAST_ROWS, max(n_sampled // (8 * fewest), 1))
+    return min(_LEAST_ROWS, max(n_sampled // 4, 2))
 
 
 def read_wishes(
