@@ -13,10 +13,10 @@ from sklearn.datasets import load_iris
 from gpucvi import UndefinedScoreError, assign_noise
 from gpucvi.backend import get_backend
 from gpucvi.backend.cpu import threads
-from gpucvi.geometry import effort
+from gpucvi.geometry import centre_tiles, effort
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.labels import read_labels
-from gpucvi.indices import centre_tiles, elbows, rivals, s_dbw, scatter, separation, xie_beni
+from gpucvi.indices import elbows, rivals, s_dbw, scatter, separation, xie_beni
 from gpucvi.indices.base import Batch
 from gpucvi.indices.xie_beni import xie_beni_score
 from tests import dense_centroids as literal
@@ -94,7 +94,7 @@ def test_indices_match_their_definitions(kind, n, d, k, form, backend):
 def test_clusters_that_span_several_tiles(seed, form, backend, monkeypatch):
     monkeypatch.setattr(centre_tiles, "SPAN", 4 + seed)
     monkeypatch.setattr("gpucvi.backend.cpu.arrays._BLOCK", 100)
-    monkeypatch.setattr("gpucvi.indices._sparse_centroids._VALUES", 3)
+    monkeypatch.setattr("gpucvi.geometry.sparse_centroids._VALUES", 3)
     monkeypatch.setattr(s_dbw, "_VALUES", 50)
     X, labels = make_case("random", 250, 1 + seed % 2, 13, seed)
     found = score_all(form(X), labels, backend=backend)

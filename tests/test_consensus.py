@@ -17,7 +17,7 @@ import gpucvi
 from gpucvi.backend import get_backend
 from gpucvi.ensemble import cuts, dendrogram
 from gpucvi.ensemble.consensus import consensus, fit_consensus
-from gpucvi.ensemble.links import cluster_similarities
+from gpucvi.ensemble.link_based import cluster_similarities
 from gpucvi.ensemble.overlap import jaccard
 from gpucvi.ensemble.result import ApproximationWarning
 from gpucvi.ensemble.votes import read_ensemble

@@ -8,6 +8,8 @@ import pytest
 from sklearn.datasets import make_moons
 
 import gpucvi
+from gpucvi.geometry.partitions import Candidate
+from gpucvi.indices.cvibi import eps_interval
 from tests import dense
 
 GROUPS = pd.read_csv(Path(__file__).parent / "data" / "three_groups.csv")
@@ -100,6 +102,11 @@ def test_eps_interval_is_the_run_that_gives_the_chosen_number(backend):
     assert low <= result.params["eps"] <= high
     assert set(counts[inside]) == {3}
     assert 3 not in counts[[inside[0] - 1, inside[-1] + 1]]
+
+
+def test_eps_interval_takes_numpy_numbers():
+    records = [Candidate("a", None, "DBSCAN", {"eps": eps}) for eps in np.float32([1, 2, 4])]
+    assert eps_interval(records, [3, 3, 1], 0) == (1.0, 2.0)
 
 
 def test_among_algorithms_the_finest_perfect_match_wins(backend):

@@ -9,7 +9,6 @@ import numpy as np
 import pytest
 
 from gpucvi.backend import get_backend
-from gpucvi.backend.engines import usable_engines
 from gpucvi.backend.faiss_search import FaissSearch, faiss_problem
 from tests.dense import squared
 from tests.test_tiled import KINDS, check_search, dense_costs, hard_rows, make_index
@@ -87,12 +86,12 @@ def test_the_gpu_takes_faiss_only_from_a_gpu_build(emulated, monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", faiss)
     assert make_index(emulated, X, engine="auto").engine == "faiss"
     del faiss.bfKnn
-    assert usable_engines(get_backend(emulated)) == ["tree", "tiles"]
+    assert "finds no GPU" in faiss_problem(get_backend(emulated))
     assert make_index(emulated, X, engine="auto").engine == "tiles"
 
 
 def test_a_missing_faiss_is_named(monkeypatch):
     monkeypatch.setitem(sys.modules, "faiss", None)
-    assert usable_engines(get_backend("cpu")) == ["tree", "tiles"]
+    assert "not installed" in faiss_problem(get_backend("cpu"))
     with pytest.raises(RuntimeError, match="install faiss-cpu"):
         make_index("cpu", np.zeros((3, 3)), engine="faiss")

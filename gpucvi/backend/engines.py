@@ -21,11 +21,6 @@ _TILE_QUERY = 300_000  # keeping and measuring one query's matches
 _PLAIN_COLUMN = 3  # one column of a distance, at the rate by which long work is announced
 
 
-def usable_engines(backend: Backend) -> list[str]:
-    """List the engines that can search Euclidean data on `backend`."""
-    return [name for name in ENGINES if name != "faiss" or faiss_problem(backend) is None]
-
-
 def check_engine(backend: Backend, engine: str, norm: Norm, n_features: int) -> None:
     """Require that `engine` is "auto", or can search such data."""
     if engine not in ("auto", *ENGINES):

@@ -21,7 +21,7 @@ class Index:
 
     Under the "precomputed" norm, `X` holds the reduced distance from each query (a row) to each
     point (a column); infinity means no edge, and a point's distance to itself is ignored.
-    `engine` forces one of `engines.usable_engines`. `approximate` holds the searches to an inverted
+    `engine` forces one of `engines.ENGINES`. `approximate` holds the searches to an inverted
     file instead, whose `cells` may be given. `announce` hears, once, the estimated work of an exact
     search that may be long.
     """

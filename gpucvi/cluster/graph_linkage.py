@@ -58,6 +58,6 @@ class GraphLinkage(Clusterer):
         check_enough_rows(data, "n_clusters", self.n_clusters)
         labels = np.zeros(data.n_rows, np.int32)
         if self.n_clusters > 1:
-            graph = communities(data, min(self.n_neighbors, data.n_rows - 1))
+            graph = communities(data, min(int(self.n_neighbors), data.n_rows - 1))
             labels = graph.cut(int(self.n_clusters))
         return number_clusters(data, data.backend.arrays.asarray(labels))

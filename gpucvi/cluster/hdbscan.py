@@ -5,17 +5,11 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.cluster.base import (
-    Clusterer,
-    check_enough_rows,
-    check_flag,
-    check_range,
-    number_clusters,
-)
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
 from gpucvi.geometry.condensed import Condensed, condensed_tree, leaving_levels, select_clusters
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy, label_runs
-from gpucvi.geometry.inputs import check_choice, check_integer
+from gpucvi.geometry.inputs import check_choice, check_flag, check_integer, check_range
 from gpucvi.geometry.labels import Partition
 
 

@@ -13,17 +13,18 @@ from sklearn.utils.validation import check_is_fitted
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
 from gpucvi.cluster._engine import ENGINES, find_cuml
-from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml, means
+from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml
 from gpucvi.cluster._seeding import Seeding
-from gpucvi.cluster.base import (
-    Clusterer,
-    check_enough_rows,
-    check_range,
-    number_clusters,
-    read_weights,
-)
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters, read_weights
+from gpucvi.geometry.centroids import summarise_whole
 from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.inputs import check_choice, check_integer, make_random, read_points
+from gpucvi.geometry.inputs import (
+    check_choice,
+    check_integer,
+    check_range,
+    make_random,
+    read_points,
+)
 from gpucvi.geometry.labels import Partition
 
 
@@ -168,7 +169,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Run every start, and return the first of those with the least inertia."""
         check_enough_rows(data, "n_clusters", self.n_clusters)
         seed = int(make_random(self.random_state).integers(2**63))
-        tolerance, n_starts = self.tol * _variance(data), self._count_starts()
+        mean_variance = summarise_whole(data).within / data.X.size
+        tolerance, n_starts = self.tol * mean_variance, self._count_starts()
         iterate = partial(lloyd_after_cuml, cuml) if cuml else lloyd
         best, least = None, np.inf
         for start in range(n_starts):
@@ -234,14 +236,3 @@ def _inertia(data: Dataset, weights: Array | None, centres: np.ndarray) -> float
     backend = data.backend
     costs = backend.centres.nearest(_points(data, centres), backend.arrays.asarray(centres))[1]
     return float((costs if weights is None else costs * weights).sum())
-
-
-def _variance(data: Dataset) -> float:
-    """Return the mean of the columns' variances."""
-
-    def compute() -> float:
-        origin = data.backend.arrays.to_host(data.X[:1]).astype(np.float64)
-        mean = means(data.backend, data.X, None, data.xp.zeros(data.n_rows, np.int32), origin)
-        return _inertia(data, None, mean) / data.X.size
-
-    return data.shared("mean variance", compute)

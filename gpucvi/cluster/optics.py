@@ -8,16 +8,10 @@ import numpy as np
 
 from gpucvi.backend.types import Array
 from gpucvi.cluster._steep import find_valleys
-from gpucvi.cluster.base import (
-    Clusterer,
-    check_enough_rows,
-    check_flag,
-    check_range,
-    number_clusters,
-)
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import label_runs
-from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.inputs import check_choice, check_flag, check_range
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.reachability import Ordering, optics_ordering
 

@@ -6,10 +6,10 @@ import numpy as np
 
 from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.cluster.base import Clusterer, check_enough_rows, check_range, number_clusters
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import sorted_edges
-from gpucvi.geometry.inputs import check_integer
+from gpucvi.geometry.inputs import check_integer, check_range
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.spanning import spanning_tree
 

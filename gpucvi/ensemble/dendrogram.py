@@ -8,8 +8,8 @@ from gpucvi.backend import Backend
 from gpucvi.backend.profiles import Profiles
 from gpucvi.ensemble._merging import merge_round
 from gpucvi.ensemble.votes import Votes
+from gpucvi.errors import TooLargeError
 from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.memory import TooLargeError
 
 _NEIGHBORS = 24  # longer lists mean fewer rounds, and more work in each
 _SLOW = 0.25  # a round that merges a smaller share of its clusters turns scanning on

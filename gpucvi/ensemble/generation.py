@@ -8,11 +8,11 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.candidates.sweep import configure, describe, fit_partition
-from gpucvi.cluster.base import Clusterer, check_range, wanted_search
+from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names
+from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
-from gpucvi.geometry.inputs import check_integer, check_positive, make_random
+from gpucvi.geometry.inputs import check_integer, check_positive, check_range, make_random
 from gpucvi.geometry.partitions import Candidate, Candidates
 from gpucvi.progress import Report, reporter
 
@@ -134,8 +134,7 @@ class Maker:
 
         def fit(number: int) -> Candidate:
             setting = {} if numbers[number] is None else {self.count_name: numbers[number]}
-            if "random_state" in self.model.get_params():
-                setting["random_state"] = seeds[number]
+            setting |= dict.fromkeys(seed_names(self.model), seeds[number])
             model = configure(self.model, setting)
             record = describe(model, setting)
             self.report(record.name)

@@ -10,8 +10,8 @@ from gpucvi.backend.cpu.lanes import WIDTH
 from gpucvi.backend.cpu.threads import run_each
 from gpucvi.ensemble._chain import Leaves, link
 from gpucvi.ensemble.groups import group_members, label_rows
+from gpucvi.errors import TooLargeError
 from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.memory import TooLargeError
 
 _MOST_COMPARISONS = 2e12  # of votes, between all groups
 _GROUP_COST = 24  # what a pair of groups costs beyond its votes, in comparisons

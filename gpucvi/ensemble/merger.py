@@ -9,17 +9,17 @@ import numpy as np
 from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
 from gpucvi.ensemble import cuts
+from gpucvi.ensemble.agreement import measure_agreement
 from gpucvi.ensemble.dendrogram import Dendrogram, link_votes
 from gpucvi.ensemble.dsme import dsme
 from gpucvi.ensemble.groups import label_rows
-from gpucvi.ensemble.links import link_based
+from gpucvi.ensemble.link_based import link_based
 from gpucvi.ensemble.result import Consensus
-from gpucvi.ensemble.support import measure_agreement
 from gpucvi.ensemble.votes import Ensemble, read_ensemble
+from gpucvi.errors import TooLargeError
 from gpucvi.geometry.dataset import METRICS, export, read_dataset
 from gpucvi.geometry.inputs import check_choice, check_integer, make_random
 from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.memory import TooLargeError
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -11,13 +11,8 @@ from gpucvi.backend.engines import check_approximate, gains_by_approximation
 from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, NeighborSearch, Norm, Rule
 from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.inputs import (
-    check_choice,
-    is_sparse,
-    read_pair_matrix,
-    read_points,
-    zero_row_error,
-)
+from gpucvi.geometry.inputs import check_choice, is_sparse, read_points, zero_row_error
+from gpucvi.geometry.pair_matrix import read_pair_matrix
 from gpucvi.geometry.sparse import read_sparse
 
 Value = TypeVar("Value")

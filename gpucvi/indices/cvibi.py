@@ -2,6 +2,7 @@
 
 import itertools
 import math
+import numbers
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from typing import Any
@@ -168,7 +169,7 @@ def eps_interval(
 ) -> tuple[float, float] | None:
     """Return the run of swept `eps` around the chosen record that gives as many clusters."""
     winner = records[chosen]
-    if not isinstance(winner.params.get("eps"), int | float):
+    if not isinstance(winner.params.get("eps"), numbers.Real):
         return None
     alike = sorted(
         (record.params["eps"], count)

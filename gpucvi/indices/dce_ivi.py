@@ -12,21 +12,16 @@ import numpy as np
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import Array, BackendName, Neighbors, NeighborSearch, Rule
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centroids import summarise_whole
 from gpucvi.geometry.dataset import Dataset, read_dataset
-from gpucvi.geometry.inputs import (
-    check_choice,
-    check_integer,
-    check_pair_matrix,
-    check_positive,
-    read_points,
-)
+from gpucvi.geometry.inputs import check_choice, check_integer, check_positive, read_points
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.nearest import no_matches, update_matches
 from gpucvi.geometry.noise import Noise, require_clusters, treat_noise
+from gpucvi.geometry.pair_matrix import check_pair_matrix
 from gpucvi.geometry.spanning import list_length, spanning_forest
 from gpucvi.geometry.within import regroup, search_border
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
-from gpucvi.indices.centroids import summarise_whole
 
 
 def dce_ivi_score(

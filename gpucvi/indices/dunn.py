@@ -10,6 +10,7 @@ import numpy as np
 from gpucvi.backend.pair_types import GREATEST, LEAST, SUM
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.extents import can_prune, largest_diameter, smallest_gap
 from gpucvi.geometry.labels import Partition
@@ -17,7 +18,7 @@ from gpucvi.geometry.noise import Noise
 from gpucvi.geometry.pair_pass import OTHER_LEAST, OWN_GREATEST, survey_pairs
 from gpucvi.indices import pairwise
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.centroids import Centroids, summarise
+from gpucvi.indices.centroids import summarise
 from gpucvi.indices.pairwise import pairs_within, require_pairs, survey
 
 _LAYERS = {2: GREATEST, 3: SUM, 6: LEAST}  # the links from which each `between` is read

@@ -12,18 +12,12 @@ import numpy as np
 
 from gpucvi.backend.types import BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import Noise, require_clusters, treat_noise
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.centroids import (
-    Centroids,
-    from_centroids,
-    require_scatter,
-    summarise,
-    summarise_scorable,
-    summarise_whole,
-)
+from gpucvi.indices.centroids import from_centroids, require_scatter, summarise, summarise_scorable
 from gpucvi.indices.rules import count_clusters, rate_by, rate_first_passing
 
 _HARTIGAN_LIMIT = 10

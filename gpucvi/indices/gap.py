@@ -9,13 +9,14 @@ import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset, read_dataset
 from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse, make_random
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
-from gpucvi.indices.centroids import Centroids, summarise, summarise_scorable, summarise_whole
+from gpucvi.indices.centroids import summarise, summarise_scorable
 from gpucvi.indices.rules import count_clusters, rate_first_passing
 from gpucvi.report.notebook import Shown
 

@@ -10,11 +10,12 @@ import numpy as np
 
 from gpucvi.backend.types import BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centre_tiles import Tiles, map_tiles, own_entries
+from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
 from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
-from gpucvi.indices.centre_tiles import Tiles, map_tiles, own_entries
-from gpucvi.indices.centroids import Centroids, from_centroids, summarise_scorable
+from gpucvi.indices.centroids import from_centroids, summarise_scorable
 
 
 def simplified_silhouette_score(

@@ -9,12 +9,13 @@ import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centre_tiles import Tiles, announce_tiles, map_tiles, split_centres
+from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
-from gpucvi.indices._sparse_centroids import Cells
+from gpucvi.geometry.sparse_centroids import SparseCentroids
 from gpucvi.indices.base import InternalIndex
-from gpucvi.indices.centre_tiles import Tiles, announce_tiles, map_tiles, split_centres
-from gpucvi.indices.centroids import Centroids, from_centroids, summarise_whole
+from gpucvi.indices.centroids import from_centroids
 
 _VALUES = 1 << 20  # squared deviations held at a time
 
@@ -67,7 +68,7 @@ def _variance_norms(centroids: Centroids) -> np.ndarray:
     backend, centres = centroids.backend, centroids.centres
     X, labels = centroids.X, centroids.labels
     if centroids.is_sparse:
-        return Cells(X, labels, centroids.sizes).variance_norms()
+        return SparseCentroids(X, labels, centroids.sizes).variance_norms()
     zeros, sums = backend.xp.zeros(centres.shape), backend.xp.zeros(centres.shape)
     step = max(_VALUES // X.shape[1], 2 * len(centres))
     for start in range(0, len(X), step):

@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import BackendName
+from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
-from gpucvi.indices._sparse_centroids import measure_from
+from gpucvi.geometry.sparse_centroids import measure_from
 from gpucvi.indices.base import InternalIndex
-from gpucvi.indices.centroids import Centroids, from_centroids, require_scatter
+from gpucvi.indices.centroids import from_centroids, require_scatter
 
 
 def calinski_harabasz_score(

@@ -4,17 +4,12 @@ import math
 from typing import Any
 
 from gpucvi.backend.types import BackendName
+from gpucvi.geometry.centre_tiles import Tiles, map_tiles
+from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
 from gpucvi.indices.base import InternalIndex
-from gpucvi.indices.centre_tiles import Tiles, map_tiles
-from gpucvi.indices.centroids import (
-    Centroids,
-    from_centroids,
-    require_gap,
-    require_scatter,
-    summarise_whole,
-)
+from gpucvi.indices.centroids import from_centroids, require_gap, require_scatter
 
 
 def davies_bouldin_score(

@@ -5,13 +5,13 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.geometry.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
 from gpucvi.geometry.pair_pass import NEAREST_MEAN, OWN_SUM
 from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
-from gpucvi.indices.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.indices.centroids import summarise
 from gpucvi.indices.pairwise import cluster_sizes, require_pairs, survey
 

@@ -10,11 +10,12 @@ import numpy as np
 from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centre_tiles import Tiles, map_tiles
+from gpucvi.geometry.centroids import find_gaps
 from gpucvi.geometry.dataset import Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice, read_points
 from gpucvi.geometry.noise import NOISE_RULES, Noise
-from gpucvi.indices.centre_tiles import Tiles, map_tiles
-from gpucvi.indices.centroids import find_gaps, require_gap
+from gpucvi.indices.centroids import require_gap
 from gpucvi.indices.separation import RAY_TURI
 
 _ROUNDING = 0.01  # by which a row's memberships may miss a total of 1

@@ -11,7 +11,7 @@ _CLOSE = 1e-5  # under this share of the squared lengths, a product has lost too
 _VALUES = 1 << 21  # that a temporary may hold
 
 
-class Cells:
+class SparseCentroids:
     """The (cluster, column) pairs in which a CSR array stores values, and their means."""
 
     def __init__(self, X: Any, labels: np.ndarray, sizes: np.ndarray) -> None:

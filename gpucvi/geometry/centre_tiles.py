@@ -11,9 +11,9 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
+from gpucvi.geometry import sparse_centroids
 from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import is_sparse
-from gpucvi.indices import _sparse_centroids
 
 Result = TypeVar("Result")
 Tiles: TypeAlias = Iterator[tuple[slice, Array]]
@@ -36,7 +36,7 @@ def map_tiles(
     xp, k, sparse = backend.xp, centres.shape[0], is_sparse(points)
     spans = split_centres(k)
     announce_tiles(backend, points, k)
-    prepare = _sparse_centroids.measure_from if sparse else partial(_measure_from, backend)
+    prepare = sparse_centroids.measure_from if sparse else partial(_measure_from, backend)
     measures = [prepare(centres[span]) for span in spans]
 
     def tiles(block: slice) -> Tiles:
