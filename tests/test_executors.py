@@ -144,7 +144,17 @@ def test_rows_are_split_for_each_kind_of_input(data, metric, backend):
     table = gpucvi.evaluate(data, GIVEN, executor=executor, **options)
     assert_same_table(table, gpucvi.evaluate(data, GIVEN, **options))
     tasks = [task for call in executor.calls for task in pickle.loads(call[2]).tasks]
-    assert {(0, 64), (256, 300)} <= set(tasks)
+    assert {(0, 64), (256, 300)} <= {task for task in tasks if isinstance(task[0], int)}
+
+
+def test_the_c_index_ranks_its_distances_on_the_workers(monkeypatch):
+    monkeypatch.setattr("gpucvi.backend.cpu.pairs.shape", lambda: (64, 128))
+    monkeypatch.setattr("gpucvi.geometry.pair_ranks._TASK_PAIRS", 1)
+    monkeypatch.setattr("gpucvi.geometry.pair_ranks._RUN", 2)
+    executor = Elsewhere()
+    table = gpucvi.evaluate(X, GIVEN, indices="c_index", executor=executor)
+    assert_same_table(table, gpucvi.evaluate(X, GIVEN, indices="c_index"))
+    assert sum(pickle.loads(call[2]).work is spread._tally_run for call in executor.calls) >= 3
 
 
 def test_a_generator_gives_the_same_draws():

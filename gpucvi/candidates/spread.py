@@ -5,16 +5,17 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpucvi.backend.pair_types import SUM
+from gpucvi.backend.pair_types import SUM, Windows
 from gpucvi.candidates.batches import Column, Options, Wanted, anticipate, score_batch, score_column
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
-from gpucvi.geometry.pair_pass import PairPass, Survey, can_share
-from gpucvi.geometry.pair_sources import whole_spans
+from gpucvi.geometry.pair_pass import PairPass, Survey, survey_pairs
+from gpucvi.geometry.pair_ranks import tally_runs
+from gpucvi.geometry.pair_sources import Source, open_source, whole_spans
 from gpucvi.indices.base import Batch
-from gpucvi.indices.pairwise import LINKED_CLUSTERS, SharedPass, scorable
+from gpucvi.indices.pairwise import SharedPass
 from gpucvi.indices.registry import INTERNAL
 from gpucvi.progress import Report, reporter
 
@@ -37,7 +38,9 @@ def spread_batch(runner: Runner, batch: Batch, wanted: Wanted, report: Report) -
     joint = [p for p in wanted if p not in paired and (p[0].relative or p[0].merit)]
     single = [pair for pair in wanted if pair not in paired and pair not in joint]
     if runner.has_workers:
-        batch.shared("pass over pairs", lambda: _SplitPass(runner))
+        survey = partial(survey_pairs, run=partial(_split_pass, runner))
+        batch.shared("pass over pairs", lambda: SharedPass(survey))
+        batch.shared("tally", lambda: partial(_split_tally, runner))
     anticipate(batch, wanted)
 
     columns: dict[str, Column] = {}
@@ -108,36 +111,29 @@ class _Plan:
         return data.shared(self, lambda: PairPass(data, self.partitions, self.extremes, self.links))
 
 
-class _SplitPass(SharedPass):
-    """A batch's pass over pairs, of which each task surveys a range of rows."""
+def _split_pass(
+    runner: Runner, data: Dataset, partitions: list[Partition], extremes: bool, links: list[Any]
+) -> list[Survey]:
+    """Make a pass over pairs, of which each task surveys a range of rows."""
+    plan, n = _Plan(partitions, extremes, [sorted(own) for own in links]), data.n_rows
+    work = plan.open(data)  # first, to check the data and announce long work here
+    step = whole_spans(max(_TASK_PAIRS // n, n // _MOST_RANGES, 1))
+    if any(SUM in own for own in links):  # these add up over rows, so parts would round apart
+        step = n
+    ranges = [(start, min(start + step, n)) for start in range(0, n, step)]
+    parts = runner.run(_survey_rows, (data, plan), ranges, side_by_side=False)
+    return work.join([[Survey(rows, dict(own)) for rows, own in part] for part in parts])
 
-    def __init__(self, runner: Runner) -> None:
-        super().__init__()
-        self._runner = runner
 
-    def read(self, batch: Batch, number: int) -> Survey:
-        with self._lock:
-            if self._found is None:
-                numbers, layers = scorable(batch), sorted(self._layers)
-                partitions = [batch.partitions[each] for each in numbers]
-                room = LINKED_CLUSTERS**2 // len(numbers)
-                links: list[Any] = [layers if k * k <= room else () for _, k in partitions]
-                found = self._survey(batch.data, partitions, links)
-                self._found = dict(zip(numbers, found, strict=True))
-            return self._found[number]
+def _split_tally(runner: Runner, source: Source, runs: list[range], *bins: Any) -> list[Any]:
+    return runner.run(
+        _tally_run, (source.data,), [(run, *bins) for run in runs], side_by_side=False
+    )
 
-    def _survey(self, data: Dataset, partitions: list[Partition], links: list[Any]) -> list[Survey]:
-        if len(partitions) > 1 and not can_share(data, partitions):
-            halves = slice(len(partitions) // 2), slice(len(partitions) // 2, None)
-            return [s for half in halves for s in self._survey(data, partitions[half], links[half])]
-        plan, n = _Plan(partitions, self._extremes, links), data.n_rows
-        work = plan.open(data)  # first, to check the data and announce long work here
-        step = whole_spans(max(_TASK_PAIRS // n, n // _MOST_RANGES, 1))
-        if any(SUM in own for own in links):  # these add up over rows, so parts would round apart
-            step = n
-        ranges = [(start, min(start + step, n)) for start in range(0, n, step)]
-        parts = self._runner.run(_survey_rows, (data, plan), ranges, side_by_side=False)
-        return work.join([[Survey(rows, dict(own)) for rows, own in part] for part in parts])
+
+def _tally_run(data: Dataset, task: tuple[range, Windows, int]) -> Any:
+    source = data.shared("pairs in the rows' order", lambda: open_source(data))
+    return tally_runs(source, [task[0]], *task[1:])[0]
 
 
 def _survey_rows(data: Dataset, plan: _Plan, rows: tuple[int, int]) -> list[Any]:

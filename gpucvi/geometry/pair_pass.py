@@ -1,16 +1,16 @@
 """One pass over all pairs of rows, which serves many partitions."""
 
-from collections.abc import Collection, Sequence
-from typing import NamedTuple
+from collections.abc import Callable, Collection, Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucvi.backend.budget import current, fit_tile
-from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, Groups
+from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, Groups, whole_spans
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, group_like_rows
-from gpucvi.geometry.pair_sources import count_columns, open_source, whole_spans
+from gpucvi.geometry.pair_sources import count_columns, open_source
 
 OWN_SUM, NEAREST_MEAN, OWN_GREATEST, OTHER_LEAST = range(4)
 
@@ -143,22 +143,30 @@ class PairPass:
             merge.at(matrix.reshape(-1), entries.ravel(), values[low : low + step].ravel())
 
 
+def _survey_here(data: Dataset, *plan: Any) -> list[Survey]:
+    work = PairPass(data, *plan)
+    return work.join([work.survey(0, data.n_rows)])
+
+
 def survey_pairs(
     data: Dataset,
     partitions: Sequence[Partition],
     extremes: bool = False,
     links: Sequence[Collection[int]] | None = None,
+    run: Callable[..., list[Survey]] = _survey_here,
 ) -> list[Survey]:
-    """Survey all rows: in one pass, unless the backend is faster or smaller with several."""
+    """Survey all rows: in one pass, unless the backend is faster or smaller with several.
+
+    `run` makes a pass, from the arguments of `PairPass`.
+    """
     if len(partitions) > 1 and not can_share(data, partitions):
         halves = slice(len(partitions) // 2), slice(len(partitions) // 2, None)
         return [
             survey
             for half in halves
-            for survey in survey_pairs(data, partitions[half], extremes, links and links[half])
+            for survey in survey_pairs(data, partitions[half], extremes, links and links[half], run)
         ]
-    work = PairPass(data, partitions, extremes, links)
-    return work.join([work.survey(0, data.n_rows)])
+    return run(data, partitions, extremes, links)
 
 
 def can_share(data: Dataset, partitions: Sequence[Partition]) -> bool:

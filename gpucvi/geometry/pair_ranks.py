@@ -5,9 +5,8 @@ term lies, and the next pass cuts that bin finer. It ends when the bin is used w
 distances, or is so narrow that the choice among them is lost in the rounding of the sum.
 """
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
-from functools import partial
 
 import numpy as np
 
@@ -22,6 +21,9 @@ _FIRST_KEYS = 56  # bits of keys that the first bins cover: distances over a fac
 _ROUNDING = 2.0**-48
 _TASK_PAIRS = 1 << 24
 _TASKS = 64  # whose bins are held at once
+_RUN = 8  # tasks whose bins are merged first, so that any process can do a run with equal rounding
+
+Tally = Callable[[Source, list[range], Windows, int], Iterable[np.ndarray]]
 
 
 @dataclass
@@ -47,7 +49,9 @@ class _Goal:
         self.window = _key(least), _key(greatest)
 
 
-def extreme_sums(data: Dataset, counts: Sequence[int]) -> list[tuple[float, float]]:
+def extreme_sums(
+    data: Dataset, counts: Sequence[int], tally: Tally | None = None
+) -> list[tuple[float, float]]:
     """Return, for each count q from 1 up, the sums of the q smallest and q largest distances."""
     source, n = open_source(data), data.n_rows
     goals = [(_Goal(count, False), _Goal(count, True)) for count in counts]
@@ -62,7 +66,9 @@ def extreme_sums(data: Dataset, counts: Sequence[int]) -> list[tuple[float, floa
         if ranges == [_Goal.window]:
             cuts = [first]
         windows = Windows(*np.hstack([ranges, cuts], dtype=np.int64).T.copy())
-        bins = dict(zip(ranges, _histogram(source, windows, 1 << bits), strict=True))
+        bins = dict(
+            zip(ranges, _histogram(source, windows, 1 << bits, tally or tally_runs), strict=True)
+        )
         for goal in unmet:
             goal.take(bins[goal.window])
     return [(smallest.total, largest.total) for smallest, largest in goals]
@@ -92,23 +98,38 @@ def tally_rows(source: Source, start: int, stop: int, windows: Windows, n_bins: 
     return backend.arrays.to_host(bins)
 
 
-def _histogram(source: Source, windows: Windows, n_bins: int) -> np.ndarray:
+def tally_runs(
+    source: Source, runs: list[range], windows: Windows, n_bins: int
+) -> list[np.ndarray]:
+    """Return the bins of each run. A run holds its tasks' first rows, and steps by their length."""
+    tasks = [(start, min(start - run.step, source.data.n_rows)) for run in runs for start in run]
+
+    def tally(task: int, _: int) -> np.ndarray:
+        return tally_rows(source, *tasks[task], windows, n_bins)
+
+    parts = iter(source.data.backend.tiles.run(tally, len(tasks), 1))
+    return [_merge(next(parts) for _ in run) for run in runs]
+
+
+def _merge(parts: Iterable[np.ndarray]) -> np.ndarray:
+    bins = next(parts := iter(parts))
+    for part in parts:
+        for field, merge in enumerate((np.add, np.minimum, np.maximum, np.add)):
+            merge(bins[:, :, field], part[:, :, field], out=bins[:, :, field])
+    return bins
+
+
+def _histogram(source: Source, windows: Windows, n_bins: int, tally: Tally) -> np.ndarray:
     """Bin all pairs, and give each bin the whole sum of its distances."""
-    backend, n = source.data.backend, source.data.n_rows
-    width = backend.pairs.shape()[0]
-    step = -(-_TASK_PAIRS // (n * width)) * width
-    starts = range(0, n, step)[::-1]  # the longest tasks first
-
-    def tally(task: int, _: int, group: range) -> np.ndarray:
-        return tally_rows(source, group[task], min(group[task] + step, n), windows, n_bins)
-
-    bins = np.zeros((len(windows.lows), n_bins, 4))
-    bins[:, :, LEAST] = np.inf
-    for at in range(0, len(starts), _TASKS):
-        group = starts[at : at + _TASKS]
-        for part in backend.tiles.run(partial(tally, group=group), len(group), 1):
-            for field, merge in enumerate((np.add, np.minimum, np.maximum, np.add)):
-                merge(bins[:, :, field], part[:, :, field], out=bins[:, :, field])
+    n, width = source.data.n_rows, source.data.backend.pairs.shape()[0]
+    starts = range(0, n, -(-_TASK_PAIRS // (n * width)) * width)[::-1]  # the longest tasks first
+    runs = [starts[at : at + _RUN] for at in range(0, len(starts), _RUN)]
+    held = _TASKS // _RUN if tally is tally_runs else _TASKS
+    bins = _merge(
+        part
+        for at in range(0, len(runs), held)
+        for part in tally(source, runs[at : at + held], windows, n_bins)
+    )
     keys = windows.origins[:, None] + (np.arange(n_bins) << windows.shifts[:, None])
     counts, least = bins[:, :, COUNT], np.minimum(bins[:, :, LEAST], bins[:, :, GREATEST])
     sums = bins[:, :, SUM] + counts * np.where(counts > 0, keys.view(np.float64), 0)

@@ -44,7 +44,10 @@ def c_index_score(
 def _compute(batch: Batch) -> list[Score]:
     within = {number: pairs_within(batch, number) for number in scorable(batch)}
     counts = [int(pairs.sum()) for pairs, _ in within.values()]
-    bounds = dict(zip(within, extreme_sums(batch.data, counts) if counts else (), strict=True))
+    tally = batch.shared("tally", lambda: None)  # left there by a caller that has workers
+    bounds = dict(
+        zip(within, extreme_sums(batch.data, counts, tally) if counts else (), strict=True)
+    )
 
     def score(number: int) -> float:
         require_pairs(batch, number)

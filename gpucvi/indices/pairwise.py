@@ -1,7 +1,7 @@
 """What the indices that compare all pairs of rows share: one pass for a whole batch."""
 
 import threading
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 
 import numpy as np
 
@@ -28,7 +28,8 @@ def require_pairs(batch: Batch, number: int) -> None:
 class SharedPass:
     """A batch's pass over pairs. It is made when first read, and again only if more is asked."""
 
-    def __init__(self) -> None:
+    def __init__(self, survey: Callable[..., list[Survey]] | None = None) -> None:
+        self._survey = survey or survey_pairs
         self._extremes = False
         self._layers: set[int] = set()
         self._found: dict[int, Survey] | None = None
@@ -50,7 +51,7 @@ class SharedPass:
                 partitions = [batch.partitions[each] for each in numbers]
                 room = LINKED_CLUSTERS**2 // len(numbers)
                 links = [self._layers if k * k <= room else () for _, k in partitions]
-                found = survey_pairs(batch.data, partitions, self._extremes, links)
+                found = self._survey(batch.data, partitions, self._extremes, links)
                 self._found = dict(zip(numbers, found, strict=True))
             return self._found[number]
 
