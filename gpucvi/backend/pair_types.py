@@ -47,3 +47,8 @@ class Windows(NamedTuple):
     highs: Array
     origins: Array
     shifts: Array
+
+
+def whole_spans(count: int) -> int:
+    """Round up to a multiple of SPAN."""
+    return -(-count // SPAN) * SPAN

@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpucvi.backend import get_backend
-from gpucvi.backend.pair_types import PANEL, SPAN, Groups, Packed
+from gpucvi.backend.pair_types import PANEL, Groups, Packed, whole_spans
 from gpucvi.backend.types import Array
 from gpucvi.geometry import _sparse_pairs
 from gpucvi.geometry.dataset import Dataset
@@ -17,11 +17,6 @@ Tiles: TypeAlias = Callable[[int, int], Array]
 # Between these sizes the squares of float32 differences, and sums of this many, stay accurate.
 _SINGLE_SIZES = 2.0**-39, 2.0**50
 _SINGLE_COLUMNS = 4096
-
-
-def whole_spans(count: int) -> int:
-    """Round up to a multiple of SPAN."""
-    return -(-count // SPAN) * SPAN
 
 
 class Source:

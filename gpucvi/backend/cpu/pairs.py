@@ -10,7 +10,7 @@ import numpy as np
 
 from gpucvi.backend.cpu import _pairs
 from gpucvi.backend.cpu.threads import run_each, run_ranges, thread_count
-from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows
+from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
 
 _TABLE = 1 << 25  # values in the largest table
@@ -46,7 +46,7 @@ def empty(shape: tuple[int, ...], dtype: type) -> Array:
 
 def distances(points: Packed, first: int, last: int, start: int, stop: int) -> Array:
     """Return the tile of distances from positions `first:last` (its rows) to `start:stop`."""
-    tile = empty((_whole(last - first), _whole(stop - start)), points.values.dtype)
+    tile = empty((whole_spans(last - first), whole_spans(stop - start)), points.values.dtype)
     _pairs.measure(points.values, _pairs.METRICS[points.metric], first, start, *tile.shape, tile)
     return tile[: last - first, : stop - start]
 
@@ -56,7 +56,7 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
 
     The table's width is a multiple of SPAN, and its spare columns receive junk.
     """
-    n, stop = len(groups.atoms), _whole(stop)
+    n, stop = len(groups.atoms), whole_spans(stop)
     inputs = points.values, _pairs.METRICS[points.metric], *groups, table, start
 
     def rectangle(low: int, high: int, first: int, last: int, mirror: bool = False) -> None:
@@ -65,13 +65,13 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
 
     def against(first: int, last: int) -> None:
         if first < last:
-            step = _whole(_TASK // ((last - first) * (points.values.shape[1] + 16)) + 1)
+            step = whole_spans(_TASK // ((last - first) * (points.values.shape[1] + 16)) + 1)
             run_ranges(rectangle, stop - start, step, first, last)
 
     against(0, start)
     # Pairs among the queries serve both ends. The squares on an antidiagonal share no query, and
     # taking antidiagonals in turn brings each query its points in order.
-    side = min(max(_whole((stop - start) // (16 * thread_count())), 4 * SPAN), 32 * SPAN)
+    side = min(max(whole_spans((stop - start) // (16 * thread_count())), 4 * SPAN), 32 * SPAN)
     count = -(-(stop - start) // side)
 
     def square(corner: tuple[int, int]) -> None:
@@ -98,7 +98,3 @@ def tally(values: Array, windows: Windows, bins: Array) -> None:
     """
     flat = np.ascontiguousarray(values, np.float64).reshape(-1)
     _pairs.tally(flat, flat.view(np.int64), *windows, bins)
-
-
-def _whole(count: int) -> int:
-    return -(-count // SPAN) * SPAN
