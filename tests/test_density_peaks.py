@@ -55,3 +55,9 @@ def test_equal_rows_are_one_cluster_and_cannot_be_more(density, backend):
     assert gpucvi.DensityPeaks(density=density, backend=backend).fit(X).n_clusters_ == 1
     with pytest.raises(ValueError, match="only 1 distinct"):
         gpucvi.DensityPeaks(2, density=density, backend=backend).fit(X)
+
+
+def test_a_numpy_integer_serves_as_n_clusters():
+    X = dense.make_rows("random", 50)
+    found = gpucvi.DensityPeaks(np.int64(3)).fit(X)
+    np.testing.assert_array_equal(found.labels_, gpucvi.DensityPeaks(3).fit_predict(X))
