@@ -12,6 +12,7 @@ from gpucvi.backend.types import BackendName
 from gpucvi.candidates.agreement import without_specks
 from gpucvi.candidates.pool import Setting
 from gpucvi.candidates.sample import draw_sample, nearest_rows
+from gpucvi.candidates.sweep import seed_names
 from gpucvi.cluster.base import Clusterer
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
@@ -43,10 +44,9 @@ class UserMethod:
         if not hasattr(self.method, "fit_predict"):
             return self.method(X)
         model = clone(self.method)
+        params = model.get_params()
         changes: dict[str, Any] = {
-            name: seed
-            for name, value in model.get_params().items()
-            if name.rpartition("__")[2] == "random_state" and (reseed or value is None)
+            name: seed for name in seed_names(model) if reseed or params[name] is None
         }
         if self.is_own and self.backend != "auto":
             changes["backend"] = self.backend
