@@ -256,3 +256,23 @@ def test_it_is_silent_unless_asked(capsys):
     assert capsys.readouterr() == ("", "")
     gpucvi.select(blobs(30)[0], progress=True)
     assert "settings" in capsys.readouterr().err
+
+
+def test_min_cluster_size_counts_all_rows_and_not_the_sample(backend):
+    groups = np.repeat([0, 1, 2], [150, 120, 30])
+    X = np.random.default_rng(0).normal(size=(300, 2)) + 30 * np.eye(3, 2)[groups]
+    # Thinning these repeats leaves the small group a larger share of the rows voted on.
+    X = np.repeat(X, np.where(groups == 2, 1, 4), axis=0)
+    best = gpucvi.select(X, min_cluster_size=31, backend=backend)
+    assert best.sample_size
+    assert np.bincount(best.labels).min() >= 31
+    assert gpucvi.select(X, min_cluster_size=30, backend=backend).n_clusters == 3
+
+
+def test_options_that_the_data_cannot_meet_are_named():
+    X = np.repeat([[0.0, 0], [1, 1]], 100, axis=0)
+    with pytest.raises(gpucvi.UndefinedScoreError, match=r"they have 2 to 2.*distinct rows"):
+        gpucvi.select(X, n_clusters=3)
+    with pytest.raises(gpucvi.UndefinedScoreError, match="two clusters of min_cluster_size"):
+        gpucvi.select(X[20:], n_clusters=2, min_cluster_size=85)
+    assert "clusters of 101 rows or more" in gpucvi.select(X, min_cluster_size=101).notes[0]

@@ -1,9 +1,12 @@
 """Sweeps, and the two clusterers that exist for the default pool."""
 
 import numpy as np
+import pandas as pd
 import pytest
 from sklearn import cluster
 from sklearn.base import clone
+from sklearn.compose import make_column_transformer
+from sklearn.pipeline import make_pipeline
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpucvi
@@ -104,3 +107,25 @@ def test_graph_linkage_always_merges_a_closest_pair(kind, backend):
 @parametrize_with_checks([gpucvi.GraphLinkage(), gpucvi.TreeCut(), gpucvi.DCEIVI()])
 def test_estimator_protocol(estimator, check):
     check(estimator)
+
+
+def test_a_pipeline_sees_column_names_and_is_seeded():
+    frame = pd.DataFrame(np.random.default_rng(0).random((80, 3)), columns=["a", "b", "c"])
+    pick = make_column_transformer(("passthrough", ["c", "a"]))
+    found = gpucvi.sweep(frame, make_pipeline(pick, cluster.KMeans()), kmeans__n_clusters=[9])
+    expected = cluster.KMeans(9, random_state=0).fit_predict(frame[["c", "a"]])
+    assert gpucvi.adjusted_rand_score(*found.values(), expected) == 1
+    pipeline = make_pipeline(pick, cluster.KMeans(9))
+    assert gpucvi.make_members(frame, pipeline, n_members=1).table.n_clusters.tolist() == [9]
+    kept = np.bincount(expected)[expected] > 3  # smaller groups are the ensemble's noise
+    merged = gpucvi.DCEIVI([pipeline]).fit_predict(frame)
+    assert gpucvi.adjusted_rand_score(merged[kept], expected[kept]) == 1
+
+
+def test_members_made_by_a_pipeline_have_their_own_seeds():
+    X = np.random.default_rng(0).random((80, 3))
+    first, again = (
+        gpucvi.make_members(X, make_pipeline(cluster.KMeans(9)), n_members=2) for _ in "ab"
+    )
+    assert gpucvi.adjusted_rand_score(*first.values()) < 1
+    np.testing.assert_array_equal(list(first.values()), list(again.values()))

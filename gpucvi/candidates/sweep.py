@@ -83,7 +83,7 @@ def sweep(
         replace(describe(model, setting), estimator=clone(model))  # a fitted one may be large
         for model, setting in zip(models, settings, strict=True)
     ]
-    columns = None if own else _text_columns(X)
+    columns = None if own else text_columns(X)
     tasks = [
         (list(datasets).index(key), model, columns) for key, model in zip(keys, models, strict=True)
     ]
@@ -107,7 +107,8 @@ def sweep(
     )
 
 
-def _text_columns(X: Any) -> list[str] | None:
+def text_columns(X: Any) -> list[str] | None:
+    """Return a table's column names if all are strings, the only kind that pipelines go by."""
     names = list(getattr(X, "columns", ()))
     return names if names and all(isinstance(name, str) for name in names) else None
 

@@ -115,7 +115,8 @@ class DCEIVI(Clusterer):
         if self.members is None:
             records, sample_size = chosen_members(data, self.random_state, report)
         else:
-            records, sample_size = given_members(data, self.members), None
+            columns = list(getattr(self, "feature_names_in_", ()))
+            records, sample_size = given_members(data, self.members, columns), None
         members = run_tasks(lambda record: read_candidate(data, record), records)
 
         report(f"Merging {len(members)} members")

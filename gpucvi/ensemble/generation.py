@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names
+from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names, text_columns
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
@@ -102,6 +102,7 @@ class Maker:
         self.data = read_dataset(
             X, metric, chosen, ALL_METRICS, neighbors=wanted_search(self.model)
         )
+        self.columns = text_columns(X)
         self.n_rows = _portion(rows, self.data.n_rows)
         self.n_columns = _portion(columns, self.data.n_features)
         names = self.model.get_params()
@@ -153,11 +154,12 @@ class Maker:
 
     def _label(self, model: Any, seed: int) -> Array:
         data, random, rows = self.data, np.random.default_rng(seed), None
-        arrays = data.backend.arrays
+        arrays, names = data.backend.arrays, self.columns
         # A dataset of its own, so that what one member caches goes with it.
         part = Dataset(data.backend, data.X, data.metric, approximate=data.approximate)
         if self.n_columns < data.n_features:
             columns = np.sort(random.choice(data.n_features, self.n_columns, replace=False))
+            names = names and [names[column] for column in columns]
             part = read_dataset(
                 data.X[:, arrays.asarray(columns)],
                 data.metric,
@@ -168,7 +170,7 @@ class Maker:
         if self.n_rows < data.n_rows:
             rows = np.sort(random.choice(data.n_rows, self.n_rows, replace=False))
             part = part.subset(arrays.asarray(rows))
-        found = fit_partition(part, model).labels
+        found = fit_partition(part, model, None if data.metric == "precomputed" else names).labels
         if rows is None:
             return data.export(found)
         labels = np.ma.array(np.full(data.n_rows, -1, np.int32), mask=True)

@@ -24,14 +24,14 @@ from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.progress import Report
 
 
-def given_members(data: Dataset, members: Any) -> tuple[Candidate, ...]:
+def given_members(data: Dataset, members: Any, columns: list[str]) -> tuple[Candidate, ...]:
     """Read the user's members, fitting those that are estimators."""
 
     def fit(member: Any) -> Any:
         if not hasattr(member, "fit_predict"):
             return member
         model = configure(member, {})
-        labels = fit_partition(data, model).labels
+        labels = fit_partition(data, model, columns).labels
         return Candidates(
             [Candidate(repr(member), labels, type(model).__name__, model.get_params())]
         )

@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.cluster.base import check_range
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.ensemble.dendrogram import announce_comparisons
 from gpucvi.ensemble.generation import Maker
@@ -15,7 +14,7 @@ from gpucvi.ensemble.merger import Merger
 from gpucvi.ensemble.result import Consensus
 from gpucvi.ensemble.votes import Ensemble
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.inputs import check_integer, make_random
+from gpucvi.geometry.inputs import check_integer, check_range, make_random
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
 
@@ -30,7 +29,8 @@ class ResampledConsensus(Shown):
     Attributes
     ----------
     n_clusters : int
-        The number with the lowest PAC, and the largest of equals.
+        The number with the lowest PAC, and the largest of equals. A number that no subsample
+        reached, for lack of distinct rows, is not chosen.
     labels : array of shape (n_rows,)
         Its consensus.
     table : DataFrame
@@ -100,21 +100,28 @@ def resampled_consensus(
     if numbers[0] == 1:
         raise ValueError("n_clusters includes 1, which is never ambiguous; start from 2.")
     seeds = make_random(random_state).integers(2**31 - 1, size=n_resamples).tolist()
-    results, curves, rows = {}, {}, []
+    results, curves, rows, reached = {}, {}, [], []
     for k in numbers:
         members = maker.make(seeds, [k] * n_resamples)
         merger = Merger(members, "eac", k, None, "euclidean", maker.data.backend.name, 0)
         merger.to_device = maker.data.device_output
         results[k] = merger.result()
+        if members.table.n_clusters.max() >= k:
+            reached.append(k)
         values, shares = distribution(merger.ensemble)
         below = np.concatenate([[0], np.cumsum(shares)])
         curves[k] = below[values.searchsorted(_GRID, "right")]
         pac = shares[(values > low) & (values <= high)].sum()
         rows.append((pac, 1 - (values * shares).sum()))
+    if not reached:
+        raise UndefinedScoreError(
+            f"No subsample was split into {numbers[0]} clusters, so X may have too few distinct "
+            "rows. Lower n_clusters."
+        )
     table = pd.DataFrame(rows, pd.Index(numbers, name="n_clusters"), ["pac", "area"])
     table["delta_area"] = (table.area / table.area.shift() - 1).fillna(table.area)
     # Merging well-separated clusters is as repeatable as finding them, hence the largest.
-    best = results[int(table.pac.round(12)[::-1].idxmin())]
+    best = results[int(table.pac.loc[reached[::-1]].round(12).idxmin())]
     cdf = pd.DataFrame(curves, pd.Index(_GRID, name="coassociation"))
     return ResampledConsensus(best.n_clusters, best.labels, table, cdf, results)
 

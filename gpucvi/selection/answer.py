@@ -5,7 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array
-from gpucvi.candidates.sample import nearest_rows, relabel
+from gpucvi.candidates.sample import relabel
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, one_cluster
@@ -36,9 +36,7 @@ class Labeller:
     @cached_property
     def nearest(self) -> tuple[Array, Array]:
         """Each row's nearest in the sample, and the reduced distance to it."""
-        if self.hearing.arena is self.data:
-            return self.hearing.rows, self.data.xp.zeros(self.data.n_rows)
-        return nearest_rows(self.hearing.sample, self.data)
+        return self.hearing.nearest(self.data)
 
     def extend(self, partition: Partition) -> Partition:
         """Return one of the field's partitions as a partition of all rows."""
@@ -72,6 +70,8 @@ class Labeller:
         islands = add_islands(data, rows, self.hearing.sample, self.nearest, filled, least)
         if not islands.n_found or not wishes.allows(filled.n_clusters + islands.n_found):
             return answer
+        if wishes.min_cluster_size and data.xp.bincount(islands.labels).min() < least:
+            return answer  # the islands would leave too little of a cluster
         on_land = islands.labels < filled.n_clusters
         return Answer(
             replace(record, name=f"{record.name} + {islands.n_found} small"),

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -39,11 +39,13 @@ class Field(NamedTuple):
         return spread
 
 
-def pool_field(hearing: Hearing, wishes: Wishes) -> Field:
+def pool_field(data: Dataset, hearing: Hearing, wishes: Wishes) -> Field:
     """Let the pool's own partitions compete."""
-    records = []
+    records, followers = [], None
+    if wishes.min_cluster_size:  # a size is that among all rows, which the sample only estimates
+        followers = data.xp.bincount(hearing.nearest(data)[0], minlength=len(hearing.rows))
     for setting, as_found, whole in hearing.pool:
-        reason = _objection(hearing.sample, whole, wishes, None)
+        reason = _objection(data, whole, wishes, followers)
         if setting.kind.__name__ not in wishes.algorithms:
             reason = "It only votes: algorithms leaves it out."
         records.append(setting.record(as_found, reason))
@@ -70,7 +72,7 @@ def given_field(
             require_company(data, whole)
         except UndefinedScoreError as error:
             return None, records[number].reason or str(error)
-        return whole, _objection(data, whole, wishes, wishes.min_cluster_size)
+        return whole, _objection(data, whole, wishes)
 
     outcomes = data.backend.arrays.run_tasks(admit, range(len(records)))
     records = [
@@ -122,9 +124,10 @@ def tabulate(records: Sequence[Candidate], found: Sequence[Partition]) -> pd.Dat
     return pd.DataFrame(columns, index=pd.Index([record.name for record in records], name="name"))
 
 
-def _objection(data: Dataset, partition: Partition, wishes: Wishes, least: int | None) -> str:
+def _objection(data: Dataset, partition: Partition, wishes: Wishes, weights: Any = None) -> str:
+    least = wishes.min_cluster_size
     if not wishes.allows(partition.n_clusters):
         return "Its number of clusters is outside n_clusters."
-    if least and data.xp.bincount(partition.labels).min() < least:
+    if least and data.xp.bincount(partition.labels, weights).min() < least:
         return "It has a cluster under min_cluster_size."
     return ""

@@ -193,15 +193,19 @@ def _choose(
         return ranked[0]
     if wishes.allows(1) and wishes.criterion == "cvibi":
         return None
+    if not given:
+        table = table[table.algorithm.isin(wishes.algorithms)]
     counts = table.n_clusters
-    if not len(table):
-        cause = "X has too few distinct rows."
+    if not len(table) and wishes.min_cluster_size:
+        cause = "No setting finds two clusters of min_cluster_size rows. Lower it."
+    elif not len(table):
+        cause = "No setting finds two clusters: X may have too few distinct rows."
     elif counts.max() > 1 and not any(map(wishes.allows, counts)):
         cause = (
             f"None has a number of clusters that n_clusters allows; they have {counts.min()} to "
             f"{counts.max()}. Change n_clusters"
         )
-        cause += "." if given else ": X may have too few distinct rows for it."
+        cause += "." if given else "; X may have too few distinct rows, or other options forbid it."
     else:
         at = int(counts.map(wishes.allows).argmax())  # one whose reason is not its count
         cause = f"For {table.index[at]}: {table.reason.iloc[at]}"
