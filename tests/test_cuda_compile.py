@@ -111,9 +111,9 @@ def describe(module):
 
 def list_families():
     """Return the families that Backend names, and any other public module that exists twice."""
-    named = re.search(r"from gpucvi.backend.cpu import (.*)", (FOLDER / "__init__.py").read_text())
+    named = re.search(r"cpu import \(([^)]*)", (FOLDER / "__init__.py").read_text())
     twins = {name for name in list_modules("cpu") & list_modules("cuda") if name[0] != "_"}
-    return sorted(twins | set(named[1].split(", ")))
+    return sorted(twins | set(re.findall(r"\w+", named[1])))
 
 
 @pytest.mark.parametrize("family", list_families())

@@ -1,5 +1,8 @@
 """What users may pass as data, and that the number of threads changes nothing."""
 
+import gc
+import weakref
+
 import numpy as np
 import pandas as pd
 import pytest
@@ -117,3 +120,20 @@ def test_a_million_equal_rows():
     X = np.zeros((1_000_000, 2))
     assert gpucvi.boundary_points(X).all()
     assert gpucvi.select(X).n_clusters == 1
+
+
+@pytest.mark.parametrize(
+    "call", [gpucvi.boundary_points, gpucvi.select, gpucvi.DCEIVI().fit_predict]
+)
+def test_a_call_lets_go_of_the_data_without_a_collection(call):
+    X = dense.make_rows("random", 300)
+    call(X)  # compiling leaves cycles of its own
+    gc.disable()
+    try:
+        X = X.copy()
+        alive = weakref.ref(X)
+        call(X)
+        del X
+        assert alive() is None
+    finally:
+        gc.enable()

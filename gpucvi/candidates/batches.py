@@ -57,7 +57,7 @@ def attempt(function: Any, *arguments: Any, **options: Any) -> Any:
     try:
         return function(*arguments, **options)
     except UndefinedScoreError as error:
-        return error
+        return error.with_traceback(None)  # which would keep the data alive
     except MemoryError as error:
         advice = f"Out of memory ({error}). Score a sample of the rows."
         undefined = UndefinedScoreError(str(error) if isinstance(error, TooLargeError) else advice)

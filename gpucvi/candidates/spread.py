@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
-from gpucvi.backend.pair_types import SUM, Windows
+from gpucvi.backend.pair_types import SUM, Windows, whole_spans
 from gpucvi.candidates.batches import Column, Options, Wanted, anticipate, score_batch, score_column
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
@@ -13,7 +13,7 @@ from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
 from gpucvi.geometry.pair_pass import PairPass, Survey, survey_pairs
 from gpucvi.geometry.pair_ranks import tally_runs
-from gpucvi.geometry.pair_sources import Source, open_source, whole_spans
+from gpucvi.geometry.pair_sources import Source, open_source
 from gpucvi.indices.base import Batch
 from gpucvi.indices.pairwise import SharedPass
 from gpucvi.indices.registry import INTERNAL

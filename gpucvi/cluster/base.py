@@ -11,7 +11,6 @@ from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
-from gpucvi.geometry.inputs import check_range as check_range
 from gpucvi.geometry.labels import Partition
 
 

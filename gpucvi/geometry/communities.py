@@ -88,7 +88,7 @@ def _link(
     absorbed: Array,
     strengths: Array,
 ) -> None:
-    """Follow chains of nearest neighbours. A group's edges fill a linked list of its rows' spans."""
+    """Follow chains of nearest neighbours. A group's edges fill a linked list of row spans."""
     n = len(volumes)
     ends, weights, stops = graph_ends.copy(), graph_weights.copy(), starts[1:].copy()
     group, last, following = np.arange(n), np.arange(n), np.full(n, -1)

@@ -16,7 +16,7 @@ def update_matches(
 ) -> Neighbors:
     """Bring `best` up to date in place, and return it; the arguments are those of `lists.scan`.
 
-    With `bounds`, only the points that can hold their component's cheapest match are sure to get one.
+    With `bounds`, only a point that holds its component's cheapest match is sure to get it.
     """
     xp = data.xp
     queries = data.backend.lists.scan(lists, data.rows, rule, best, bounds)

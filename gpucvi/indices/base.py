@@ -47,7 +47,7 @@ class Batch(Memo):
             try:
                 return score(number)
             except UndefinedScoreError as error:
-                return error
+                return error.with_traceback(None)  # which would keep the data alive
 
         return self.data.backend.arrays.run_tasks(attempt, range(len(self.partitions)))
 

@@ -1,6 +1,7 @@
 """The densities, boundary points and chains that CVIBI measures partitions by."""
 
 import math
+import weakref
 from functools import cached_property
 from typing import NamedTuple
 
@@ -53,7 +54,8 @@ class Landscape:
         else:
             rows = data.xp.arange(data.n_rows, dtype=data.xp.int32)
             self.distinct = Distinct(data, rows, rows, counts)
-        self.points = self.distinct.points if self.distinct else data
+        # The dataset keeps its landscape, and a cycle would hold both until the next collection.
+        self.points: Dataset = self.distinct.points if self.distinct else weakref.proxy(data)
         self.counts = self.points.by_position(self.distinct.counts) if self.distinct else None
         self.lists = self.points.neighbors(k)
         self.density = neighbor_density(self.points, self.lists, self.counts)

@@ -5,8 +5,6 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-import numpy as np
-
 from gpucvi.io.examples import EXAMPLES, TRUTH, make_example
 from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
@@ -48,5 +46,6 @@ def read_features(
     columns, ignore = ([names] if isinstance(names, str) else names for names in (columns, ignore))
     reserved = {TRUTH: "the true clusters"} if example else None
     found = choose_features(table, columns=columns, ignore=ignore, reserved=reserved)
-    rows = pd.Index(np.flatnonzero(found.complete), name="row")
+    rows = pd.RangeIndex(table.n_rows, name="row")
+    rows = rows[found.complete] if len(found.X) < table.n_rows else rows
     return pd.DataFrame(found.X, rows, found.names, copy=False)

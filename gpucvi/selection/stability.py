@@ -12,10 +12,9 @@ from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
-from gpucvi.cluster.base import check_range
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse
+from gpucvi.geometry.inputs import check_choice, check_integer, check_range, is_sparse
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
 from gpucvi.selection import refit

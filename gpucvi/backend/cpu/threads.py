@@ -61,31 +61,33 @@ def run_each(
 
     The caller works too and never waits for a thread that has not started, so calls may nest.
     """
-    pending = list(enumerate(items))[::-1]
-    results: list[Any] = [None] * len(pending)
-
-    def drain() -> None:
-        while True:
-            try:
-                index, item = pending.pop()
-            except IndexError:
-                return
-            try:
-                results[index] = work(item)
-            except BaseException:
-                pending.clear()
-                raise
-
+    pending = [(number, work, item) for number, item in enumerate(items)][::-1]
+    results: dict[int, Result] = {}
     allowed = thread_count()
     n_threads = min(allowed, len(pending), at_once or len(pending))
-    helpers = [_pool(allowed).submit(copy_context().run, drain) for _ in range(n_threads - 1)]
+    job = _drain, pending, results
+    helpers = [_pool(allowed).submit(copy_context().run, *job) for _ in range(n_threads - 1)]
     try:
-        drain()
+        _drain(pending, results)
     finally:
         for helper in helpers:
             if not helper.cancel():
                 helper.result()
-    return results
+    # A cancelled helper stays in the pool's queue while that is busy: leave it no array to hold.
+    return [results.pop(number) for number in range(len(results))]
+
+
+def _drain(pending: list[Any], results: dict[int, Any]) -> None:
+    while True:
+        try:
+            number, work, item = pending.pop()
+        except IndexError:
+            return
+        try:
+            results[number] = work(item)
+        except BaseException:
+            pending.clear()
+            raise
 
 
 def run_ranges(work: Callable[..., Result], n: int, step: int, *arguments: Any) -> list[Result]:
