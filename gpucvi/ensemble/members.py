@@ -78,7 +78,7 @@ def chosen_members(
         return setting.record(relabel(data, setting.partition(sample), donors))
 
     report("Sweeping density peaks, DBSCAN and OPTICS")
-    data.neighbors(13)  # one search serves the peaks and both trees
+    data.neighbors(14)  # one search serves the peaks and both trees
     peaks = run(peak_settings(cluster_counts(sample)), data)
     entries = [*run(dbscan_settings(data), data), *peaks, *run(optics_settings(sample), sample)]
     members = tuple(finish(setting) for setting in _tune(sample, pool, entries))

@@ -21,7 +21,7 @@ class Forest(NamedTuple):
 
 def list_length(data: Dataset, min_samples: int = 1) -> int:
     """Return how many neighbours settle most edges of a spanning tree without a search."""
-    spare = 3 if data.n_features <= 3 else 8
+    spare = 4 if data.n_features <= 3 else 8
     return max(min(min_samples + spare, _LIST_CELLS // data.n_rows), spare)
 
 
