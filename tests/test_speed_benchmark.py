@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 import gpucvi
-from benchmarks.speed import peers
+from benchmarks.speed import peers, runner, tables
+from benchmarks.speed.case import Case, Side
 
 
 @pytest.mark.skipif(sys.platform != "linux", reason="memory is measured on Linux")
@@ -33,3 +34,32 @@ def test_every_public_function_and_estimator_has_a_case():
     }
     work -= {"limits"}  # it holds settings, and computes nothing
     assert {name for name in work - named if not name.startswith("plot_")} == set()
+
+
+def test_two_libraries_that_take_the_same_call_are_timed_apart(tmp_path, monkeypatch):
+    def time_side(stage, group, number, place, *_):
+        return {"times": [place + 1], "seconds": place + 1, "answer": 0}
+
+    class Worker:
+        alive = True
+
+        def __init__(self, environment=()):
+            self.run = lambda limit, function, *arguments: function(None, *arguments)
+            self.close = lambda: None
+
+    monkeypatch.setattr(runner, "time_side", time_side)
+    monkeypatch.setattr(runner, "Worker", Worker)
+    case = Case("work", None, print, (Side("NumPy", "numpy", print),))
+    record = runner.Runner(tmp_path, 1, 1, False).run("peers", 0, case, 10)
+    assert (record["ours"]["seconds"], record["peer"]["seconds"]) == (1, 2)
+
+
+def test_the_summary_counts_the_shortest_cases_too():
+    common = {"input": "", "measure": "speed", "floor": None, "goal": None}
+    records = [
+        common | {"name": name, "ours": {"times": [ours], "seconds": ours}, "peer": {"seconds": t}}
+        for name, ours, t in [("long", 1, 8), ("short", 0.002, 0.001)]
+    ]
+    text = "\n".join(tables.summary(records))
+    assert "Geometric mean: 2.00x" in text
+    assert "Losses among them: short 0.50x." in text

@@ -66,7 +66,9 @@ class Runner:
         if not machine.is_installed(side.module):
             return {"error": "not installed"}
         # A yardstick needs only the rows, so inputs that differ in their partitions share it.
-        key = side.call, data._replace(members=0, most=0) if side.name == "T" else data
+        # Two libraries may take the same call, so the module is part of the key.
+        rows = data._replace(members=0, most=0) if side.name == "T" else data
+        key = side.module, side.call, rows
         if key not in self._results:
             for each in (data, data.small()) if data else ():
                 each.write(self.folder)

@@ -12,7 +12,6 @@ Memory is the peak of our process, and its rise once the input and the compiled 
 _COLUMNS = "Work", "Input", "gpucvi", "Peer", "Ratio", "Floor", "Goal", "Answers"
 _COSTS = "Memory", "Beyond input", "First call"
 _GPU_COSTS = "GPU memory", "Upload", "Download"
-_NOTABLE = 0.05  # seconds
 
 
 def heading(cuda):
@@ -49,19 +48,14 @@ def summary(records):
             missed = [_name(record) for record in bounded if not _meets(record, kind)]
             lists[f"Of {len(bounded)} {kind}s, missed"] = missed
     lines = []
-    races = [
-        record
-        for record in done
-        if record["measure"] == "speed"
-        and record["peer"]
-        and max(record["ours"]["seconds"], record["peer"]["seconds"]) > _NOTABLE
-    ]
+    # A "cost" case is timed beside other work, as a yardstick, and not beside a peer.
+    races = [record for record in done if record["measure"] != "cost" and record["peer"]]
     if races:
         races.sort(key=_speed)
         mean = statistics.geometric_mean(map(_speed, races))
         lines.append(
             f"- Geometric mean: {mean:.2f}x the fastest peer's speed, over the {len(races)} cases "
-            "where either takes over 50 ms. A stopped peer counts at its limit."
+            "that have one. A stopped peer counts at its limit."
         )
         for title, low, high in ("Losses among them", 0, 1), ("Wins under 2x", 1, 2):
             within = (record for record in races if low <= _speed(record) < high)
