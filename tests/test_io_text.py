@@ -138,6 +138,28 @@ def test_faults_far_past_the_first_lines_are_found(read):
         read(f"a,b\n{rows[:160_000]}1,x\n")
 
 
+@pytest.mark.parametrize(
+    ("last", "cells"),
+    [
+        ('x,"8"\n', ["x", 8]),
+        ('"x",8\n', ["x", 8]),
+        ('"x, y",8\n', ["x, y", 8]),
+        ('"x\ny",8\n', ["x\ny", 8]),
+        ('5" nail,8\n', ['5" nail', 8]),
+    ],
+)
+def test_a_first_quote_far_past_the_first_lines_is_honoured(read, last, cells):
+    table, _ = read("a,b\n" + "u,2\nv,5\n" * 400_000 + last)
+    assert table.n_rows == 800_001
+    assert [column[-1].as_py() for column in table.columns.values()] == cells
+
+
+def test_a_quote_left_open_far_past_the_first_lines_is_refused(read):
+    rows = "1,2\n3,5\n" * 1000
+    with pytest.raises(ValueError, match="line 2002, column 'b' opens a quote"):
+        read(f'a,b\n{rows}1,"2\n{rows}')
+
+
 def test_lines_longer_than_the_csv_module_allows_a_cell(read):
     X = np.random.default_rng(0).normal(size=(3, 7000))
     text = "\n".join(",".join(map(repr, row)) for row in X.tolist())

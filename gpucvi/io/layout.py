@@ -78,9 +78,7 @@ def find_layout(
     names = unique_names(heading.cells) if heading else number_names(width)
     skip = heading.last_line if heading else top.line - 1
     numbers = [row.cells[j] for row in rows if row.line > skip for j in numeric]
-    grouped = bool(decimal) or any(
-        "." in cell and "," in cell for cell in filter(is_number, numbers)
-    )
+    grouped = bool(decimal) or any("," in c and "." in c and is_number(c) for c in numbers)
     decimal = decimal or _find_decimal(numbers, separator, source)
     return Layout(separator, names, skip, decimal, grouped, notes)
 
@@ -113,7 +111,7 @@ def _fit(lines: list[str], separator: str) -> _Fit:
         return _Fit(digits=-1)
     widths, rows = set(map(len, rows)), rows[-50:]
     numbers = [list(filter(is_number, cells[:_MOST_CELLS])) for cells in rows]
-    digits = len(re.sub("[^0-9]", "", "".join(map("".join, numbers))))
+    digits = sum(map("".join(map("".join, numbers)).count, "0123456789"))
     split = sum(len(cells) > 1 for cells in rows)
     pure = sum(len(a) == len(b[:_MOST_CELLS]) for a, b in zip(numbers, rows, strict=True))
     uniform = len(widths) == 1 and split > 0 and digits > 0
@@ -131,6 +129,8 @@ def _find_separator(lines: list[str]) -> str:
 
 def _numeric_columns(rows: list[Record], width: int) -> list[int]:
     def is_numeric(cells: list[str]) -> bool:
+        if cells and all(map(is_number, cells[: len(cells) // 2 + 1])):  # the usual case
+            return True
         return sum(map(is_number, cells)) >= max(sum(map(is_word, cells)), 1)
 
     return [j for j in range(width) if is_numeric([row.cells[j] for row in rows])]
@@ -237,6 +237,8 @@ def _check_titles(titles: list[Record], heading: Record | None, width: int, sour
 
 def _find_decimal(numbers: list[str], separator: str, source: str) -> str:
     """Take the mark of the numbers that can be read in one way only."""
+    if separator != ";" and "," not in "".join(numbers):
+        return "."
     clear = [cell.lower() for cell in numbers if not _THOUSANDS.fullmatch(cell)]
     votes = {}
     for mark in ".,":

@@ -4,6 +4,8 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from functools import partial
 from itertools import islice
 from typing import Any
 
@@ -33,7 +35,7 @@ def read_text_table(
     try:
         sample = _read_sample(open_bytes)
         layout = find_layout(sample, source, separator, header, decimal)
-        arrow = _read_rows(open_bytes, source, layout, max(map(len, sample)), as_text)
+        arrow = _read_rows(open_bytes, source, layout, sample, as_text)
     except UnicodeDecodeError:
         raise ValueError(
             f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or give it "
@@ -82,7 +84,29 @@ def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
 
 
 def _read_rows(
-    open_bytes: Opener, source: str, layout: Layout, longest_line: int, as_text: Sequence[str]
+    open_bytes: Opener, source: str, layout: Layout, sample: list[str], as_text: Sequence[str]
+) -> pa.Table:
+    """Quotes make Arrow look for the ends of rows on one thread, so try without them first."""
+    parse = partial(_parse, open_bytes, layout, max(map(len, sample)), as_text)
+    if not any('"' in line for line in sample[layout.skip :]):
+        with suppress(pa.ArrowInvalid):
+            if not _holds_quotes(arrow := parse(quoted=False)):
+                return arrow
+            del arrow
+    try:
+        return parse(quoted=True)
+    except pa.ArrowInvalid as error:
+        raise ValueError(_explain(open_bytes, source, layout, error)) from None
+
+
+def _holds_quotes(arrow: pa.Table) -> bool:
+    """A quote that was read as any other character has made its column text."""
+    texts = filter(is_text, arrow.columns)
+    return any(pc.any(pc.match_substring(column, '"')).as_py() for column in texts)
+
+
+def _parse(
+    open_bytes: Opener, layout: Layout, longest_line: int, as_text: Sequence[str], quoted: bool
 ) -> pa.Table:
     names = layout.names
     wanted = [name for item in split_names(as_text, names) for name in match_names(item, names)]
@@ -91,29 +115,27 @@ def _read_rows(
         if layout.separator == SPACES:
             lines = stream.read().splitlines()
             rows = pa.BufferReader(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
-        try:
-            arrow = arrow_csv.read_csv(
-                rows,
-                arrow_csv.ReadOptions(
-                    column_names=names,
-                    skip_rows=layout.skip,
-                    block_size=min(max(2**20, 256 * longest_line), 2**30),
-                ),
-                arrow_csv.ParseOptions(
-                    delimiter=layout.separator,
-                    newlines_in_values=True,
-                    ignore_empty_lines=not _keeps_blank_lines(layout),
-                    invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-                ),
-                arrow_csv.ConvertOptions(
-                    column_types=dict.fromkeys(wanted, pa.string()),
-                    null_values=[""],
-                    strings_can_be_null=True,
-                    decimal_point=layout.decimal,
-                ),
-            )
-        except pa.ArrowInvalid as error:
-            raise ValueError(_explain(open_bytes, source, layout, error)) from None
+        arrow = arrow_csv.read_csv(
+            rows,
+            arrow_csv.ReadOptions(
+                column_names=names,
+                skip_rows=layout.skip,
+                block_size=min(max(2**20, 256 * longest_line), 2**30),
+            ),
+            arrow_csv.ParseOptions(
+                delimiter=layout.separator,
+                quote_char='"' if quoted else False,
+                newlines_in_values=quoted,
+                ignore_empty_lines=not _keeps_blank_lines(layout),
+                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
+            ),
+            arrow_csv.ConvertOptions(
+                column_types=dict.fromkeys(wanted, pa.string()),
+                null_values=[""],
+                strings_can_be_null=True,
+                decimal_point=layout.decimal,
+            ),
+        )
     if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
         raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
     return arrow
