@@ -68,6 +68,22 @@ def fingerprint(settings: Any, arrays: Iterable[np.ndarray]) -> str:
     return digest.hexdigest()
 
 
+class FolderError(ValueError):
+    """A result may not go into a folder. The message advises in the command line's terms."""
+
+    def __init__(self, cause: str, can_force: bool = False) -> None:
+        super().__init__(cause, can_force)
+        self.cause, self.can_force = cause, can_force
+
+    def __str__(self) -> str:
+        return self.advise("--out another folder", "--force")
+
+    def advise(self, other_folder: str, force: str) -> str:
+        """Return the cause and the fix, given how the caller spells the two ways out."""
+        overwrite = f", or overwrite with {force}" if self.can_force else ""
+        return f"{self.cause}. Give {other_folder}{overwrite}."
+
+
 class ResultFolder:
     """A folder that is about to get the files `names` and result.json from the run `run`.
 
@@ -85,14 +101,14 @@ class ResultFolder:
         nearest = next(p for p in (self.path, *self.path.absolute().parents) if os.path.lexists(p))
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             problem = "is not writable" if nearest.is_dir() else "is not a folder"
-            raise ValueError(f"{nearest} {problem}. Give --out another folder.")
+            raise FolderError(f"{nearest} {problem}")
         present = [self.path / name for name in self.names if os.path.lexists(self.path / name)]
         for file in present:
             if file.is_dir() or (file.exists() and any(map(file.samefile, self.inputs))):
                 what = "a folder" if file.is_dir() else "an input of this command"
-                raise ValueError(f"{file} is {what}, and would be replaced. Give another --out.")
+                raise FolderError(f"{file} is {what}, and would be replaced")
         if present and not self.force and (conflict := self._find_conflict(present)):
-            raise ValueError(f"{conflict}. Give --out another folder, or overwrite with --force.")
+            raise FolderError(conflict, can_force=True)
 
     def _read_earlier(self) -> tuple[str, dict[str, str]] | None:
         """Return the run and the files' digests of the result that is there, if there is one."""

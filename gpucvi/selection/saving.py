@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from gpucvi.io import archive
-from gpucvi.io.output import FORMAT_VERSION, ResultFolder, fingerprint
+from gpucvi.io.output import FORMAT_VERSION, FolderError, ResultFolder, fingerprint
 from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_frame, encode_rows, versions
 from gpucvi.report.rows import on_host
 from gpucvi.selection.result import Alternative, Landmarks, Selection
@@ -63,12 +63,8 @@ def save(best: Selection, folder: str | os.PathLike[str], force: bool) -> None:
     run = fingerprint("save", (np.frombuffer(files[name], np.uint8) for name in (_VALUES, _ARRAYS)))
     try:
         ResultFolder(Path(folder).expanduser(), files, run, force).write(files, record)
-    except ValueError as error:  # its advice is in the command line's terms
-        cause, _, advice = str(error).rpartition(". Give ")
-        if not cause:
-            raise
-        fix = ", or overwrite with force=True" if "--force" in advice else ""
-        raise ValueError(f"{cause}. Give another folder{fix}.") from None
+    except FolderError as error:
+        raise ValueError(error.advise("another folder", "force=True")) from None
 
 
 def load(folder: str | os.PathLike[str]) -> Selection:
