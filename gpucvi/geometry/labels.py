@@ -40,8 +40,8 @@ def encode_labels(
 ) -> Array:
     """Check labels, and return integers that are equal where they are, with -1 for noise.
 
-    Integer input comes back as it is, uncopied. With `ranked` the integers instead sort as the
-    labels do, noise being a label, and run from 0 to at most the number of distinct labels.
+    Integer input comes back as it is, uncopied. With `ranked` the integers also sort as the
+    labels do, noise being a label like any other.
     """
     column = _as_column(backend, labels, name)
     if n_rows is not None and len(column) != n_rows:
@@ -62,8 +62,7 @@ def encode_labels(
     if not np.can_cast(values.dtype, np.int64) and float(abs(values).max()) >= _WHOLE:
         ranks = xp.unique(values, return_inverse=True)[1]
         return ranks if ranked or values.dtype.kind == "u" else xp.where(values == -1, -1, ranks)
-    integers = values if values.dtype.kind == "i" else values.astype(np.int64)
-    return _rank(backend, integers) if ranked else integers
+    return values if values.dtype.kind == "i" else values.astype(np.int64)
 
 
 def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[Partition, Array]:
@@ -85,15 +84,6 @@ def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[
     rows = xp.empty(groups.n_clusters, np.int32)
     rows[groups.labels] = xp.arange(n_rows, dtype=np.int32)
     return groups, rows
-
-
-def _rank(backend: Backend, integers: Array) -> Array:
-    """Sort only the distinct values."""
-    xp = backend.xp
-    codes, count = backend.tables.renumber(integers)
-    distinct = xp.full(count + 1, -1, np.int64)  # noise, whose code is -1, takes the last place
-    distinct[codes] = integers
-    return backend.arrays.take(xp.argsort(xp.argsort(distinct)), codes)
 
 
 def _is_numeric(column: Any) -> bool:

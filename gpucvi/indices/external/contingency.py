@@ -49,13 +49,13 @@ def read_table(labels_true: Any, labels_pred: Any, backend: str, *, ranked: bool
     device = get_backend(backend, next(filter(on_device, (labels_true, labels_pred)), None))
     first = encode_labels(device, labels_true, None, "labels_true", ranked=ranked)
     second = encode_labels(device, labels_pred, len(first), "labels_pred", ranked=ranked)
-    return count_table(device, first, second)
+    return count_table(device, first, second, ranked=ranked)
 
 
-def count_table(backend: Backend, first: Array, second: Array) -> Table:
+def count_table(backend: Backend, first: Array, second: Array, *, ranked: bool = False) -> Table:
     """Count the table of two arrays of signed integers on `backend`, such as `Partition.labels`.
 
-    An axis is in order of label, unless its labels differ by more than the number of rows.
+    An axis is in order of label if `ranked`, or if its labels differ by at most the number of rows.
     """
     n = len(first)
     if n == 0:
@@ -65,7 +65,7 @@ def count_table(backend: Backend, first: Array, second: Array) -> Table:
     table = _count_densely(backend, first, second, *ranges)
     if table is not None:
         return table
-    (first, rows), (second, columns) = _narrow(backend, first), _narrow(backend, second)
+    (first, rows), (second, columns) = (_narrow(backend, x, ranked) for x in (first, second))
     table = _count_densely(backend, first, second, rows, columns)
     if table is not None:
         return table
@@ -98,13 +98,18 @@ def _guess_range(labels: Array) -> range:
     return range(low - margin, high + margin + 1)
 
 
-def _narrow(backend: Backend, labels: Array) -> tuple[Array, range]:
+def _narrow(backend: Backend, labels: Array, ranked: bool) -> tuple[Array, range]:
     """Return labels that differ by at most the number of rows, and their range."""
     low, high = int(labels.min()), int(labels.max())
     if high - low <= len(labels):
         return labels, range(low, high + 1)
     codes, count = backend.tables.renumber(labels)
-    return codes, range(-1, count)
+    if not ranked:
+        return codes, range(-1, count)
+    xp = backend.xp
+    distinct = xp.full(count + 1, -1, np.int64)  # noise, whose code is -1, takes the last place
+    distinct[codes] = labels
+    return backend.arrays.take(xp.argsort(xp.argsort(distinct)), codes), range(count + 1)
 
 
 def _count_densely(
