@@ -8,6 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpucvi import KMeans
 from gpucvi.backend import get_backend
+from gpucvi.backend.cpu import _centre_tree
 from gpucvi.backend.cpu import centres as cpu_centres
 from gpucvi.cluster._seeding import Seeding
 from tests.dense import KINDS, by_first_row, make_rows, squared
@@ -27,6 +28,7 @@ def test_primitives_match_definitions(n, d, k, dtype, backend):
     found, least = map(host, chosen.centres.nearest(put(X), put(centres)))
     assert_array_equal(found, measured.argmin(0))
     assert_array_equal(least, measured.min(0))
+    assert_array_equal(host(chosen.centres.nearest_costs(put(X), put(centres), put(found))), least)
 
     capped, blocks = chosen.centres.try_seeds(put(X), put(weights), put(centres), put(measured[0]))
     assert_array_equal(host(capped), np.minimum(measured, measured[0]))
@@ -130,3 +132,32 @@ def test_cosine_ignores_the_length_of_rows():
     model = KMeans(3, metric="cosine").fit(X * lengths)
     assert_array_equal(model.labels_, KMeans(3).fit_predict(X / np.linalg.norm(X, axis=1)[:, None]))
     assert_array_equal(model.predict(X), model.labels_)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize(("d", "k"), [(1, 512), (2, 513), (3, 1030), (8, 2049), (5, 4100)])
+def test_the_tree_over_many_centres_finds_the_first_nearest(d, k, kind, dtype):
+    X = make_rows(kind, 600 + k, d).astype(dtype)
+    X, centres = X[:600], X[600:].astype(np.float64)
+    assert _centre_tree.is_worthwhile(X, centres)
+    measured = cpu_centres.distances(X, centres)
+    found, least = cpu_centres.nearest(X, centres)
+    assert_array_equal(found, measured.argmin(0))
+    assert_array_equal(least, measured.min(0))
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("k", [1, 17, 150])
+def test_the_tree_over_many_centres_changes_no_fit(k, kind, dtype, backend, monkeypatch):
+    X = make_rows(kind, 2500, 3).astype(dtype)
+    weights = np.random.default_rng(0).integers(4, size=len(X)) / 3
+    options = {"init": X[:k], "tol": 0, "max_iter": 12}
+    plain = KMeans(k, backend=backend, engine="native", **options).fit(X, sample_weight=weights)
+    monkeypatch.setattr(_centre_tree, "is_worthwhile", lambda X, centres: True)
+    searched = KMeans(k, backend="cpu", **options).fit(X, sample_weight=weights)
+    assert_array_equal(searched.labels_, plain.labels_)
+    assert_array_equal(searched.cluster_centers_, plain.cluster_centers_)
+    assert searched.n_iter_ == plain.n_iter_

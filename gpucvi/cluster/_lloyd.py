@@ -100,9 +100,11 @@ def _fill_empty(
 ) -> np.ndarray:
     """Give the rows farthest from their centres to the empty clusters, and return the means."""
     arrays = backend.arrays
-    costs = backend.centres.nearest(X, arrays.asarray(centres))[1]
+    costs = backend.centres.nearest_costs(X, arrays.asarray(centres), labels)
     costs = arrays.to_host(costs if weights is None else costs * (weights > 0))
-    farthest = np.argsort(-costs, kind="stable")[: is_empty.sum()]
+    count = int(is_empty.sum())
+    candidates = np.flatnonzero(costs >= np.partition(costs, -count)[-count])
+    farthest = candidates[np.argsort(-costs[candidates], kind="stable")[:count]]
     rows = arrays.asarray(farthest[costs[farthest] > 0])
     filled, origins = np.flatnonzero(is_empty)[: len(rows)], centres.copy()
     labels[rows], origins[filled] = arrays.asarray(filled), arrays.to_host(X[rows])

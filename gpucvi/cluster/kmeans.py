@@ -100,7 +100,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         weights, k = read_weights(data, sample_weight), self.n_clusters
         cuml = find_cuml(data, self.engine)
         centres, labels, self.n_iter_ = self._solve(data, weights, cuml)
-        self.inertia_ = _inertia(data, weights, centres)
+        self.inertia_ = _inertia(data, weights, centres, labels)
         found = number_clusters(data, labels)
         if found.n_clusters < k:
             warnings.warn(
@@ -169,7 +169,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Run every start, and return the first of those with the least inertia."""
         check_enough_rows(data, "n_clusters", self.n_clusters)
         seed = int(make_random(self.random_state).integers(2**63))
-        mean_variance = summarise_whole(data).within / data.X.size
+        mean_variance = summarise_whole(data).within / data.X.size if self.tol else 0
         tolerance, n_starts = self.tol * mean_variance, self._count_starts()
         iterate = partial(lloyd_after_cuml, cuml) if cuml else lloyd
         best, least = None, np.inf
@@ -177,7 +177,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             centres = self._first_centres(data, weights, (seed, start))
             X = _points(data, centres)
             found = iterate(data.backend, X, weights, centres, self.max_iter, tolerance)
-            inertia = _inertia(data, weights, found.centres) if n_starts > 1 else 0
+            inertia = _inertia(data, weights, found.centres, found.labels) if n_starts > 1 else 0
             if best is None or inertia < least * (1 - 1e-9):  # rounding breaks no tie
                 best, least = found, inertia
         assert best is not None
@@ -232,7 +232,11 @@ def _points(data: Dataset, centres: np.ndarray | None = None) -> Array:
     return data.shared("float64 rows", lambda: X.astype(np.float64))
 
 
-def _inertia(data: Dataset, weights: Array | None, centres: np.ndarray) -> float:
-    backend = data.backend
-    costs = backend.centres.nearest(_points(data, centres), backend.arrays.asarray(centres))[1]
+def _inertia(
+    data: Dataset, weights: Array | None, centres: np.ndarray, labels: Array | None = None
+) -> float:
+    """Add up the costs of the nearest centres, which are `labels` if those are known."""
+    family = data.backend.centres
+    inputs = _points(data, centres), data.backend.arrays.asarray(centres)
+    costs = family.nearest(*inputs)[1] if labels is None else family.nearest_costs(*inputs, labels)
     return float((costs if weights is None else costs * weights).sum())

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE, Assignment, sum_block
+from gpucvi.backend.cpu import _centre_tree
 from gpucvi.backend.cpu._walk import present
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
@@ -20,6 +21,7 @@ from gpucvi.backend.cpu.lanes import (
     convert,
     fma,
     item,
+    least,
     load,
     maximum,
     minimum,
@@ -59,9 +61,19 @@ def try_seeds(
 def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
     """Return each row's nearest centre (int32, the first of equals) and its cost (float64)."""
     labels, costs = np.empty(len(X), np.int32), np.empty(len(X))
+    if _centre_tree.is_worthwhile(X, centres):
+        _centre_tree.assign(X, centres, np.empty(0), 0.0, labels, costs)
+        return labels, costs
     inputs = X, np.empty(0), centres.astype(X.dtype), centres, np.empty(0), 0.0
     run_ranges(_assign, len(X), _step(centres, _BATCH), *inputs, labels, costs, np.empty(0), 1)
     return labels, costs
+
+
+def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
+    """Return the costs of `nearest`, when its `labels` are known."""
+    costs, inputs = np.empty(len(X)), (X, centres.astype(X.dtype), labels)
+    run_ranges(_own_costs, len(X), _step(centres[:1], _BATCH), *inputs, costs)
+    return costs
 
 
 def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Array:
@@ -70,11 +82,7 @@ def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Arra
     The result is (k, d + 2): the sums of weight * (row - origin), the sum of the weights, and the
     number of rows that have weight.
     """
-    block = sum_block(len(origins))
-    parts = np.zeros((-(-len(X) // block), len(origins), X.shape[1] + 2))
-    inputs = X, present(weights, np.float64), labels, origins
-    run_ranges(_sums, len(X), _step(origins[:1], block), *inputs, parts.ravel(), block)
-    return parts.sum(axis=0)
+    return _change(X, weights, None, labels, origins)
 
 
 def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment) -> Array:
@@ -83,11 +91,26 @@ def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment)
     A row that moves is taken from its old cluster, then added to its new one. A row whose margin
     exceeds its cluster's `state.travel` is known to stay, and a backend may skip it.
     """
+    bounds = state.travel, state.slack, state.labels, state.margins
+    if _centre_tree.is_worthwhile(X, centres):
+        before = state.labels.copy()
+        _centre_tree.assign(X, centres, *bounds)
+        return _change(X, weights, before, state.labels, centres)
     block = sum_block(len(centres))
     parts = np.zeros((-(-len(X) // block), len(centres), X.shape[1] + 2))
     inputs = X, present(weights, np.float64), centres.astype(X.dtype), centres
-    bounds = state.travel, state.slack, state.labels, state.margins
     run_ranges(_assign, len(X), _step(centres, block), *inputs, *bounds, parts.ravel(), block)
+    return parts.sum(axis=0)
+
+
+def _change(
+    X: Array, weights: Array | None, before: Array | None, labels: Array, origins: Array
+) -> Array:
+    """Return `sums` of `labels`, less those of `before`."""
+    block = sum_block(len(origins))
+    parts = np.zeros((-(-len(X) // block), len(origins), X.shape[1] + 2))
+    inputs = X, present(weights, np.float64), present(before, np.int32), labels, origins
+    run_ranges(_sums, len(X), _step(origins[:1], block), *inputs, parts.ravel(), block)
     return parts.sum(axis=0)
 
 
@@ -158,6 +181,27 @@ def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, o
 
 
 @kernel
+def _own_costs(
+    start: int, stop: int, X: Array, centres: Array, labels: Array, costs: Array
+) -> None:
+    d, zero = X.shape[1], splat(X.dtype.type(0))
+    for row in range(start, stop):
+        at, lanes = item(labels, row) * d, zero
+        if d < WIDE:
+            for c in range(d):
+                side = splat(item(X, row * d + c) - item(centres, at + c))
+                lanes = fma(side, side, lanes)
+        else:
+            for counted in range(0, d, WIDTH):
+                c = min(counted, d - WIDTH)
+                side = load(X, row * d + c) - load(centres, at + c)
+                if c < counted:
+                    side = where(load(_LANES, 0) >= counted - c, side, zero)
+                lanes = fma(side, side, lanes)
+        costs[row] = least(lanes) if d < WIDE else total(lanes)
+
+
+@kernel
 def _try_seeds(
     start: int,
     stop: int,
@@ -213,6 +257,7 @@ def _sums(
     stop: int,
     X: Array,
     weights: Array,
+    before: Array,
     labels: Array,
     origins: Array,
     parts: Array,
@@ -222,8 +267,12 @@ def _sums(
     for first in range(start, stop, block):
         at = first // block * k * (d + 2)
         for row in range(first, min(first + block, stop)):
-            if labels[row] >= 0:
-                _add(X, row, weights[row] if len(weights) else 1.0, origins, labels[row], parts, at)
+            old, new = item(before, row) if len(before) else -1, item(labels, row)
+            if new >= 0 and new != old:
+                weight = item(weights, row) if len(weights) else 1.0
+                if old >= 0:
+                    _add(X, row, -weight, origins, old, parts, at)
+                _add(X, row, weight, origins, new, parts, at)
 
 
 @kernel

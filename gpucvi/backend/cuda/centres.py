@@ -36,6 +36,11 @@ def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
     return labels, costs
 
 
+def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
+    """Return the costs of `nearest`, when its `labels` are known."""
+    return nearest(X, centres)[1]
+
+
 def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Array:
     """Sum each cluster's rows about its own origin."""
     return _change(X, weights, None, labels, origins)
