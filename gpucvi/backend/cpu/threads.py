@@ -8,7 +8,7 @@ import os
 from collections.abc import Callable, Iterable
 from concurrent.futures import ThreadPoolExecutor
 from contextvars import copy_context
-from functools import cache
+from functools import cache, partial
 from typing import Any, TypeVar
 
 import numba
@@ -65,10 +65,10 @@ def run_each(
     results: dict[int, Result] = {}
     allowed = thread_count()
     n_threads = min(allowed, len(pending), at_once or len(pending))
-    job = _drain, pending, results
-    helpers = [_pool(allowed).submit(copy_context().run, *job) for _ in range(n_threads - 1)]
+    job = partial(_drain, pending, results)
+    helpers = [_pool(allowed).submit(copy_context().run, job) for _ in range(n_threads - 1)]
     try:
-        _drain(pending, results)
+        job()
     finally:
         for helper in helpers:
             if not helper.cancel():
