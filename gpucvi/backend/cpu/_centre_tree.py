@@ -119,7 +119,8 @@ def _search(
                 # The closest children go on top, as they are the likeliest to rule out the rest.
                 waiting, closest = bits((costs <= best) & (costs < never)), least(costs)
                 while waiting:
-                    lane = np.int64(trailing_zeros(waiting & bits(costs > closest) or waiting))
+                    farther = waiting & bits(costs > closest)
+                    lane = np.int64(trailing_zeros(farther or waiting))  # type: ignore[call-arg]
                     nodes[np.uint64(size)] = node * WIDTH + lane
                     bounds[np.uint64(size)] = item(children, lane)
                     waiting, size = waiting ^ 1 << lane, size + 1
