@@ -260,7 +260,7 @@ def test_the_engine_follows_the_data(backend):
     def engine(X, norm="euclidean"):
         return make_index(backend, X, norm, "auto").engine
 
-    assert engine(wide) in ("tiles", "faiss")
+    assert engine(wide) in ("tiles", "shortlists", "faiss")
     assert engine(wide[:, :3].copy()) == "tree"
     assert engine(wide[:100]) == "tree"
     assert engine(wide[:, :2] @ rng.normal(size=(2, 48))) == "tree"

@@ -6,6 +6,7 @@ from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import LEAF_SIZE, Array, Norm, Tree
 
 ENGINES = ("tree", "tiles", "faiss")
+CPU_ENGINES = (*ENGINES, "shortlists")
 
 _FEW_COLUMNS = 8  # boxes always prune well enough
 _FEW_CELLS = 1 << 16  # any search is over at once
@@ -23,8 +24,9 @@ _PLAIN_COLUMN = 3  # one column of a distance, at the rate by which long work is
 
 def check_engine(backend: Backend, engine: str, norm: Norm, n_features: int) -> None:
     """Require that `engine` is "auto", or can search such data."""
-    if engine not in ("auto", *ENGINES):
-        raise ValueError(f"engine must be 'auto', 'tree', 'tiles' or 'faiss', not {engine!r}.")
+    known = CPU_ENGINES if backend.name == "cpu" else ENGINES
+    if engine not in ("auto", *known):
+        raise ValueError(f"engine must be 'auto' or one of {known}, not {engine!r}.")
     only = _only_engine(norm, n_features)
     if only and engine not in ("auto", only):
         raise ValueError(
@@ -72,9 +74,10 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     by_tree, by_tiles = _costs(d, in_leaves, in_tiles)
     if by_tree <= by_tiles:
         return "tree"
-    # FAISS compares every pair, so it can gain only where the tiles skip few.
-    gains = backend.name == "cuda" and in_tiles >= n / 2
-    return "faiss" if gains and faiss_problem(backend) is None else "tiles"
+    # Shortlists may compare every pair once, and FAISS does twice: they gain where tiles skip few.
+    if backend.name == "cpu":
+        return "shortlists" if in_tiles >= n / 4 else "tiles"
+    return "faiss" if in_tiles >= n / 2 and faiss_problem(backend) is None else "tiles"
 
 
 def _costs(d: int, in_leaves: float, in_tiles: float) -> tuple[float, float]:

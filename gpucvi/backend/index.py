@@ -9,6 +9,7 @@ from gpucvi.backend.approximate import CellSearch
 from gpucvi.backend.cells import PROBES, Cells, train_centres
 from gpucvi.backend.engines import check_engine, choose_engine, query_work
 from gpucvi.backend.faiss_search import MOST_NEIGHBORS, FaissSearch
+from gpucvi.backend.shortlists import MOST_LISTED, search_all
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule, Tree
 
@@ -21,7 +22,7 @@ class Index:
 
     Under the "precomputed" norm, `X` holds the reduced distance from each query (a row) to each
     point (a column); infinity means no edge, and a point's distance to itself is ignored.
-    `engine` forces one of `engines.ENGINES`. `approximate` holds the searches to an inverted
+    `engine` forces one of those in `engines`. `approximate` holds the searches to an inverted
     file instead, whose `cells` may be given. `announce` hears, once, the estimated work of an exact
     search that may be long.
     """
@@ -53,7 +54,7 @@ class Index:
 
     @property
     def engine(self) -> str:
-        """Name what answers the searches: "tree", "tiles", "faiss" or the approximate "cells"."""
+        """Name what answers the searches: an exact engine, or the approximate "cells"."""
         if self._engine == "auto":
             self._engine = choose_engine(self.backend, self.tree)
         return self._engine
@@ -79,9 +80,14 @@ class Index:
             self._announce_once(len(queries))
         if self.engine == "tree":
             return self.backend.trees.search(self.tree, k, rule, queries, bounds, origin)
-        if self.engine == "tiles" or k > MOST_NEIGHBORS or any(v is not None for v in rule[:4]):
+        plain = all(values is None for values in rule[:4])
+        mutual = plain and source is None and len(queries) == len(self.tree.rows)
+        if self.engine == "shortlists" and mutual and k <= MOST_LISTED:
+            found, unsettled = search_all(self.backend, self.tree, k)
+        elif self.engine == "faiss" and plain and k <= MOST_NEIGHBORS:
+            found, unsettled = self._searcher(FaissSearch).search(k, queries, origin)
+        else:
             return self._searcher(TiledSearch).search(k, rule, queries, bounds, origin)
-        found, unsettled = self._searcher(FaissSearch).search(k, queries, origin)
         if len(redo := xp.flatnonzero(unsettled)):
             exact = self._searcher(TiledSearch).search(k, rule, queries[redo], None, origin)
             found.positions[:, redo], found.costs[:, redo] = exact

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from gpucvi.backend import Backend
-from gpucvi.backend.tile_types import NO_KEY, Block, Tile
+from gpucvi.backend.tile_types import NO_KEY, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, Array, Tree
 
 _CENTRE_ROWS = 15
@@ -83,10 +83,13 @@ class Products:
     Of |q|² + |r|² - 2 q·r, the first term stays in float64, so the error is a share of
     |r|² + 2|q||r|. Each tile has its own origin among its points, which keeps |r| small.
     Clipping moves no two points apart, so lower bounds hold for outliers too.
-    Tiles begin at `starts`, which by default are a `span` apart.
+    Tiles begin at `starts`, which by default are a `span` apart. They count along `order`, if the
+    positions are to be taken in another order than the tree's.
     """
 
-    def __init__(self, backend: Backend, tree: Tree, starts: Sequence[int] = ()) -> None:
+    def __init__(
+        self, backend: Backend, tree: Tree, starts: Sequence[int] = (), order: Array | None = None
+    ) -> None:
         xp, tiles = backend.xp, backend.tiles
         self.backend, self.span = backend, tiles.span()
         self.n, d = tree.points.shape
@@ -95,7 +98,9 @@ class Products:
         edges = [*(starts or range(0, self.n, self.span)), self.n]
 
         def prepare(number: int, following: int) -> tuple[Array, Array, Array]:
-            points = tree.points[edges[number] : edges[following]].astype(xp.float64, copy=False)
+            run = slice(edges[number], edges[following])
+            points = tree.points[run if order is None else order[run]]
+            points = points.astype(xp.float64, copy=False)
             centre = middle(backend, points).copy()
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
@@ -107,6 +112,14 @@ class Products:
 
         runs = tiles.run(prepare, len(edges) - 1, 1)
         self._runs = {edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)}
+
+    def balls(self) -> tuple[Array, Array]:
+        """Return each tile's centre, and its radius times `scale`, rounded up."""
+        xp, runs = self.backend.xp, self._runs.values()
+        radii = xp.stack([lengths.max() for _, _, _, lengths in runs])
+        return xp.stack([centre for _, centre, _, _ in runs]), radii * (
+            1 + self.error
+        ) + UNDERFLOW**0.5
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)

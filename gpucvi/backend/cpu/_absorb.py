@@ -82,6 +82,33 @@ def _insert(costs: Array, keys: Array, cost: float, key: int) -> None:
 
 
 @kernel
+def rank(
+    queries: Array,
+    listed: Array,
+    floors: Array,
+    points: Array,
+    rows: Array,
+    costs: Array,
+    keys: Array,
+) -> None:
+    """Merge each query's `listed` positions into its row of matches, while they may improve it.
+
+    `floors` are lower bounds on their distances, in ascending order.
+    """
+    coordinates, distances = np.empty((1, points.shape[1])), np.empty(4)
+    for i in range(len(queries)):
+        for c in range(points.shape[1]):
+            coordinates[0, c] = item(points, item(queries, i) * points.shape[1] + c)
+        for j in range(0, listed.shape[1], 4):
+            if floors[i, j] > costs[i, -1]:
+                break
+            some = listed[i, j : j + 4]
+            _measure(coordinates, np.int64(0), points, some, len(some), distances)
+            for at, r in enumerate(some):
+                _insert(costs[i], keys[i], distances[at], np.int64(item(rows, r)) << 32 | r)
+
+
+@kernel
 def absorb(
     coordinates: Array,
     positions: Array,
