@@ -160,6 +160,17 @@ def test_a_quote_left_open_far_past_the_first_lines_is_refused(read):
         read(f'a,b\n{rows}1,"2\n{rows}')
 
 
+@pytest.mark.parametrize("whole", [False, True])
+def test_fractions_in_several_blocks_keep_their_rows_and_gaps(read, whole):
+    X = np.random.default_rng(0).normal(size=(60_000, 3))
+    X[:, 2] = (9 * X[:, 2]).round() if whole else X[:, 2]
+    X[[100, 30_001, 59_998], [0, 1, 0]] = np.nan
+    rows = "\n".join(",".join(map(repr, row)) for row in X.tolist()).replace("nan", "")
+    found = read(f"a,b,c\n{rows}\n")[1]
+    np.testing.assert_array_equal(found.X, np.delete(X, [100, 30_001, 59_998], axis=0))
+    assert found.gaps == {"a": 2, "b": 1}
+
+
 def test_lines_longer_than_the_csv_module_allows_a_cell(read):
     X = np.random.default_rng(0).normal(size=(3, 7000))
     text = "\n".join(",".join(map(repr, row)) for row in X.tolist())

@@ -3,6 +3,7 @@
 from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
+from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -10,7 +11,7 @@ import pyarrow.compute as pc
 
 from gpucvi.io import roles
 from gpucvi.io.cells import is_text, read_numbers
-from gpucvi.io.table import Table, count, list_names
+from gpucvi.io.table import Column, Table, count, list_names
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
 _BLOCK_CELLS = 2**17  # columns are interleaved in blocks that stay in the cache
@@ -42,19 +43,19 @@ def choose_features(
     barred = dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
     barred |= reserved or {}
     _check_last_label(table)
-    kept: dict[str, np.ndarray] = {}
+    kept: dict[str, Column] = {}
     left_out: dict[str, str] = {}
     for name in dict.fromkeys([*chosen, *table.columns]):
         if name in barred:
-            verdict: np.ndarray | str | None = barred[name]
+            verdict: Column | str | None = barred[name]
         elif chosen:
             verdict = read_numbers(table, name, required=True) if name in chosen else None
         else:
             verdict = _judge(table, name)
-        if isinstance(verdict, np.ndarray):
-            kept[name] = verdict
-        else:
+        if verdict is None or isinstance(verdict, str):
             left_out[name] = verdict or "not in --columns"
+        else:
+            kept[name] = verdict
     if not kept:
         reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
         raise ValueError(
@@ -66,13 +67,15 @@ def choose_features(
     return Features(X, list(kept), left_out, complete, gaps)
 
 
-def _judge(table: Table, name: str) -> np.ndarray | str:
+def _judge(table: Table, name: str) -> Column | str:
     """Return a column's measurements, or the reason that it has none."""
     if name in table.annotations:
         return "annotation"
     if reason := roles.reason_by_name(name):
         return reason
     column = table.columns[name]
+    if _is_arrow_float64(column) and roles.starts_as_measurement(column):
+        return column  # joining its chunks would copy it
     try:
         values = read_numbers(table, name)
     except ValueError:
@@ -88,19 +91,37 @@ def _judge(table: Table, name: str) -> np.ndarray | str:
     return roles.reason_by_values(name, values) or values
 
 
-def _stack(table: Table, kept: dict[str, np.ndarray]) -> np.ndarray:
-    matrix, vectors = table.matrix, list(kept.values())
+def _is_arrow_float64(column: Column) -> bool:
+    return isinstance(column, pa.ChunkedArray) and column.type == pa.float64()
+
+
+def _stack(table: Table, kept: dict[str, Column]) -> np.ndarray:
+    matrix = table.matrix
     if matrix is not None and list(kept) == list(table.columns)[: matrix.shape[1]]:
         return matrix  # a memory-mapped file stays on disk
+    step = max(_BLOCK_CELLS // len(kept), 1024)
+    if all(map(_is_arrow_float64, kept.values())):
+        return _stack_batches(pa.table(kept), step)
+    vectors = list(map(np.asarray, kept.values()))
     single = all(vector.dtype.kind == "f" and vector.itemsize <= 4 for vector in vectors)
     X = np.empty((table.n_rows, len(vectors)), np.float32 if single else np.float64)
-    step = max(_BLOCK_CELLS // len(vectors), 1024)
 
     def fill(start: int) -> None:
         np.stack([vector[start : start + step] for vector in vectors], 1, X[start : start + step])
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # as many threads as read the file
         list(pool.map(fill, range(0, len(X), step)))
+    return X
+
+
+def _stack_batches(arrow: pa.Table, step: int) -> np.ndarray:
+    X, batches = np.empty(arrow.shape), arrow.to_batches(step)
+
+    def fill(batch: pa.RecordBatch, stop: int) -> None:
+        X[stop - len(batch) : stop] = batch.to_tensor(null_to_nan=True).to_numpy()
+
+    with ThreadPoolExecutor(pa.cpu_count()) as pool:
+        list(pool.map(fill, batches, accumulate(map(len, batches))))
     return X
 
 

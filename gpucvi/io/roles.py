@@ -4,6 +4,8 @@ import re
 
 import numpy as np
 
+from gpucvi.io.table import Column
+
 _THINGS = (
     "account|auction|case|cell|client|cust|customer|doc|employee|image|invoice|item|line|member|"
     "movie|obj|object|obs|order|participant|passenger|patient|person|phone|postal|product|record|"
@@ -55,6 +57,12 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     if _KIND.fullmatch(words) and _is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
         return "class column"
     return None
+
+
+def starts_as_measurement(column: Column) -> bool:
+    """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
+    head = np.asarray(column[:_GLANCE])
+    return bool(np.isfinite(head).all()) and _varies(head) and not _is_whole(head)
 
 
 def _words(name: str) -> str:
