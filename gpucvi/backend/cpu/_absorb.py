@@ -51,11 +51,21 @@ def _measure(
 ) -> None:
     """Write the reduced distances from query q to the first `count` positions of `listed`."""
     d, last = points.shape[1], count - 1
+    whole, squares = d - d % WIDTH, np.empty(4 * WIDTH)
     for j in range(0, count, 4):
         j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
         r0, r1, r2, r3 = listed[j] * d, listed[j1] * d, listed[j2] * d, listed[j3] * d
         sum0 = sum1 = sum2 = sum3 = 0.0
-        for c in range(d):
+        for c in range(0, whole, WIDTH):  # only the additions must go one by one
+            xs = load(coordinates, q * d + c)
+            for pair, r in enumerate((r0, r1, r2, r3)):
+                sides = xs - convert(load(points, r + c), np.float64)
+                store(squares, pair * WIDTH, sides * sides)
+            for lane in range(WIDTH):
+                sum0, sum1 = sum0 + item(squares, lane), sum1 + item(squares, WIDTH + lane)
+                sum2 += item(squares, 2 * WIDTH + lane)
+                sum3 += item(squares, 3 * WIDTH + lane)
+        for c in range(whole, d):
             x = item(coordinates, q * d + c)
             side0, side1 = x - item(points, r0 + c), x - item(points, r1 + c)
             side2, side3 = x - item(points, r2 + c), x - item(points, r3 + c)
@@ -264,7 +274,8 @@ def tally(
                     elif middle - middle * reorder <= radius:
                         listed[count] = start + j
                         count += 1
-        _measure(coordinates, q, points, listed, count, distances)
+        if count:
+            _measure(coordinates, q, points, listed, count, distances)
         for j in range(count):
             if distances[j] <= radius:
                 weight = item(weights, listed[j]) if len(weights) else 1.0
