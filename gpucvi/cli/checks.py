@@ -9,7 +9,7 @@ import numpy as np
 
 import gpucvi
 from gpucvi.backend import get_backend
-from gpucvi.backend.engines import ENGINES
+from gpucvi.backend.engines import CPU_ENGINES, ENGINES
 from gpucvi.backend.faiss_search import faiss_problem
 from gpucvi.backend.index import Index
 from gpucvi.backend.types import Rule
@@ -45,7 +45,7 @@ def run_checks(backends: Sequence[str], report: Report) -> list[Check]:
 def _plan(name: str) -> Iterator[tuple[str, str | None, str, Callable[[], str]]]:
     """Yield each check's title, why it cannot run, the module it needs, and its function."""
     backend: Any = get_backend(name)
-    for engine in ENGINES:
+    for engine in CPU_ENGINES if name == "cpu" else ENGINES:
         problem = faiss_problem(backend) if engine == "faiss" else None
         yield f"{name} {engine}", problem, engine, partial(_compare_search, name, engine)
     if name == "cuda":
