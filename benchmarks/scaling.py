@@ -19,6 +19,7 @@ import numpy as np
 
 import gpucvi
 from gpucvi.backend import get_backend
+from gpucvi.backend.cpu.threads import thread_count
 from gpucvi.candidates.tasks.runner import Runner
 
 SWEEPS = {
@@ -107,6 +108,7 @@ def main():
             env={**threads, "GPUCVI_BACKEND": "cpu"},
         )
         with cluster, cluster.get_client() as client:
+            assert set(client.run(thread_count).values()) == {1}
             runs[f"{count} worker" + "s" * (count > 1)] = time_sweeps(X, client, options.repeats)
             if count == 1:
                 overhead = time_overhead(client, options.repeats)

@@ -4,7 +4,6 @@ import itertools
 import sys
 import warnings
 
-import numba
 import numpy as np
 import pandas as pd
 import pytest
@@ -234,7 +233,7 @@ def test_labels_depend_on_neither_backend_nor_threads(backend, monkeypatch, meth
     members = random_members(9, 500, 8, noise=0.1, gaps=0.1)
     before, options = members.copy(), {"method": method, "n_clusters": 5, "random_state": 3}
     expected = fit_consensus(members, backend="cpu", **options).labels
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     assert fit_consensus(members, backend=backend, **options).labels.tolist() == expected.tolist()
     assert expected[expected >= 0].tolist() == numbered(expected[expected >= 0])
     np.testing.assert_array_equal(members, before)

@@ -2,7 +2,6 @@
 
 import warnings
 
-import numba
 import numpy as np
 import pytest
 from scipy.sparse import csr_array
@@ -53,9 +52,9 @@ def test_threads_and_table_size_change_nothing(width, monkeypatch):
         batch = make(9000, "cpu")[2]
         return [index.compute(batch) for index in INDICES]
 
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 1)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "1")
     expected = scores()
-    monkeypatch.setattr(numba.config, "NUMBA_NUM_THREADS", 3)
+    monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
     monkeypatch.setattr(get_backend("cpu").pairs, "table_width", lambda n, height: width)
     assert scores() == expected
 

@@ -11,8 +11,6 @@ from contextvars import copy_context
 from functools import cache, partial
 from typing import Any, TypeVar
 
-import numba
-
 from gpucvi.backend.budget import current
 
 Item = TypeVar("Item")
@@ -26,13 +24,15 @@ def thread_count() -> int:
 
 def default_threads() -> int:
     """Return NUMBA_NUM_THREADS, or else the cores allowed, up to OMP_NUM_THREADS."""
-    config: Any = numba.config
-    given = config.NUMBA_NUM_THREADS
-    if given != config.NUMBA_DEFAULT_NUM_THREADS or "NUMBA_NUM_THREADS" in os.environ:
-        return max(given, 1)
-    outermost = os.environ.get("OMP_NUM_THREADS", "").partition(",")[0].strip()
-    wanted = int(outermost) if outermost.isdecimal() else 0
-    return min(wanted or _allowed_cores(), _allowed_cores())
+    if given := _count_in("NUMBA_NUM_THREADS"):
+        return given
+    return min(_count_in("OMP_NUM_THREADS") or _allowed_cores(), _allowed_cores())
+
+
+def _count_in(variable: str) -> int:
+    """Read a count, or 0. It is read at each call: Dask sets a worker's variables after imports."""
+    outermost = os.environ.get(variable, "").partition(",")[0].strip()
+    return int(outermost) if outermost.isdecimal() else 0
 
 
 @cache
