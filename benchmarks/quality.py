@@ -17,7 +17,7 @@ import gpucvi
 from benchmarks.families import load_families, load_structureless
 from benchmarks.suite import Problem, load_suite
 
-UNSEEN_SEED = 2027  # the rule was designed on other draws of the generated problems
+UNSEEN_SEED = 2028  # the rule was designed on other draws of the generated problems
 
 
 def kmeans_with_silhouette(X):
@@ -77,10 +77,10 @@ def main():
 
     for title, table in ("the suite", suite), ("the generated families", generated):
         print(f"\nRank correlation of confidence and ARI on {title}: ", end="")
-        print(f"{spearmanr(table.confidence, table.select).statistic:.2f}")
+        print(f"{spearmanr(table.confidence, table['select']).statistic:.2f}")
     for interval, part in suite.groupby(pd.cut(suite.confidence, [-1, 0.5, 0.8, 0.95, 1])):
         print(
-            f"Suite sets of confidence {interval}: {len(part)}, mean ARI {part.select.mean():.2f}"
+            f"Suite sets of confidence {interval}: {len(part)}, mean ARI {part['select'].mean():.2f}"
         )
     ones = [gpucvi.select(p.X).n_clusters == 1 for p in load_structureless(UNSEEN_SEED)]
     print(

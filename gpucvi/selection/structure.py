@@ -21,7 +21,7 @@ def confidence(merit: float) -> float:
 
 def chance_merit(n_rows: int) -> float:
     """Return the merit that uniform and Gaussian data seldom exceed."""
-    return 4 + 200 / n_rows
+    return 4 + 450 / max(n_rows, 200)
 
 
 def has_valleys(data: Dataset, random: np.random.Generator) -> bool:
