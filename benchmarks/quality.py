@@ -79,9 +79,7 @@ def main():
         print(f"\nRank correlation of confidence and ARI on {title}: ", end="")
         print(f"{spearmanr(table.confidence, table['select']).statistic:.2f}")
     for interval, part in suite.groupby(pd.cut(suite.confidence, [-1, 0.5, 0.8, 0.95, 1])):
-        print(
-            f"Suite sets of confidence {interval}: {len(part)}, mean ARI {part['select'].mean():.2f}"
-        )
+        print(f"Suite, confidence {interval}: {len(part)}, mean ARI {part['select'].mean():.2f}")
     ones = [gpucvi.select(p.X).n_clusters == 1 for p in load_structureless(UNSEEN_SEED)]
     print(
         f"One cluster in {sum(ones)} of {len(ones)} uniform and Gaussian sets ({np.mean(ones):.0%})"

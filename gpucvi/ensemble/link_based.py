@@ -6,7 +6,7 @@ centre, so the profiles are never built.
 """
 
 import numpy as np
-from scipy.sparse import block_diag
+from scipy.sparse import block_diag, csr_array
 
 from gpucvi.backend.cpu.threads import run_each
 from gpucvi.ensemble.overlap import jaccard, move_groups, sum_over_votes
@@ -49,7 +49,7 @@ class _Refined:
 
     def __init__(self, votes: Votes, blocks: list[np.ndarray]) -> None:
         self.votes = votes
-        self.similar = block_diag([block for block in blocks if len(block)], "csr")
+        self.similar = block_diag([csr_array(block) for block in blocks if len(block)], "csr")
         self.norms = np.concatenate([(block * block).sum(axis=1) for block in blocks])[:, None]
         counts = votes.n_clusters[votes.n_clusters > 0]
         self.counts, self.firsts = counts, np.cumsum(counts) - counts
