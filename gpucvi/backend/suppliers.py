@@ -111,15 +111,16 @@ class Products:
             return centre, factors, lengths
 
         runs = tiles.run(prepare, len(edges) - 1, 1)
-        self._runs = {edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)}
+        self._runs: dict[int, tuple[int, Array, Array, Array]] = {
+            edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)
+        }
 
     def balls(self) -> tuple[Array, Array]:
         """Return each tile's centre, and its radius times `scale`, rounded up."""
         xp, runs = self.backend.xp, self._runs.values()
         radii = xp.stack([lengths.max() for _, _, _, lengths in runs])
-        return xp.stack([centre for _, centre, _, _ in runs]), radii * (
-            1 + self.error
-        ) + UNDERFLOW**0.5
+        centres = xp.stack([centre for _, centre, _, _ in runs])
+        return centres, radii * (1 + self.error) + UNDERFLOW**0.5
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)
