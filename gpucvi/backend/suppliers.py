@@ -111,7 +111,7 @@ class Products:
             return centre, factors, lengths
 
         runs = tiles.run(prepare, len(edges) - 1, 1)
-        self._runs: dict[int, tuple[int, Array, Array, Array]] = {
+        self._runs: dict[int, tuple[Array, ...]] = {
             edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)
         }
 
