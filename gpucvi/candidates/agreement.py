@@ -18,7 +18,7 @@ from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.indices.separation import DAVIES_BOULDIN
 
 _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
-_FEW = 6
+_FEW = 6  # a setting that is told more clusters than this has less than a whole vote
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 
 
@@ -43,15 +43,11 @@ class Rating(NamedTuple):
 
 def fit_settings(
     data: Dataset, settings: Iterable[Setting], fit: Callable[[Setting], Partition]
-) -> tuple[list[Entry], list[Setting]]:
-    """Return the entries that have two clusters or more, and the settings that have none.
-
-    `fit` gives a partition of `data`.
-    """
+) -> list[Entry]:
+    """Return the entries that have two clusters or more; `fit` gives a partition of `data`."""
     settings = list(settings)
     outcomes = data.backend.arrays.run_tasks(lambda each: _hear(data, each, fit, 1), settings)
-    left_out = [each for each, outcome in zip(settings, outcomes, strict=True) if not outcome]
-    return _list_entries(settings, outcomes), left_out
+    return _list_entries(settings, outcomes)
 
 
 def fit_pool(

@@ -60,7 +60,7 @@ def chosen_members(
     rows = draw_sample(data, np.random.default_rng(seed))
     sample = data if len(rows) == data.n_rows else data.subset(rows)
     report(f"Fitting the default pool to {sample.n_rows:,} rows")
-    pool, _ = fit_settings(sample, default_settings(sample, seed), lambda s: s.partition(sample))
+    pool = fit_settings(sample, default_settings(sample, seed), lambda s: s.partition(sample))
 
     def run(settings: Iterable[Setting], fitted: Dataset) -> list[Entry]:
         """Return the settings' partitions of the sample."""
@@ -69,7 +69,7 @@ def chosen_members(
             found = setting.partition(fitted)
             return found if fitted is sample else relabel(data, found, rows)
 
-        return fit_settings(sample, settings, fit)[0]
+        return fit_settings(sample, settings, fit)
 
     def finish(setting: Setting) -> Candidate:
         if setting.kind is not OPTICS or sample is data:

@@ -109,11 +109,8 @@ def select(
     wishes = read_wishes(
         criterion, n_clusters, algorithms, min_cluster_size, metric, view, time_budget
     )
-    seed, report, data = (
-        make_seed(random_state),
-        reporter(progress),
-        read_dataset(X, metric, backend, neighbors=neighbors),
-    )
+    seed, report = make_seed(random_state), reporter(progress)
+    data = read_dataset(X, metric, backend, neighbors=neighbors)
     if wishes.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
