@@ -1,5 +1,7 @@
 """Rows against a few centres: distances, the nearest centre, and sums by cluster."""
 
+from typing import Any
+
 import cupy
 import numpy as np
 
@@ -7,10 +9,12 @@ from gpucvi.backend.assignment import SEED_BLOCK, WIDE, Assignment, sum_block
 from gpucvi.backend.cuda.launch import REALS, Kernel
 from gpucvi.backend.types import Array
 
-_measure = Kernel("centres.cu", "measure", REAL=REALS, WIDE=(False, True))
-_assign = Kernel("centres.cu", "assign", REAL=REALS, WIDE=(False, True))
-_add_rows = Kernel("centres.cu", "add_rows", REAL=REALS, WIDE=(False, True))
-_add_parts = Kernel("centres.cu", "add_parts", REAL=REALS, WIDE=(False, True))
+_PANEL, _TEAM = 16, 4  # as LANES and TEAM in costs.cu
+
+_cap_costs = Kernel("costs.cu", "cap_costs", REAL=REALS, WIDE=(False, True))
+_assign = Kernel("costs.cu", "assign", REAL=REALS, WIDE=(False, True))
+_add_rows = Kernel("sums.cu", "add_rows", REAL=REALS)
+_add_parts = Kernel("sums.cu", "add_parts", REAL=REALS)
 
 
 def distances(X: Array, centres: Array) -> Array:
@@ -30,9 +34,8 @@ def try_seeds(
 
 def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
     """Return each row's nearest centre (int32, the first of equals) and its cost (float64)."""
-    (n, d), k = X.shape, len(centres)
-    labels, costs = cupy.empty(n, np.int32), cupy.empty(n)
-    _assign(n, n, k, d, X, centres.astype(X.dtype), None, 0.0, labels, costs, WIDE=d >= WIDE)
+    labels, costs = cupy.empty(len(X), np.int32), cupy.empty(len(X))
+    _measure(_assign, X, centres, None, 0.0, labels, costs)
     return labels, costs
 
 
@@ -48,26 +51,36 @@ def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Arra
 
 def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment) -> Array:
     """Set `state.labels` to the nearest centres, and return the change in `sums` about them."""
-    (n, d), k, before = X.shape, len(centres), state.labels.copy()
-    bounds = state.travel, state.slack, state.labels, state.margins
-    _assign(n, n, k, d, X, centres.astype(X.dtype), *bounds, WIDE=d >= WIDE)
+    before = state.labels.copy()
+    _measure(_assign, X, centres, state.travel, state.slack, state.labels, state.margins)
     return _change(X, weights, before, state.labels, centres)
 
 
 def _capped(X: Array, centres: Array, closest: Array | None) -> Array:
-    (n, d), k = X.shape, len(centres)
-    capped = cupy.empty((k, n), X.dtype)
-    _measure(n, n, k, d, X, centres.astype(X.dtype), closest, capped, WIDE=d >= WIDE)
+    capped = cupy.empty((len(centres), len(X)), X.dtype)
+    _measure(_cap_costs, X, centres, closest, capped)
     return capped
+
+
+def _measure(kernel: Kernel, X: Array, centres: Array, *arguments: Any) -> None:
+    """Launch a kernel of costs.cu, with the centres laid out as it reads them."""
+    (n, d), k = X.shape, len(centres)
+    if d >= WIDE:
+        kernel(n * _TEAM, n, k, d, X, centres.astype(X.dtype, order="C"), *arguments, WIDE=True)
+        return
+    padded = cupy.zeros((-(-k // _PANEL) * _PANEL, d), X.dtype)
+    padded[:k] = centres
+    panels = cupy.ascontiguousarray(padded.reshape(-1, _PANEL, d).transpose(0, 2, 1))
+    kernel(n, n, k, d, X, panels, *arguments, WIDE=False)
 
 
 def _change(
     X: Array, weights: Array | None, before: Array | None, labels: Array, origins: Array
 ) -> Array:
     (n, d), k = X.shape, len(origins)
-    block, macros = sum_block(k), {"REAL": X.dtype, "WIDE": d >= WIDE}
+    block, whole_warps = sum_block(k), -(-(d + 2) // 32) * 32
     parts, total = cupy.zeros((-(-n // block), k, d + 2)), cupy.empty((k, d + 2))
     inputs = X, weights, before, labels, origins
-    _add_rows(len(parts) * (d + 2), n, k, d, block, *inputs, parts, **macros)
-    _add_parts(total.size, total.size, len(parts), parts, total, **macros)
+    _add_rows(len(parts) * whole_warps, n, k, d, block, *inputs, parts)
+    _add_parts(total.size, total.size, len(parts), parts, total, REAL=X.dtype)
     return total

@@ -11,23 +11,27 @@ struct __align__(16) Bundle {
 
 // One thread owns QUERIES neighbouring queries, and keeps their distances to a panel in registers.
 // The block streams the points through shared memory, where all its threads read the same address.
+// Row y of the grid takes the y-th `length` points from `offset` on, and has the y-th table.
 extern "C" __global__ void __launch_bounds__(128) fold(
-    long long n, long long d, long long start, long long stop, const REAL* __restrict__ points,
-    bool root, const int* __restrict__ atoms, long long n_partitions, long long n_atoms,
-    const int* slots, long long n_slots, long long width, double* values
+    long long n, long long d, long long start, long long stop, long long offset, long long length,
+    const REAL* __restrict__ points, bool root, const int* __restrict__ atoms,
+    long long n_partitions, long long n_atoms, const int* slots, long long n_slots,
+    long long width, double* values
 ) {
     constexpr int BUNDLES = PANEL / QUERIES;  // in a line
     __shared__ Bundle staged[LINES * BUNDLES];
+    offset += blockIdx.y * length, n = min(n, offset + length);
+    values += blockIdx.y * (EXTREMES ? 3 : 1) * n_slots * width;
     const Table table{n_partitions, n_atoms, slots, n_slots, width, values, EXTREMES};
     const long long column = thread_number() * QUERIES;
     const bool active = start + column < stop;  // the others only help to stage
     const Bundle* own = (const Bundle*)(points + packed_at(active ? start + column : start, d));
-    const Bundle* stream = (const Bundle*)points;
-    long long unstaged = (n + PANEL - 1) / PANEL * d * BUNDLES;
-    int line = LINES, atom = atoms[0];
+    const Bundle* stream = (const Bundle*)(points + offset * d);
+    long long unstaged = (n - offset + PANEL - 1) / PANEL * d * BUNDLES;
+    int line = LINES, atom = atoms[offset];
     Run runs[QUERIES];
 
-    for (long long first = 0; first < n; first += PANEL) {
+    for (long long first = offset; first < n; first += PANEL) {
         const bool same_atom = first + PANEL <= n && atoms[first + PANEL - 1] == atom;
         REAL sums[PANEL][QUERIES] = {};
         for (long long c = 0; c < d;) {
@@ -88,4 +92,22 @@ extern "C" __global__ void __launch_bounds__(128) fold(
 #pragma unroll
     for (int q = 0; q < QUERIES; q++)
         if (active) runs[q].flush(table, atom, column + q);
+}
+
+// Take the (n_parts, 1 or 3, size) tables of parts of the points into `table`, in order.
+// One thread owns one entry of a layer.
+extern "C" __global__ void join_parts(
+    long long size, long long n_parts, const double* __restrict__ parts, double* table
+) {
+    const long long i = thread_number();
+    if (i >= size) return;
+    double sum = table[i];
+    for (long long part = 0; part < n_parts; part++) {
+        const double* entry = parts + part * (EXTREMES ? 3 : 1) * size + i;
+        sum += entry[0];
+        if (!EXTREMES) continue;
+        table[size + i] = fmin(table[size + i], entry[size]);
+        table[2 * size + i] = fmax(table[2 * size + i], entry[2 * size]);
+    }
+    table[i] = sum;
 }

@@ -1,20 +1,26 @@
 """Reductions over all pairs of points on the GPU; the CPU module states what each does."""
 
+from typing import Any
+
 import cupy
 
 from gpucvi.backend.budget import fit_tile
-from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.cuda.launch import BLOCK, REALS, Kernel
 from gpucvi.backend.cuda.memory import free_bytes
-from gpucvi.backend.pair_types import SPAN, Groups, Packed, Windows
+from gpucvi.backend.pair_types import LEAST, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
 
 _QUERIES = 8192  # of a tile
 _MEMORY_SHARE = 16  # a table takes at most this part of the device's memory
 _MOST_QUERIES = 1 << 21  # enough to fill any device many times over
+_SHORTEST_PART = 128  # points
+_PART_VALUES = 1 << 25  # in a layer of all parts' tables
 _UPDATE_COST = 160  # instructions that a device runs in the time it takes to update a table entry
 
 _BOTH = (False, True)
-_fold = Kernel("pairs.cu", "fold", fma=True, REAL=REALS, MANHATTAN=_BOTH, EXTREMES=_BOTH)
+_FOLDS: dict[str, Any] = {"fma": True, "REAL": REALS, "MANHATTAN": _BOTH, "EXTREMES": _BOTH}
+_fold = Kernel("pairs.cu", "fold", **_FOLDS)
+_join_parts = Kernel("pairs.cu", "join_parts", **_FOLDS)
 _distances = Kernel("pair_tiles.cu", "distances", fma=True, REAL=REALS)
 _fold_tile = Kernel("pair_tiles.cu", "fold_tile", fma=True, REAL=REALS)
 _tally = Kernel("pair_tiles.cu", "tally", fma=True, REAL=REALS)
@@ -48,13 +54,35 @@ def distances(points: Packed, first: int, last: int, start: int, stop: int) -> A
 
 
 def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) -> None:
-    values, metric = points
-    sizes = len(groups.atoms), values.shape[1], start, stop
-    _fold(
-        -(-(stop - start) * values.itemsize // 16),
-        *sizes, values, metric == "euclidean", *_fields(groups, table),
-        MANHATTAN=metric == "manhattan", EXTREMES=len(table) > 1,
-    )  # fmt: skip
+    (values, metric), n, extremes = points, len(groups.atoms), len(table) > 1
+    macros = {"REAL": values.dtype, "MANHATTAN": metric == "manhattan", "EXTREMES": extremes}
+    blocks = -(-(stop - start) * values.itemsize // (16 * BLOCK))
+    length = _part_length(n, table.shape[1])
+
+    def launch(offset: int, n_parts: int, tables: Array) -> None:
+        sizes = n, values.shape[1], start, stop, offset, length
+        inputs = values, metric == "euclidean", *_fields(groups, tables)
+        _fold.launch((blocks, n_parts), BLOCK, *sizes, *inputs, **macros)
+
+    if length >= n:
+        return launch(0, 1, table)
+    offsets, size = range(0, n, length), table[0].size
+    step = fit_tile(free_bytes, 1, len(offsets), table.nbytes, "table of distances to clusters")
+    for first in range(0, len(offsets), step):
+        parts = cupy.zeros((len(offsets[first : first + step]), *table.shape))
+        if extremes:
+            parts[:, LEAST] = cupy.inf
+        launch(offsets[first], len(parts), parts)
+        _join_parts(size, size, len(parts), parts, table, **macros)
+
+
+def _part_length(n: int, n_slots: int) -> int:
+    """Return how many points a block passes: few queries fill a device only if they split them.
+
+    The parts decide how sums round, so they depend neither on the queries nor on the device.
+    """
+    n_parts = min(_MOST_QUERIES // n, n // _SHORTEST_PART, _PART_VALUES // (n * n_slots))
+    return whole_spans(-(-n // max(n_parts, 1)))
 
 
 def fold_tile(tile: Array, first: int, groups: Groups, table: Array, column: int) -> None:
@@ -68,4 +96,4 @@ def tally(values: Array, windows: Windows, bins: Array) -> None:
 
 
 def _fields(groups: Groups, table: Array) -> tuple[Array | int, ...]:
-    return groups.atoms, *groups.slots.shape, groups.slots, *table.shape[1:], table
+    return groups.atoms, *groups.slots.shape, groups.slots, *table.shape[-2:], table

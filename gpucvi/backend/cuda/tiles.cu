@@ -2,22 +2,24 @@
 
 #include "common.cuh"
 
-// coordinates: (any, d); factors: (m, d + 2). One thread packs one member.
+// coordinates: (any, d); factors: (m, d + 2). A warp packs one member.
 extern "C" __global__ void pack(
     long long m, long long d, const double* coordinates, const long long* members,
     const double* centre, double scale, double clip, double shortest, double underflow,
     float* factors, double* norms, double* lengths
 ) {
-    const long long i = thread_number();
+    const long long i = thread_number() / 32, lane = thread_number() % 32;
     if (i >= m) return;
     const double* point = coordinates + members[i] * d;
     float* factor = factors + i * (d + 2);
     double norm = 0;
-    for (long long c = 0; c < d; c++) {
+    for (long long c = lane; c < d; c += 32) {
         const double x = fmin(fmax((point[c] - centre[c]) * scale, -clip), clip);
         factor[c] = (float)x;
         norm += x * x;
     }
+    for (int step = 16; step; step /= 2) norm += __shfl_xor_sync(WHOLE_WARP, norm, step);
+    if (lane) return;
     const double length = sqrt(norm);
     factor[d] = (float)(length + shortest);
     factor[d + 1] = 1;

@@ -52,7 +52,7 @@ def pack(
 ) -> tuple[Array, Array, Array]:
     m, d = len(members), coordinates.shape[1]
     packed = cupy.empty((m, d + 2), np.float32), cupy.empty(m), cupy.empty(m)
-    _pack(m, m, d, coordinates, members, centre, scale, CLIP, SHORTEST, UNDERFLOW, *packed)
+    _pack(32 * m, m, d, coordinates, members, centre, scale, CLIP, SHORTEST, UNDERFLOW, *packed)
     return packed
 
 
