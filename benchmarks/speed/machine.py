@@ -11,7 +11,7 @@ from benchmarks.speed.inputs import SEED
 
 _PACKAGES = (
     *("gpucvi", "numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow", "quitefastmst"),
-    *("genieclust", "fast_hdbscan", "hdbscan", "faiss-cpu", "faiss-gpu", "cuml-cu12"),
+    *("genieclust", "fast_hdbscan", "hdbscan", "faiss-cpu", "faiss-gpu", "cuml-cu12", "torch"),
 )
 
 

@@ -74,7 +74,7 @@ class Runner:
                 each.write(self.folder)
             seconds = self.seconds if side.module == "gpucvi" else self.seconds / 2
             job = time_side, group, number, place, data, self.folder, seconds, self.cuda
-            if side.module.startswith(("gpucvi", "cupy")):
+            if side.module == "gpucvi":
                 self._results[key] = self._run_alone(*job, limit=limit)
             else:
                 self._results[key] = self._worker(side.module.partition(".")[0]).run(limit, *job)

@@ -24,7 +24,7 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
     """
     case = import_module(f"benchmarks.speed.{group}").CASES[number]
     side = case.sides[place]
-    on_gpu = cuda and side.module.startswith(("gpucvi", "cupy"))
+    on_gpu = cuda and side.module.startswith(("gpucvi", "cupy", "torch"))
     clock = _gpu_clock if on_gpu else time.perf_counter
 
     def load(data):
@@ -63,6 +63,7 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
         pool = import_module("cupy").get_default_memory_pool()
         result |= {"upload": upload, "download": clock() - start}
         result["device"] = pool.used_bytes() + pool.free_bytes()
+        pool.free_all_blocks()  # a peer's process lives on
     return result | {"times": times, "seconds": statistics.median(times)}
 
 
@@ -112,7 +113,8 @@ def _upload(inputs):
 def _to_host(answer):
     if isinstance(answer, list):
         return [_to_host(each) for each in answer]
-    return answer.get() if hasattr(answer, "__cuda_array_interface__") else answer
+    on_gpu = hasattr(answer, "__cuda_array_interface__")
+    return import_module("cupy").asarray(answer).get() if on_gpu else answer
 
 
 def _memory(field):

@@ -35,7 +35,7 @@ extern "C" __global__ void fold_tile(
 }
 
 // bins: (n_windows, n_bins, 4), as sum, least, greatest and count. One thread owns one distance.
-extern "C" __global__ void tally(
+extern "C" __global__ void fill_bins(
     long long size, const REAL* values, long long n_windows, long long n_bins,
     const long long* lows, const long long* highs, const long long* origins,
     const long long* shifts, double* bins

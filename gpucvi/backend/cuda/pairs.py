@@ -23,7 +23,7 @@ _fold = Kernel("pairs.cu", "fold", **_FOLDS)
 _join_parts = Kernel("pairs.cu", "join_parts", **_FOLDS)
 _distances = Kernel("pair_tiles.cu", "distances", fma=True, REAL=REALS)
 _fold_tile = Kernel("pair_tiles.cu", "fold_tile", fma=True, REAL=REALS)
-_tally = Kernel("pair_tiles.cu", "tally", fma=True, REAL=REALS)
+_fill_bins = Kernel("pair_tiles.cu", "fill_bins", fma=True, REAL=REALS)
 
 
 def shape() -> tuple[int, int]:
@@ -92,7 +92,7 @@ def fold_tile(tile: Array, first: int, groups: Groups, table: Array, column: int
 
 def tally(values: Array, windows: Windows, bins: Array) -> None:
     values = cupy.ascontiguousarray(values)
-    _tally(values.size, values.size, values, *bins.shape[:2], *windows, bins)
+    _fill_bins(values.size, values.size, values, *bins.shape[:2], *windows, bins)
 
 
 def _fields(groups: Groups, table: Array) -> tuple[Array | int, ...]:
