@@ -124,6 +124,20 @@ def test_matching_indices_match_their_definitions(shape, backend):
         assert score == pytest.approx(value, abs=1e-11), name
 
 
+def test_the_matching_is_the_best_on_tables_of_every_kind():
+    random = np.random.default_rng(2)
+    for _ in range(300):
+        shape, most = random.integers(2, 25, 2), random.choice([2, 4, 30])
+        table = random.integers(1, most, shape) * (random.random(shape) < random.uniform(0.05, 1))
+        table[0, 0] = table[-1, -1] = 1
+        first, second = (np.repeat(side, table[table > 0]) for side in table.nonzero())
+        table = peer.contingency_matrix(first, second)
+        shares = table / table.sum(axis=1, keepdims=True)
+        expected = (shares[linear_sum_assignment(-shares)].sum() - 1) / (len(table) - 1)
+        score = external.normalized_clustering_accuracy_score(first, second)
+        assert score == pytest.approx(expected, abs=1e-13)
+
+
 def exact_adjusted_rand(cells):
     rows, columns = Counter(), Counter()
     for (row, column), count in cells.items():

@@ -32,26 +32,27 @@ def renumber(labels: Array) -> tuple[Array, int]:
 def count_cells(
     first: Array, second: Array, corner: tuple[int, int], shape: tuple[int, int]
 ) -> Array | None:
-    """Count the rows with each pair of integer labels, in an int64 table of fewer than 2**31 cells.
+    """Count the rows with each pair of integer labels, in a table of fewer than 2**31 cells.
 
     Cell [0, 0] is for the labels in `corner`. Return None if a row falls outside the table.
+    The table's type is any integer that holds the counts.
     """
     first, second = _as_input(first), _as_input(second)
     size = shape[0] * shape[1]
     copies = _COPIES if size <= _SMALL_TABLE else 1
     step = max(-(-len(first) // thread_count()), _THREAD_ROWS, 2 * size)
 
-    def count(start: int, stop: int) -> Array | None:
-        table = np.zeros((copies, size), np.uint32)
+    def count(start: int, stop: int) -> Array:
+        table = np.zeros((copies, size), np.uint32 if len(first) < 2**32 else np.int64)
         inside = _count_cells(first[start:stop], second[start:stop], *corner, *shape, table)
         return table if inside else None
 
-    total = np.zeros(size, np.int64)
-    for table in run_ranges(count, len(first), min(step, 1 << 31)):
-        if table is None:
-            return None
-        for copy in table:
-            total += copy
+    tables = run_ranges(count, len(first), step) or [count(0, 0)]
+    if any(table is None for table in tables):
+        return None
+    total, *others = (copy for table in tables for copy in table)
+    for copy in others:
+        total += copy
     return total.reshape(shape)
 
 

@@ -9,13 +9,17 @@ from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.geometry.labels import encode_labels
 from gpucvi.geometry.memory import check_memory
+from gpucvi.indices.external._cells import list_cells
 
 _SAMPLE = 4096  # rows from which the range of the labels is guessed
 _DENSE_CELLS = 1 << 22  # past this, sorting the rows beats counting into a table
 
 
 class Table(NamedTuple):
-    """Reference classes (rows) against clusters (columns), none of them empty; host int64."""
+    """Reference classes (rows) against clusters (columns), none of them empty; cells by row.
+
+    The arrays are on the host. Rows and columns are int32, and the others int64.
+    """
 
     rows: np.ndarray  # of each cell
     columns: np.ndarray
@@ -37,10 +41,6 @@ class Table(NamedTuple):
     def is_perfect(self) -> bool:
         """Whether the two labelings are the same partition."""
         return len(self.counts) == len(self.row_sums) == len(self.column_sums)
-
-    def transpose(self) -> "Table":
-        """Return the table with the two labelings swapped."""
-        return Table(self.columns, self.rows, self.counts, self.column_sums, self.row_sums)
 
 
 def read_table(labels_true: Any, labels_pred: Any, backend: str, *, ranked: bool = False) -> Table:
@@ -80,13 +80,13 @@ def count_table(backend: Backend, first: Array, second: Array, *, ranked: bool =
 
 
 def table_of_cells(rows: np.ndarray, columns: np.ndarray, counts: np.ndarray) -> Table:
-    """Make a table of distinct cells with positive counts, dropping empty rows and columns."""
+    """Make a table of distinct positive cells in order of row, dropping empty rows and columns."""
     counts = counts.astype(np.int64, copy=False)
     places, sums = [], []
     for indices in rows, columns:
         totals = np.bincount(indices, counts).astype(np.int64)  # exact up to 2**53 rows
         used = totals > 0
-        places.append(indices if used.all() else (np.cumsum(used) - 1)[indices])
+        places.append((np.cumsum(used, dtype=np.int32) - 1)[indices])
         sums.append(totals[used])
     return Table(places[0], places[1], counts, sums[0], sums[1])
 
@@ -95,7 +95,7 @@ def _guess_range(labels: Array) -> range:
     sample = labels[:: len(labels) // _SAMPLE + 1]
     low, high = int(sample.min()), int(sample.max())
     margin = 0 if len(sample) == len(labels) or max(-low, high) > 2**62 else (high - low) // 8 + 2
-    return range(low - margin, high + margin + 1)
+    return range(low - margin if low < -1 else max(low - margin, -1), high + margin + 1)
 
 
 def _narrow(backend: Backend, labels: Array, ranked: bool) -> tuple[Array, range]:
@@ -121,9 +121,7 @@ def _count_densely(
     dense = backend.tables.count_cells(first, second, (rows.start, columns.start), shape)
     if dense is None:
         return None
-    counts = backend.arrays.to_host(dense).reshape(-1)
-    cells = np.flatnonzero(counts)
-    return table_of_cells(cells // shape[1], cells % shape[1], counts[cells])
+    return Table(*list_cells(backend.arrays.to_host(dense)))
 
 
 def contingency_matrix(

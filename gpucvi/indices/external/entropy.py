@@ -61,7 +61,9 @@ def homogeneity(table: Table) -> float:
 
 def completeness(table: Table) -> float:
     """Return the completeness of a table."""
-    return homogeneity(table.transpose())
+    if len(table.counts) == table.shape[0]:  # each class lies in one cluster
+        return 1.0
+    return mutual_info(table) / _entropy(table.column_sums)
 
 
 def v_measure(table: Table, beta: float = 1.0) -> float:

@@ -5,9 +5,8 @@ from numpy.typing import ArrayLike
 
 from gpucvi.backend.types import BackendName
 from gpucvi.errors import UndefinedScoreError
+from gpucvi.indices.external._cells import match_rows
 from gpucvi.indices.external.contingency import Table, read_table
-
-_DENSE_CELLS = 1 << 20
 
 
 def purity(table: Table) -> float:
@@ -23,10 +22,9 @@ def pair_sets(table: Table) -> float:
     _require_rows(table, "The pair sets index")
     if table.is_perfect:
         return 1.0
-    larger = np.maximum(table.row_sums[table.rows], table.column_sums[table.columns])
     largest = (np.sort(sums)[-min(table.shape) :] for sums in (table.row_sums, table.column_sums))
     expected = int(np.minimum(*largest).sum()) / table.n
-    matched = _best_match(table, table.counts / larger)
+    matched = _best_match(table, table.column_sums)
     return max(0.0, (matched - expected) / (max(table.shape) - expected))
 
 
@@ -38,7 +36,7 @@ def normalized_clustering_accuracy(table: Table) -> float:
             f"Normalized clustering accuracy needs 2 reference classes or more, not {n_classes}. "
             "Use adjusted_rand_score, which has no such need."
         )
-    return (_best_match(table, table.counts / table.row_sums[table.rows]) - 1) / (n_classes - 1)
+    return (_best_match(table, np.zeros_like(table.column_sums)) - 1) / (n_classes - 1)
 
 
 def _require_rows(table: Table, index: str) -> None:
@@ -46,22 +44,17 @@ def _require_rows(table: Table, index: str) -> None:
         raise UndefinedScoreError(f"{index} is undefined for empty labels; give one label a row.")
 
 
-def _best_match(table: Table, shares: np.ndarray) -> float:
-    """Return the largest total of the cells' shares, taking at most one a row and one a column."""
-    from scipy.optimize import linear_sum_assignment
-    from scipy.sparse import csr_array, eye_array, hstack
-    from scipy.sparse.csgraph import min_weight_full_bipartite_matching
+def _best_match(table: Table, column_sizes: np.ndarray) -> float:
+    """Return the largest total of shares, taking at most one cell a row and one a column.
 
-    if table.shape[0] > table.shape[1]:
-        table = table.transpose()
-    cells = csr_array((shares, (table.rows, table.columns)), table.shape)
-    if table.shape[0] * table.shape[1] <= max(_DENSE_CELLS, 4 * len(shares)):
-        dense = cells.toarray()
-        return float(dense[linear_sum_assignment(dense, maximize=True)].sum())
-    # The solver matches every row and takes no zeros: add a spare column a row, and 1 throughout.
-    cells.data += 1
-    padded = hstack([cells, eye_array(table.shape[0])], format="csr")
-    return float((padded[min_weight_full_bipartite_matching(padded, maximize=True)] - 1).sum())
+    A cell's share is its count over its row's sum, or over its column's size if that is larger.
+    """
+    starts = table.rows.searchsorted(np.arange(table.shape[0] + 1, dtype=np.int32))
+    shares = np.zeros(table.shape[0])
+    # Small classes have the large shares: coming later, they would displace the others.
+    order = table.row_sums.argsort(kind="stable")
+    match_rows(order, starts, table.columns, table.counts, table.row_sums, column_sizes, shares)
+    return float(shares.sum())
 
 
 def purity_score(

@@ -124,10 +124,9 @@ def _drop_repeats(
 def _score_pairs(backend: Backend, partitions: Sequence[Partition], index: str) -> np.ndarray:
     score, scores = EXTERNAL_INDICES[index], np.full((len(partitions),) * 2, np.nan)
     for i, first in enumerate(partitions):
-        for j, second in enumerate(partitions[: i + 1]):
-            table = count_table(backend, first.labels, second.labels)
+        for j, second in enumerate(partitions if index in _ONE_WAY else partitions[: i + 1]):
             with suppress(UndefinedScoreError):
-                scores[i, j] = score(table)
-            with suppress(UndefinedScoreError):
-                scores[j, i] = score(table.transpose()) if index in _ONE_WAY else scores[i, j]
+                scores[i, j] = score(count_table(backend, first.labels, second.labels))
+            if index not in _ONE_WAY:
+                scores[j, i] = scores[i, j]
     return scores
