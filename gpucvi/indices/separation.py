@@ -94,17 +94,24 @@ def pbm_score(
 
 
 def _davies_bouldin(centroids: Centroids, data: Dataset) -> float:
-    backend, centres, k = centroids.backend, centroids.centres, centroids.n_clusters
-    xp, scatter = backend.xp, backend.arrays.asarray(centroids.distance_sums / centroids.sizes)
+    backend, k, xp = centroids.backend, centroids.n_clusters, centroids.backend.xp
+    # With the widest clusters first, each tile's first scatter is a close bound on its others.
+    means = centroids.distance_sums / centroids.sizes
+    order = (-means).argsort(kind="stable")
+    scatter = backend.arrays.asarray(means[order])
+    centres = centroids.centres[backend.arrays.asarray(order)]
 
     def add_worst(block: slice, tiles: Tiles) -> float:
-        worst = xp.zeros(block.stop - block.start)
+        own, worst = scatter[block], xp.zeros(block.stop - block.start)
         for span, squares in tiles:
-            if squares.min() == 0:
+            closest = squares.min(axis=0)
+            if not closest.all():
                 return math.nan
-            likeness = scatter[span, None] + scatter[block]
-            likeness /= xp.sqrt(squares, out=squares)
-            worst = xp.maximum(worst, likeness.max(axis=0))
+            rising = xp.flatnonzero((scatter[span.start] + own) / xp.sqrt(closest) > worst)
+            if len(rising):
+                likeness = scatter[span, None] + own[rising]
+                likeness /= xp.sqrt(squares.take(rising, axis=1))
+                worst[rising] = xp.maximum(worst[rising], likeness.max(axis=0))
         return float(worst.sum())
 
     total = sum(map_tiles(backend, centres, centres, add_worst, skip=xp.arange(k)))
