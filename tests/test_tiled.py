@@ -1,10 +1,7 @@
 """Every engine of `Index` against dense definitions, bit for bit."""
 
-import threading
-
 import numpy as np
 import pytest
-from threadpoolctl import threadpool_info, threadpool_limits
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.index import Index
@@ -287,17 +284,11 @@ def test_an_engine_that_cannot_serve_is_refused(norm, engine, message):
         make_index("cpu", np.zeros((3, 3)), norm, engine)
 
 
-def test_overlapping_searches_restore_the_blas_threads():
-    def counts():
-        return [pool["num_threads"] for pool in threadpool_info() if pool["user_api"] == "blas"]
-
-    tiles, inside, done = get_backend("cpu").tiles, threading.Event(), threading.Event()
-    other = threading.Thread(target=tiles.run, args=(lambda *_: inside.set() or done.wait(), 1, 1))
-    with threadpool_limits(2, user_api="blas"):
-        before = counts()
-        # The first call in is the first out.
-        (during,) = tiles.run(lambda *_: other.start() or (inside.wait() and counts()), 1, 1)
-        done.set()
-        other.join()
-        assert counts() == before
-    assert not before or 1 in during
+@pytest.mark.parametrize("paired", [False, True])
+@pytest.mark.parametrize(("m", "n", "d"), [(1, 16, 1), (7, 48, 5), (12, 64, 66), (17, 112, 1100)])
+def test_products_of_whole_numbers_are_exact(m, n, d, paired, monkeypatch):
+    monkeypatch.setattr("gpucvi.backend.cpu._products._PAIRED", paired)
+    random = np.random.default_rng(0)
+    queries, points = (random.integers(-9, 10, (rows, d)) for rows in (m, n))
+    found = get_backend("cpu").tiles.multiply(queries.astype(np.float32), points.astype(np.float32))
+    np.testing.assert_array_equal(found, queries @ points.T)

@@ -11,7 +11,6 @@ from numbers import Integral, Real
 from typing import Any, ParamSpec, TypeVar
 
 from gpucvi.backend.budget import Budget, current
-from gpucvi.backend.cpu.blas import setting_limits
 from gpucvi.backend.cpu.threads import default_threads, thread_count
 
 Arguments = ParamSpec("Arguments")
@@ -105,13 +104,11 @@ def _cap_libraries(n_threads: int) -> Iterator[None]:
     pools += [
         (p.get_num_threads, p.set_num_threads) for p in ThreadpoolController().lib_controllers
     ]
-    with setting_limits():
-        lowered = [(put, count) for get, put in pools if (count := get() or 0) > n_threads]
-        for put, _ in lowered:
-            put(n_threads)
+    lowered = [(put, count) for get, put in pools if (count := get() or 0) > n_threads]
+    for put, _ in lowered:
+        put(n_threads)
     try:
         yield
     finally:
-        with setting_limits():
-            for put, count in lowered:
-                put(count)
+        for put, count in lowered:
+            put(count)

@@ -6,23 +6,27 @@ then the defining sum, for four pairs side by side.
 """
 
 import math
-from typing import Any
 
 import numpy as np
 
 from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, maximum, splat, store, total
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    before,
+    bits,
+    convert,
+    item,
+    load,
+    lowest_bit,
+    maximum,
+    splat,
+    store,
+    total,
+)
 from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
-# The lowest bit that is set in each byte.
-_FIRST_LANE = np.log2(np.maximum(np.arange(256) & -np.arange(256), 1)).astype(np.int8)
 _LOOSE = 1.02  # bounds further apart than this ratio are worth narrowing
-
-
-@inline
-def _before(value: Any, key: Any, other_value: Any, other_key: Any) -> Any:
-    return (value < other_value) | ((value == other_value) & (key < other_key))
 
 
 @inline
@@ -84,8 +88,8 @@ def measure(coordinates: Array, points: Array, positions: Array, distances: Arra
 @kernel
 def _insert(costs: Array, keys: Array, cost: float, key: int) -> None:
     slot = len(costs) - 1
-    if _before(cost, key, item(costs, slot), item(keys, slot)):
-        while slot and _before(cost, key, item(costs, slot - 1), item(keys, slot - 1)):
+    if before(cost, key, item(costs, slot), item(keys, slot)):
+        while slot and before(cost, key, item(costs, slot - 1), item(keys, slot - 1)):
             costs[slot], keys[slot] = item(costs, slot - 1), item(keys, slot - 1)
             slot -= 1
         costs[slot], keys[slot] = cost, key
@@ -178,23 +182,23 @@ def absorb(
                 others = load(weights, first)
                 lows = lows + (own + others) if additive else maximum(maximum(others, own), lows)
             their_rows = load(rows, first)
-            hits = bits(_before(lows, their_rows, limit, last_key >> 32))
+            hits = bits(before(lows, their_rows, limit, last_key >> 32))
             if len(groups):
                 hits &= bits(load(groups, first) == item(groups, me))
             if len(components):
                 hits &= bits(load(components, first) != item(components, me))
             if len(ranks):
                 hits &= bits(
-                    _before(load(ranks, first), their_rows, item(ranks, me), item(rows, me))
+                    before(load(ranks, first), their_rows, item(ranks, me), item(rows, me))
                 )
             hits &= (1 << min(stop - first, WIDTH)) - 1
             while hits:
-                lane = _FIRST_LANE[hits & 255] if hits & 255 else 8 + _FIRST_LANE[hits >> 8]
+                lane = lowest_bit(hits)
                 hits &= hits - 1
                 r = first + lane
                 low = high = item(lanes, lane)
                 key = np.int64(item(rows, r)) << 32 | r
-                if r == me or not _before(price(low, own, r), key, limit, last_key):
+                if r == me or not before(price(low, own, r), key, limit, last_key):
                     continue
                 if len(offsets):
                     high += unit * _slack(error, item(query_lengths, i), item(lengths, j + lane))
@@ -217,7 +221,7 @@ def absorb(
             for j in range(count):
                 r = item(listed, j)
                 listed[kept] = r
-                kept += not _before(limit, last_key >> 32, item(floors, j), item(rows, r))
+                kept += not before(limit, last_key >> 32, item(floors, j), item(rows, r))
             _measure(coordinates, q, points, listed, kept, floors)
             for slot in range(k):
                 best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]

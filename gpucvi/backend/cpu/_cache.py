@@ -18,6 +18,7 @@ from numba.core import caching
 
 from gpucvi.caches import private_folder
 
+_LANES = Path(__file__).with_name("lanes.py")
 _UNREADABLE = OSError, EOFError, pickle.UnpicklingError
 
 
@@ -84,4 +85,5 @@ class KernelCache(caching.FunctionCache):
 
 @cache
 def _digest(source: Path) -> bytes:
-    return hashlib.sha256(source.read_bytes()).digest()
+    """Identify a kernel's source, and that of the vector code which may be pasted into it."""
+    return hashlib.sha256(source.read_bytes() + _LANES.read_bytes()).digest()

@@ -5,7 +5,6 @@ that it holds, and the answer is exactly that of measuring every centre.
 """
 
 import numpy as np
-from numba.cpython.unsafe.numbers import trailing_zeros
 
 from gpucvi.backend.cpu import trees
 from gpucvi.backend.cpu.jit import kernel
@@ -16,6 +15,7 @@ from gpucvi.backend.cpu.lanes import (
     item,
     least,
     load,
+    lowest_bit,
     maximum,
     minimum,
     splat,
@@ -120,7 +120,7 @@ def _search(
                 waiting, closest = bits((costs <= best) & (costs < never)), least(costs)
                 while waiting:
                     farther = waiting & bits(costs > closest)
-                    lane = np.int64(trailing_zeros(farther or waiting))  # type: ignore[call-arg]
+                    lane = lowest_bit(farther or waiting)
                     nodes[np.uint64(size)] = node * WIDTH + lane
                     bounds[np.uint64(size)] = item(children, lane)
                     waiting, size = waiting ^ 1 << lane, size + 1

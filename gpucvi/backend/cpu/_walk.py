@@ -8,6 +8,7 @@ from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
     WIDTH,
     absolute,
+    before,
     bits,
     convert,
     item,
@@ -19,20 +20,8 @@ from gpucvi.backend.cpu.lanes import (
     view,
     where,
 )
-from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Rule
-
-_FAR = np.finfo(np.float64).max
-_NO_KEY = NO_ROW << 32  # a key holds a match's row above its position
-
-
-def present(values: Array | None, dtype: type) -> Array:
-    """Stand an empty array in for an absent one, so that one compiled kernel serves both."""
-    return np.empty(0, dtype) if values is None else values
-
-
-def rule_arrays(rule: Rule) -> list[Array]:
-    """Return a rule's groups, components, ranks and weights, as kernels take them."""
-    return list(map(present, rule, (np.int32, np.int32, np.float64, np.float64)))
+from gpucvi.backend.tile_types import FAR, NO_KEY
+from gpucvi.backend.types import LEAF_SIZE, Array
 
 
 @inline
@@ -41,13 +30,8 @@ def _price(distance: Any, own: Any, other: float, additive: bool) -> Any:
 
 
 @inline
-def _before(value: Any, key: int, other_value: Any, other_key: Any) -> Any:
-    return (value < other_value) | ((value == other_value) & (key < other_key))
-
-
-@inline
 def _cheaper(cost: Any, key: int, other_cost: Any, other_key: Any) -> Any:
-    """Do as `_before` in one comparison: costs are not negative, so they order as their bits."""
+    """Do as `before` in one comparison: costs are not negative, so they order as their bits."""
     return view(cost, np.int64) + ((key - other_key) >> 63) < view(other_cost, np.int64)
 
 
@@ -114,7 +98,7 @@ def walk(
             own = load(integers, 3 * WIDTH)
             useful &= (own != item(least_component, node)) | (own != item(last_component, node))
         if len(ranks):
-            useful &= _before(item(least_rank, node), row, load(reals, 0), load(integers, WIDTH))
+            useful &= before(item(least_rank, node), row, load(reals, 0), load(integers, WIDTH))
         return where(useful, gap, np.inf)
 
     def visit(r: int) -> None:
@@ -133,7 +117,7 @@ def walk(
         if len(components):
             taken &= load(integers, 3 * WIDTH) != item(components, r)
         if len(ranks):
-            taken &= _before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
+            taken &= before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
         if bits(taken):
             # From the back, each slot that the point beats takes the slot before it, or the point.
             cost = where(taken, cost, np.inf)
@@ -154,8 +138,8 @@ def walk(
         while start + size < stop and queries[start + size] // WIDTH == queries[start] // WIDTH:
             size += 1
         for slot in range(k):
-            store(best_costs, slot * WIDTH, _FAR)
-            store(best_keys, slot * WIDTH, _NO_KEY)
+            store(best_costs, slot * WIDTH, FAR)
+            store(best_keys, slot * WIDTH, NO_KEY)
         for lane in range(WIDTH):  # spare lanes repeat the last query
             q = item(queries, start + min(lane, size - 1))
             for c in range(d):
@@ -170,7 +154,7 @@ def walk(
             if len(weights):
                 reals[1, lane] = weights[q]
             if len(bounds):
-                best_costs[0, lane] = min(bounds[components[q]], _FAR)
+                best_costs[0, lane] = min(bounds[components[q]], FAR)
 
         # A query of this tree starts in its own leaf, and widens through the siblings above it.
         home = n_leaves + queries[start] // LEAF_SIZE if skip_self else 1
@@ -197,8 +181,8 @@ def walk(
 
         for slot in range(k):
             keys = load(best_keys, slot * WIDTH)
-            store(integers, 0, convert(where(keys == _NO_KEY, -1, keys), np.int32))
-            cost = where(keys == _NO_KEY, np.inf, load(best_costs, slot * WIDTH))
+            store(integers, 0, convert(where(keys == NO_KEY, -1, keys), np.int32))
+            cost = where(keys == NO_KEY, np.inf, load(best_costs, slot * WIDTH))
             if size == WIDTH:
                 store(positions, slot * len(queries) + start, load(integers, 0))
                 store(costs, slot * len(queries) + start, cost)

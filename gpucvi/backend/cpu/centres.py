@@ -14,7 +14,6 @@ import numpy as np
 
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE, Assignment, sum_block
 from gpucvi.backend.cpu import _centre_tree
-from gpucvi.backend.cpu._walk import present
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
     WIDTH,
@@ -31,6 +30,7 @@ from gpucvi.backend.cpu.lanes import (
     total,
     where,
 )
+from gpucvi.backend.cpu.operands import present
 from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array
 

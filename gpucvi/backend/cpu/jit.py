@@ -1,7 +1,7 @@
 """How numba kernels are compiled.
 
-numba's cache watches only the file that a kernel is in. So a kernel calls compiled code from its
-own file and from `lanes`, and from nowhere else.
+The cache watches only the file that a kernel is in, and `lanes`. So a kernel calls compiled code
+from those two, and from nowhere else.
 """
 
 from collections.abc import Callable

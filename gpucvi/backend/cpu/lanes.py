@@ -225,6 +225,7 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
 minimum = _extreme("<")
 maximum = _extreme(">")
 sqrt = _elementwise("sqrt", lambda lanes: lanes)
+ceil = _elementwise("ceil", lambda lanes: lanes)
 absolute = _elementwise("fabs", lambda lanes: lanes)
 fma = _elementwise("fmuladd", lambda a, b, c: _shared_type(a, b, c))  # a * b + c
 total = _fold(_instruction("fadd", "add"))
@@ -238,10 +239,22 @@ def bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
 
 
+@_function(lambda packed: types.int64)
+def lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the place of the lowest set bit of an int64 that is not zero, such as `bits` gives."""
+    return builder.cttz(values[0], ir.IntType(1)(1))
+
+
 @_function(lambda lanes, dtype: Lanes(dtype.instance_type))
 def view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read the same bits as another type of the same size."""
     return builder.bitcast(values[0], context.get_value_type(signature.return_type))
+
+
+@inline
+def before(value: Any, key: Any, other_value: Any, other_key: Any) -> Any:
+    """Tell whether (value, key) sorts before the other pair, for scalars or lane by lane."""
+    return (value < other_value) | ((value == other_value) & (key < other_key))
 
 
 @inline

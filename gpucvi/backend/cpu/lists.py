@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu._walk import present, rule_arrays
 from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.cpu.lanes import item
+from gpucvi.backend.cpu.operands import present, rule_arrays
 from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array, Neighbors, Rule
 

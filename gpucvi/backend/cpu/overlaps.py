@@ -10,11 +10,10 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, splat, store
+from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, lowest_bit, splat, store
+from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.cpu.threads import run_ranges, thread_count
 from gpucvi.backend.profiles import RANK_BLOCK, Profiles
-
-_LINE = 8 * WIDTH  # bytes
 
 
 def strongest(profiles: Profiles, k: int) -> tuple[np.ndarray, np.ndarray]:
@@ -56,10 +55,9 @@ def _narrowest(profiles: Profiles) -> Any:
 
 def _make_table(profiles: Profiles, dtype: Any) -> tuple[np.ndarray, np.ndarray]:
     """Return one table as words and as sums: lines for clusters, members and the two results."""
-    n_bytes = (len(profiles.weights) + profiles.held.shape[1] + 2) * _LINE
-    memory = np.zeros(n_bytes + _LINE, np.uint8)
-    table = memory[-memory.ctypes.data % _LINE :][:n_bytes].reshape(-1, _LINE)  # whole cache lines
-    return table.view(np.int64), table.view(dtype)
+    words = aligned((len(profiles.weights) + profiles.held.shape[1] + 2, WIDTH), np.int64)
+    words[:] = 0
+    return words, words.view(dtype)
 
 
 @inline
@@ -128,7 +126,7 @@ def _search(
                 if better:
                     store(found, 0, shares)
                 while better:
-                    bit = _LOWEST_BIT[(better & -better) % 19]
+                    bit = lowest_bit(better)
                     better &= better - 1
                     own, place, share = first + lane + bit, k - 1, item(found, bit)
                     if own == other:
@@ -141,11 +139,6 @@ def _search(
                     similarities[own, place], neighbors[own, place] = share, other
                     weakest[lane + bit] = similarities[own, k - 1]
         _fill(profiles, table, first, last, 0)
-
-
-# The WIDTH lowest powers of two leave different remainders when divided by 19.
-_LOWEST_BIT = np.zeros(19, np.int64)
-_LOWEST_BIT[2 ** np.arange(WIDTH) % 19] = np.arange(WIDTH)
 
 
 @kernel

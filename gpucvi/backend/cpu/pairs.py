@@ -4,11 +4,10 @@ A query's sums take the points in order, so they do not depend on which other qu
 with it, nor on the number of threads.
 """
 
-import math
-
 import numpy as np
 
 from gpucvi.backend.cpu import _pairs
+from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.cpu.threads import run_each, run_ranges, thread_count
 from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
@@ -39,9 +38,7 @@ def worth_sharing(atom_size: float, n_features: int) -> bool:
 
 def empty(shape: tuple[int, ...], dtype: type) -> Array:
     """Return an array that starts on a cache line, as tables and packed points should."""
-    size = math.prod(shape) * np.dtype(dtype).itemsize
-    memory = np.empty(size + 64, np.uint8)
-    return memory[-memory.ctypes.data % 64 :][:size].view(dtype).reshape(shape)
+    return aligned(shape, dtype)
 
 
 def distances(points: Packed, first: int, last: int, start: int, stop: int) -> Array:

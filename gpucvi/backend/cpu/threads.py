@@ -62,6 +62,8 @@ def run_each(
     The caller works too and never waits for a thread that has not started, so calls may nest.
     """
     pending = [(number, work, item) for number, item in enumerate(items)][::-1]
+    if len(pending) <= 1:  # small input spends much of its time on what follows
+        return [work(item) for _, _, item in pending]
     results: dict[int, Result] = {}
     allowed = thread_count()
     n_threads = min(allowed, len(pending), at_once or len(pending))

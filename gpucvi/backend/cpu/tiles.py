@@ -5,9 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu import _absorb
-from gpucvi.backend.cpu._walk import present, rule_arrays
-from gpucvi.backend.cpu.blas import run_products
+from gpucvi.backend.cpu import _absorb, _products
 from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.cpu.lanes import (
     WIDTH,
@@ -20,7 +18,8 @@ from gpucvi.backend.cpu.lanes import (
     store,
     total,
 )
-from gpucvi.backend.cpu.threads import Result
+from gpucvi.backend.cpu.operands import present, rule_arrays
+from gpucvi.backend.cpu.threads import Result, run_ranges
 from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
 
@@ -41,8 +40,8 @@ def product_error() -> float:
 
 
 def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
-    """Return `work(start, stop)` for each block of `step` in range(n); it may call `multiply`."""
-    return run_products(work, n, step)
+    """Return `work(start, stop)` for each block of `step` in range(n), in order."""
+    return run_ranges(work, n, step)
 
 
 def pack(
@@ -61,8 +60,11 @@ def pack(
 
 
 def multiply(queries: Array, points: Array) -> Array:
-    """Return `queries @ points.T`, laid out as `absorb` reads it fastest."""
-    return queries @ points.T
+    """Return `queries @ points.T`, laid out as `absorb` reads it fastest.
+
+    Both are C-contiguous float32, and `points` is padded to a multiple of LEAF_SIZE rows.
+    """
+    return _products.multiply(queries, points)
 
 
 def gaps(columns: Array, lower: Array, upper: Array) -> Array:

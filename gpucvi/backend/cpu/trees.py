@@ -4,6 +4,7 @@ import numpy as np
 
 from gpucvi.backend.cpu import _build, _radius, _walk
 from gpucvi.backend.cpu.arrays import take
+from gpucvi.backend.cpu.operands import present, rule_arrays
 from gpucvi.backend.cpu.threads import run_each, run_ranges
 from gpucvi.backend.node_sums import node_sums
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
@@ -18,7 +19,7 @@ def build(X: Array, norm: Norm, groups: Array | None = None) -> Tree:
     """
     n_leaves = 1 << (-(-len(X) // LEAF_SIZE) - 1).bit_length()
     keys = np.arange(len(X), dtype=np.int64)
-    labels = _walk.present(groups, np.int32)
+    labels = present(groups, np.int32)
     span = n_leaves * LEAF_SIZE
     while span > _SUBTREE:
         run_ranges(_build.split, len(X), span, span, span // 2, X, labels, keys)
@@ -55,7 +56,7 @@ def search(
     """
     found = Neighbors(np.empty((k, len(queries)), np.int32), np.empty((k, len(queries))))
     n_leaves = len(tree.first_rows) // 2
-    arrays = _walk.rule_arrays(rule)
+    arrays = rule_arrays(rule)
     ranges = [_build.node_ranges(values, n_leaves if len(values) else 0) for values in arrays]
     run_ranges(
         _walk.walk,
@@ -72,7 +73,7 @@ def search(
         *ranges[1],
         ranges[2][0],
         ranges[3][0],
-        _walk.present(bounds, np.float64),
+        present(bounds, np.float64),
         *found,
     )
     return found
@@ -90,7 +91,7 @@ def sum_within(
     manhattan = tree.norm == "manhattan"
     boxes = tree.points, tree.lower, tree.upper
     totals = None if weights is None else node_sums(np, weights, len(tree.first_rows) // 2)
-    weighing = width or 0.0, *(_walk.present(values, np.float64) for values in (weights, totals))
+    weighing = width or 0.0, *(present(values, np.float64) for values in (weights, totals))
     run_ranges(
         _radius.sum_within, len(sums), _batch(tree), *boxes, manhattan, radius, *weighing, sums
     )

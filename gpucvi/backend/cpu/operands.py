@@ -1,0 +1,26 @@
+"""Arrays in the forms that kernels take."""
+
+import math
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend.types import Array, Rule
+
+_CACHE_LINE = 64  # bytes
+
+
+def present(values: Array | None, dtype: Any) -> Array:
+    """Stand an empty array in for an absent one, so that one compiled kernel serves both."""
+    return np.empty(0, dtype) if values is None else values
+
+
+def rule_arrays(rule: Rule) -> list[Array]:
+    """Return a rule's groups, components, ranks and weights."""
+    return list(map(present, rule, (np.int32, np.int32, np.float64, np.float64)))
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
+    """Return an unfilled array that starts on a cache line, so that no vector straddles two."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
