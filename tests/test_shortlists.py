@@ -50,6 +50,20 @@ def test_clusters_that_touch_or_not(seed, short_runs):
     check_search(listed_index(X), dense_costs(squared(X)), 6)
 
 
+@pytest.mark.parametrize("unit", [1, 3, 1000, 2.0**70, 0.5, 0.1])
+@pytest.mark.parametrize("density", [0.02, 0.5])
+def test_ties_that_outrun_the_lists_go_to_the_lowest_rows(unit, density, short_runs):
+    X = unit * (np.random.default_rng(0).random((700, 24)) < density)
+    check_search(listed_index(X), dense_costs(squared(X)), 12)
+
+
+def test_one_fraction_among_whole_numbers_is_not_rounded(short_runs, monkeypatch):
+    monkeypatch.setattr("gpucvi.backend.shortlists._CHECKED", 100)
+    X = hard_rows("tied", 611, 12)
+    X[300, 0] = 0.75
+    check_search(listed_index(X), dense_costs(squared(X)), 12)
+
+
 def test_other_searches_go_by_tiles(short_runs):
     X, components = hard_rows("random"), np.arange(203, dtype=np.int32) % 3
     index, distances = listed_index(X), squared(X)
@@ -58,8 +72,8 @@ def test_other_searches_go_by_tiles(short_runs):
     check_search(index, distances, 3, source=listed_index(X))
 
 
-@pytest.mark.parametrize("kind", ["random", "offset", "tight", "float32"])
-def test_lists_settle_distinct_rows(kind, short_runs):
+@pytest.mark.parametrize("kind", ["random", "offset", "tight", "float32", "tied", "equal"])
+def test_lists_settle_every_row(kind, short_runs):
     assert not in_doubt(hard_rows(kind, 611)).any()
 
 

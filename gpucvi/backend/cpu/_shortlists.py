@@ -1,54 +1,72 @@
-"""Kernels that keep each point's lowest bounds, from tiles that serve their rows and columns.
+"""The kernel that keeps each point's lowest bounds, from tiles that serve rows and columns alike.
 
-An entry is a float64 bound whose lowest 32 bits are replaced by the number of the other point.
-Bounds are not negative, so entries sort as integers do. A list ascends from its second slot; the
-first holds 0.
+An entry is a float64 bound whose lowest 32 bits are replaced by the row of the other point. Bounds
+are not negative, so entries sort as integers do, by (bound, row). A list ascends from its second
+slot; the first holds 0.
 """
 
 import numpy as np
 
 from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, bits, convert, item, load, maximum, minimum, store, view
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    bits,
+    ceil,
+    convert,
+    item,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    store,
+    view,
+)
 from gpucvi.backend.types import Array
 
-NUMBER = 0xFFFFFFFF
+ROW = 0xFFFFFFFF
 EMPTY = int(np.float64(np.inf).view(np.int64))
-
-# The first 36 powers of two leave different remainders by 37, which so name the bit that is set.
-_BIT = np.zeros(37, np.int64)
-_BIT[2 ** np.arange(2 * WIDTH, dtype=np.int64) % 37] = np.arange(2 * WIDTH)
 
 
 @kernel
 def sift(
-    values: Array, offsets: Array, first: int, start: int, stop: int, lists: Array, limits: Array
+    values: Array,
+    offsets: Array,
+    first: int,
+    start: int,
+    stop: int,
+    grain: float,
+    rows: Array,
+    lists: Array,
+    limits: Array,
 ) -> None:
     """Enter the bounds between the points from `first` on and those from `start` to `stop`.
 
-    `limits` holds the bits of each list's last bound, with WIDTH to spare. Where the two runs are
-    one, only the values above the diagonal are read.
+    Unless it is 0, `grain` is a power of two that divides every distance, and bounds are rounded up
+    to it. `limits` holds each list's last entry; it and `rows` are int64, with WIDTH to spare.
+    Where the two runs are one, only the values above the diagonal are read.
     """
     width, slots = values.shape[1], lists.shape[1]
-    entries = np.empty(WIDTH, np.int64)
+    entries = np.empty(2 * WIDTH, np.int64)
     ceilings = limits.view(np.float64)
     for i in range(len(values)):
         q, offset = first + i, item(offsets, i)
         opening = i + 1 if first == start else 0
         for j in range(opening & -WIDTH, stop - start, WIDTH):
             lows = maximum(convert(load(values, i * width + j), np.float64) + offset, 0.0)
-            if not bits(lows < maximum(load(ceilings, start + j), item(ceilings, q))):
+            if not bits(lows <= maximum(load(ceilings, start + j), item(ceilings, q))):
                 continue
-            store(entries, 0, view(lows, np.int64))
+            floors = view(ceil(lows * (1 / grain)) * grain if grain else lows, np.int64) & ~ROW
+            mine, theirs = floors | load(rows, start + j), floors | item(rows, q)
+            store(entries, 0, mine)
+            store(entries, WIDTH, theirs)
             inside = (1 << min(stop - start - j, WIDTH)) - (1 << max(opening - j, 0))
-            hits = bits(lows < item(ceilings, q)) & inside
-            hits |= (bits(lows < load(ceilings, start + j)) & inside) << WIDTH
+            hits = bits(mine < item(limits, q)) & inside
+            hits |= (bits(theirs < load(limits, start + j)) & inside) << WIDTH
             while hits:
-                bit = _BIT[np.uint32(hits & -hits) % np.uint32(37)]
+                bit = lowest_bit(hits)
                 hits &= hits - 1
-                r = start + j + bit % WIDTH
-                owner = q if bit < WIDTH else r
-                entry = item(entries, bit % WIDTH) & ~NUMBER | q + r - owner
+                owner, entry = q if bit < WIDTH else start + j + bit - WIDTH, item(entries, bit)
                 # Each slot takes the median of itself, the one before and the entry: no branches.
                 for at in range((owner + 1) * slots - WIDTH, owner * slots, -WIDTH):
                     store(lists, at, minimum(maximum(load(lists, at - 1), entry), load(lists, at)))
-                limits[owner] = item(lists, (owner + 1) * slots - 1) & ~NUMBER
+                limits[np.uint64(owner)] = item(lists, (owner + 1) * slots - 1)
