@@ -59,6 +59,7 @@ def test_every_form_gives_the_same_answer(X, backend):
     [
         ([[0, 1], [2, np.nan]], "NaN in row 1, column 1"),
         (pd.DataFrame({"a": [0, 1], "b": [-np.inf, 2]}), "infinity in row 0, column 'b'"),
+        (pd.DataFrame({"a": [0, 1], "b": [2, None]}, dtype="Int64"), "NaN in row 1, column 'b'"),
         (pd.DataFrame({"a": [0, 1], "b": [2, "n/a"]}), "'n/a' in row 1, column 'b'"),
         (np.ma.masked_equal([[1, 2], [3, 4]], 3), "row 1, column 0"),
         ([[0, 1], [2]], "differ in length"),

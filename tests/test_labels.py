@@ -42,6 +42,7 @@ NUMBERS = [7, -1, 3, 7, -2]
         np.ma.array(NUMBERS),
         pd.Series(NUMBERS, index=[4, 3, 2, 1, 0]),
         pd.Series(NUMBERS, dtype="Int64"),
+        pd.array(NUMBERS, dtype="int64[pyarrow]"),
         pd.Series(NUMBERS, dtype="category"),
         pd.Series(WORDS),
         pd.Index(WORDS),

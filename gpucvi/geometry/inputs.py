@@ -57,9 +57,10 @@ def _numbers(X: Any, columns: list[Any] | None, name: str) -> np.ndarray:
     """Convert host data to an array, naming the first cell that is not a number."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
+    elif hasattr(X, "iloc") and columns and _needs_objects(X.dtypes):
+        X = X.to_numpy(np.float64, na_value=np.nan)
     try:
-        dlpack_only = hasattr(X, "__dlpack__") and not hasattr(X, "__array__")
-        array = np.from_dlpack(X) if dlpack_only else np.asarray(X)
+        array = get_backend("cpu").arrays.asarray(X)
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length: {error}") from None
     if array.dtype.kind not in "OUS" or array.ndim != 2:
@@ -77,6 +78,13 @@ def _numbers(X: Any, columns: list[Any] | None, name: str) -> np.ndarray:
                     "Leave that column or row out."
                 ) from None
         raise
+
+
+def _needs_objects(dtypes: Any) -> bool:
+    """Tell whether pandas columns are numbers that NumPy would read one Python object at a time."""
+    kinds = {dtype.kind for dtype in dtypes}
+    nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
+    return kinds <= set("biuf") and (nullable or "b" in kinds)
 
 
 def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:

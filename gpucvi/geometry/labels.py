@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi.backend import Backend, on_device
+from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
 
 _WHOLE = 2.0**53  # up to here float64 holds every integer
@@ -55,6 +55,10 @@ def encode_labels(
         return _encode_objects(backend, column, name, ranked)
     xp, values = backend.xp, backend.arrays.asarray(column)
     if values.dtype.kind == "f":
+        with np.errstate(invalid="ignore"):
+            codes = values.astype(np.int64)
+        if (codes == values).all():
+            return codes
         wrong = ~xp.isfinite(values) | (xp.floor(values) != values)
         if wrong.any():
             row = int(xp.argmax(wrong))
@@ -97,7 +101,10 @@ def _as_column(backend: Backend, labels: Any, name: str) -> Any:
     if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
         labels = np.where(labels.mask, np.array(None), labels.data)
     if hasattr(labels, "factorize") and not _is_numeric(labels):
-        return labels
+        plain = getattr(labels.dtype, "numpy_dtype", None)  # of pandas' nullable and Arrow types
+        if plain is None or plain.kind != "i" or labels.isna().any():
+            return labels
+        labels = labels.to_numpy(plain)
     try:
         array = backend.arrays.asarray(labels) if on_device(labels) else _host_array(labels)
     except ValueError as error:
@@ -110,11 +117,10 @@ def _as_column(backend: Backend, labels: Any, name: str) -> Any:
 
 
 def _host_array(labels: Any) -> np.ndarray:
-    if hasattr(labels, "__dlpack__") and not hasattr(labels, "__array__"):
-        return np.from_dlpack(labels)
-    array = np.asarray(labels)
-    if isinstance(labels, list | tuple) and array.dtype.kind in "fUS":
-        # NumPy would turn a NaN among strings into "nan", and round huge integers.
+    if not isinstance(labels, list | tuple):
+        return get_backend("cpu").arrays.asarray(labels)
+    # NumPy would turn a NaN among strings into "nan", and round huge integers.
+    if (labels and isinstance(labels[0], str)) or (array := np.asarray(labels)).dtype.kind in "fUS":
         return np.asarray(labels, dtype=object)
     return array
 
