@@ -69,6 +69,8 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     # Pairs among the queries serve both ends. The squares on an antidiagonal share no query, and
     # taking antidiagonals in turn brings each query its points in order.
     side = min(max(whole_spans((stop - start) // (16 * thread_count())), 4 * SPAN), 32 * SPAN)
+    if (stop - start) ** 2 * (points.values.shape[1] + 16) <= _TASK:
+        side = stop - start
     count = -(-(stop - start) // side)
 
     def square(corner: tuple[int, int]) -> None:
