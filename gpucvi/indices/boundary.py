@@ -111,7 +111,7 @@ def _scorer(measure: Callable[[Landscape, Partition], float]) -> Callable[..., l
 
 BOUNDARY_MATCHING = InternalIndex(
     "boundary_matching",
-    _scorer(Landscape.bou),
+    _scorer(Landscape.boundary_matching),
     better="higher",
     range="0 to 1",
     cost="one neighbour search",
@@ -119,7 +119,7 @@ BOUNDARY_MATCHING = InternalIndex(
 )
 CHAIN_CONNECTIVITY = InternalIndex(
     "chain_connectivity",
-    _scorer(Landscape.connectivity),
+    _scorer(Landscape.chain_connectivity),
     better="higher",
     range="0 to ∞",
     cost="one neighbour search",

@@ -72,11 +72,11 @@ class Landscape:
         clusters = self._split(partition)
         return self._bou(clusters, partition.n_clusters), self._chain_sum(clusters)
 
-    def bou(self, partition: Partition) -> float:
+    def boundary_matching(self, partition: Partition) -> float:
         """Return `boundary_matching_score` of a partition without noise."""
         return self._bou(self._split(partition), partition.n_clusters)
 
-    def connectivity(self, partition: Partition) -> float:
+    def chain_connectivity(self, partition: Partition) -> float:
         """Return `chain_connectivity_score` of a partition without noise."""
         chain_sum = self._chain_sum(self._split(partition))
         if chain_sum == 0:
