@@ -87,7 +87,7 @@ def match_rows(
             for cell in range(item(starts, row), item(starts, row + 1)):
                 if item(counts, cell) <= (base - best) * size:  # too little, even at no price
                     continue
-                column = np.int64(item(columns, cell))
+                column = int(np.int64(item(columns, cell)))
                 share = item(counts, cell) / max(size, item(column_sizes, column))
                 # Rounding must not reopen a column that has been passed.
                 length = max(base + prices[column] - share, reached)
