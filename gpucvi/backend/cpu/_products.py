@@ -1,6 +1,6 @@
 """The product of two float32 matrices.
 
-BLAS would start threads inside ours, and under AVX-512 OpenBLAS can reach half the rate of this.
+It is as fast as OpenBLAS, which would start threads inside ours unless held for the whole process.
 """
 
 from typing import Any
