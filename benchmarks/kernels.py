@@ -58,7 +58,7 @@ WORK = [
     ("12 neighbours", Data(4_000_000), work.neighbors,
      "choose_columns make_keys fill_ranges search"),
     ("spanning tree", Data(4_000_000, 3), work.spanning_tree,
-     "search scan mark_open narrow_exits climb"),
+     "search scan mark_open narrow_exits climb move_at"),
     ("boundary_points", Data(4_000_000), lambda g, d: g.boundary_points(d.X), "count"),
     ("DBSCAN", Data(4_000_000), fit("DBSCAN", eps=0.05, min_samples=100, engine="native"),
      "sum_within find_first_rows"),

@@ -128,3 +128,20 @@ def test_emulation_leaves_no_trace():
     with emulated_cupy():
         assert "emulated" in get_backend("cuda").trees.cupy.__version__
     assert observe() == before
+
+
+@pytest.mark.parametrize("index_type", [np.int32, np.int64])
+@pytest.mark.parametrize("dtype", [np.int32, np.float64])
+def test_extremes_by_index_keep_every_bit(backend, dtype, index_type):
+    arrays, random = get_backend(backend).arrays, np.random.default_rng(0)
+    indices = random.integers(40, size=300).astype(index_type)
+    values = random.normal(size=344) * 1000
+    if dtype == np.float64:  # float32 holds neither these digits nor these sizes
+        values *= 10.0 ** random.choice([-200, 0, 200], 344)
+        values[::23] = random.choice([0.0, -0.0, np.inf, -np.inf], 15)
+    start, values = np.split(values.astype(dtype), [44])
+    for move, pick in (arrays.lower_at, min), (arrays.raise_at, max):
+        targets = arrays.asarray(start.copy())
+        move(targets, arrays.asarray(indices), arrays.asarray(values))
+        expected = [pick([first, *values[indices == i]]) for i, first in enumerate(start)]
+        assert arrays.to_host(targets).tolist() == expected

@@ -61,7 +61,7 @@ class CellSearch:
         is_short = found.positions[-1] < 0
         if bounds is not None:
             assert components is not None
-            xp.minimum.at(bounds, components[places], found.costs[0])
+            self.backend.arrays.lower_at(bounds, components[places], found.costs[0])
             is_short &= xp.isinf(bounds[components[places]])
         if len(short := xp.flatnonzero(is_short)):
             places, homes = places[short], self.probes[places[short], 0]
@@ -72,7 +72,7 @@ class CellSearch:
             positions, costs = self._match(k, rule, None, places, homes, far)
             if bounds is not None:
                 assert components is not None
-                xp.minimum.at(bounds, components[places], costs[0])
+                self.backend.arrays.lower_at(bounds, components[places], costs[0])
                 beaten = costs > bounds[components[places]]
                 positions, costs = xp.where(beaten, -1, positions), xp.where(beaten, xp.inf, costs)
             found.positions[:, short], found.costs[:, short] = positions, costs
@@ -193,7 +193,7 @@ class CellSearch:
 
         def least(values: Array) -> Array:
             lowest = xp.full(len(keys), xp.inf)
-            xp.minimum.at(lowest, shares, values.astype(xp.float64))
+            self.backend.arrays.lower_at(lowest, shares, values.astype(xp.float64))
             return lowest
 
         is_filled = xp.bincount(shares, None, len(keys)) > 0

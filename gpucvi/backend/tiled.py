@@ -56,7 +56,7 @@ class TiledSearch:
             assert components is not None
             own, costs, keys = components[block.positions], block.costs[0], block.keys[0]
             with lock:
-                xp.minimum.at(bounds, own, xp.where(keys == NO_KEY, xp.inf, costs))
+                self.backend.arrays.lower_at(bounds, own, xp.where(keys == NO_KEY, xp.inf, costs))
                 limits = bounds[own]
             keys[:] = xp.where(limits < costs, NO_KEY, keys)
             costs[:] = xp.minimum(limits, costs)

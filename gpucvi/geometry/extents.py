@@ -43,16 +43,16 @@ def largest_diameter(data: Dataset, partition: Partition) -> float:
 
         lengths = xp.concatenate(data.backend.arrays.run_blocks(measure, *data.X.shape))
         largest, rows = xp.zeros(k), xp.zeros(k, np.int32)
-        xp.maximum.at(largest, labels, lengths)
+        data.backend.arrays.raise_at(largest, labels, lengths)
         tied = xp.flatnonzero(lengths == largest[labels]).astype(np.int32)
-        xp.maximum.at(rows, labels[tied], tied)
+        data.backend.arrays.raise_at(rows, labels[tied], tied)
         return lengths, largest, rows
 
     lower, upper = xp.full((2, data.n_features, k), np.inf)
     for c in range(data.n_features):
         column = data.X[:, c].astype(np.float64)
-        xp.minimum.at(lower[c], labels, column)
-        xp.minimum.at(upper[c], labels, -column)
+        data.backend.arrays.lower_at(lower[c], labels, column)
+        data.backend.arrays.lower_at(upper[c], labels, -column)
     lengths, radii, ends = farthest_from(((lower - upper) / 2).T)
     _, spans, other_ends = farthest_from(data.X[ends].astype(np.float64))
     widest = int(spans.argmax())

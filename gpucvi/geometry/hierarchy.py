@@ -38,6 +38,7 @@ def hierarchy(data: Dataset, min_samples: int = 1) -> Hierarchy:
         if min_samples > n:
             raise ValueError(f"min_samples={min_samples} exceeds the {n} rows of X. Lower it.")
         tails, heads, costs = sorted_edges(data, spanning_tree(data, min_samples))
+        assert len(costs) == n - 1, "the kernels below check no bounds"
         children, larger = np.empty((n - 1, 2), np.int32), np.empty(n - 1, np.int32)
         _merge(arrays.to_host(tails), arrays.to_host(heads), children, larger)
         places, gaps = np.zeros(n, np.int32), np.zeros(n)

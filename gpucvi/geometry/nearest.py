@@ -25,7 +25,7 @@ def update_matches(
         if bounds is not None and rule.components is not None:
             # Racing threads may leave a bound above one that a query was pruned with.
             components = rule.components[queries]
-            xp.minimum.at(bounds, components, costs)
+            data.backend.arrays.lower_at(bounds, components, costs)
             costs = xp.where(positions < 0, xp.nextafter(bounds[components], xp.inf), costs)
         best.positions[queries], best.costs[queries] = positions, costs
     return best

@@ -139,8 +139,8 @@ class PairPass:
         xp, k, step = self._data.xp, len(matrix), max(_LINK_STEP // len(own), 1)
         for low in range(0, k, step):
             entries = xp.arange(low, min(low + step, k))[:, None] * k + own
-            merge = xp.add if layer == SUM else xp.maximum
-            merge.at(matrix.reshape(-1), entries.ravel(), values[low : low + step].ravel())
+            merge = xp.add.at if layer == SUM else self._data.backend.arrays.raise_at
+            merge(matrix.reshape(-1), entries.ravel(), values[low : low + step].ravel())
 
 
 def _survey_here(data: Dataset, *plan: Any) -> list[Survey]:

@@ -1,7 +1,7 @@
 """Minimum spanning trees and forests, by Borůvka's algorithm."""
 
 import math
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucvi.backend.types import Array, Neighbors, Rule
 from gpucvi.geometry.dataset import Dataset
@@ -21,7 +21,7 @@ class Forest(NamedTuple):
 
 def list_length(data: Dataset, min_samples: int = 1) -> int:
     """Return how many neighbours settle most edges of a spanning tree without a search."""
-    spare = 4 if data.n_features <= 3 else 8
+    spare = 6 if data.n_features <= 3 else 8
     return max(min(min_samples + spare, _LIST_CELLS // data.n_rows), spare)
 
 
@@ -68,7 +68,7 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
         # Each component but the largest of its group finds its cheapest exit. The largest has the
         # costliest search, in vain if it is the last, and is reached from the other side.
         bounds = xp.full(len(sizes), limit, xp.float64)
-        largest = _largest(xp, sizes, owners)
+        largest = _largest(data, sizes, owners)
         bounds[largest] = -1
         update_matches(data, rule._replace(components=components), lists, best, bounds)
         exits = backend.forests.cheapest_exits(best, data.rows, components, len(sizes))
@@ -109,17 +109,18 @@ def _share_exits(
     leavers = leavers[xp.lexsort(xp.stack([key.astype(xp.float64) for key in keys]))]
     order = xp.arange(len(leavers), dtype=xp.int32)
     first_arrivals = xp.full(len(tails), len(leavers), xp.int32)
-    xp.minimum.at(first_arrivals, components[heads[leavers]], order)
+    data.backend.arrays.lower_at(first_arrivals, components[heads[leavers]], order)
     takers = leavers[first_arrivals[leavers] < order]
     givers = leavers[first_arrivals[takers]]
     tails[takers], heads[takers], costs[takers] = heads[givers], tails[givers], costs[givers]
 
 
-def _largest(xp: Any, sizes: Array, owners: Array | None) -> Array:
+def _largest(data: Dataset, sizes: Array, owners: Array | None) -> Array:
     """Index the largest component of each group, given each component's group."""
     if owners is None:
         return sizes.argmax()
+    xp = data.xp
     keys = sizes + xp.arange(len(sizes)) / len(sizes)  # all different
     most = xp.zeros(int(owners.max()) + 1)
-    xp.maximum.at(most, owners, keys)
+    data.backend.arrays.raise_at(most, owners, keys)
     return xp.flatnonzero(keys == most[owners])

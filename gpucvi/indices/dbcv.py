@@ -210,5 +210,5 @@ def _separations(
     rule = Rule(components=components, weights=weights)
     costs = data.index.search(1, rule, queries, xp.full(n_clusters, xp.inf)).costs[0]
     cheapest = xp.full(n_clusters, xp.inf)
-    xp.minimum.at(cheapest, own, costs)
+    arrays.lower_at(cheapest, own, costs)
     return arrays.to_host(cheapest)

@@ -202,8 +202,8 @@ def _weakest_links(
     if len(forest.costs) < data.n_rows - n_clusters:  # similarities of 0 split a cluster
         return np.full(n_clusters, np.inf)
     costliest, lightest = xp.zeros(n_clusters), xp.full(n_clusters, xp.inf)
-    xp.maximum.at(costliest, groups[forest.tails], forest.costs)
-    xp.minimum.at(lightest, groups, penalties)
+    data.backend.arrays.raise_at(costliest, groups[forest.tails], forest.costs)
+    data.backend.arrays.lower_at(lightest, groups, penalties)
     return data.backend.arrays.to_host(costliest - 2 * lightest)
 
 

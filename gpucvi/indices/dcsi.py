@@ -105,7 +105,7 @@ def _score(data: Dataset, partition: Partition, min_samples: int) -> float:
     cores, groups, lists = regroup(data, rows, partition.labels[rows], list_length(data))
     forest = spanning_forest(cores, Rule(groups=groups), lists)
     longest = xp.zeros(n_clusters)
-    xp.maximum.at(longest, groups[forest.tails], forest.costs)
+    data.backend.arrays.raise_at(longest, groups[forest.tails], forest.costs)
     connectedness = data.backend.arrays.to_host(data.distances(longest))
 
     def sum_pairs(cluster: int) -> float:
@@ -154,5 +154,5 @@ def _separations(cores: Dataset, groups: Array, cluster: int) -> np.ndarray:
     else:
         costs = cores.subset(own).index.search(1, Rule(), queries, source=cores.index).costs[0]
     nearest = xp.full(cluster, xp.inf)
-    xp.minimum.at(nearest, groups[queries], costs)
+    cores.backend.arrays.lower_at(nearest, groups[queries], costs)
     return cores.backend.arrays.to_host(cores.distances(nearest))

@@ -122,7 +122,7 @@ def _verify(
     queries = xp.flatnonzero(xp.asarray(np.r_[False, sizes >= least])[components]).astype(xp.int32)
     if len(queries):
         found = data.index.search(1, Rule(components=components), queries, bounds)
-        xp.minimum.at(bounds, components[queries], found.costs[0])
+        data.backend.arrays.lower_at(bounds, components[queries], found.costs[0])
     kept = (sizes >= least) & (np.sqrt(to_host(bounds[1:])) > [gap for _, gap in groups])
     if sizes[kept].sum() > _TOTAL_SHARE * data.n_rows:
         return []

@@ -16,7 +16,7 @@ To add a kernel, write it in gpucvi/backend/cuda/scale.cu:
 
 Declare it at the top level of a module beside it, with every value that its macros may take:
 
-    _scale = Kernel("scale.cu", "scale", REAL=REALS, SQUARE=(False, True))  # fma=True allows FMA
+    _scale = Kernel("scale.cu", "scale", REAL=REALS, SQUARE=(False, True))  # fast=True allows FMA
 
     _scale(len(x), len(x), x, 2, out, SQUARE=True)  # threads, then arguments; REAL comes from x
     _scale.launch(grid, block, len(x), x, 2, out, SQUARE=True)  # or shape the launch yourself

@@ -43,3 +43,16 @@ def take(values: Array, indices: Array) -> Array:
     taken = np.empty(indices.shape + values.shape[1:], values.dtype)
     run_blocks(lambda block: values.take(indices[block], 0, taken[block], "wrap"), len(indices))
     return taken
+
+
+def lower_at(targets: Array, indices: Array, values: Array) -> None:
+    """Lower each `targets[indices[i]]` to `values[i]`, where that is less.
+
+    `targets` is a contiguous int32 or float64 vector. No index is negative, and no value NaN.
+    """
+    np.minimum.at(targets, indices, values)
+
+
+def raise_at(targets: Array, indices: Array, values: Array) -> None:
+    """Do as `lower_at`, upwards."""
+    np.maximum.at(targets, indices, values)

@@ -39,6 +39,7 @@ def node_ranges(values: Array | None, n_leaves: int) -> tuple[Array, Array]:
     empty = np.inf if values.dtype.kind == "f" else NO_ROW
     n, d, width = len(values), values.size // len(values), n_leaves
     while width:
-        _fill_ranges(width, n, d, values, n_leaves, width, empty, lower, upper)
+        grid = -(-width // BLOCK), min(-(-d // 4), 1024)
+        _fill_ranges.launch(grid, BLOCK, n, d, values, n_leaves, width, empty, lower, upper)
         width //= 2 * BLOCK
     return lower, upper

@@ -9,9 +9,14 @@ import numpy as np
 from gpucvi.backend import on_device
 from gpucvi.backend.cpu import arrays as host_arrays
 from gpucvi.backend.cpu.threads import Item, Result
+from gpucvi.backend.cuda.launch import Kernel
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 25  # values that fill the device, and whose temporaries fit a small one
+
+_move_at = Kernel(
+    "extremes.cu", "move_at", VALUE=(np.int32, np.float64), INDEX=(np.int32, np.int64)
+)
 
 
 def asarray(data: Any) -> Array:
@@ -58,3 +63,19 @@ def run_blocks(work: Callable[[slice], Result], n: int, width: int = 1) -> list[
 def take(values: Array, indices: Array) -> Array:
     """Return `values[indices]` along the first axis, for valid indices, of which -1 is the last."""
     return values.take(indices, axis=0)
+
+
+# CuPy's minimum.at and maximum.at round float64 to float32.
+def lower_at(targets: Array, indices: Array, values: Array) -> None:
+    """Lower each `targets[indices[i]]` to `values[i]`."""
+    _move(targets, indices, values, down=True)
+
+
+def raise_at(targets: Array, indices: Array, values: Array) -> None:
+    """Raise each `targets[indices[i]]` to `values[i]`."""
+    _move(targets, indices, values, down=False)
+
+
+def _move(targets: Array, indices: Array, values: Array, down: bool) -> None:
+    inputs = cupy.ascontiguousarray(indices), cupy.ascontiguousarray(values, targets.dtype)
+    _move_at(len(indices), len(indices), targets, *inputs, down)

@@ -6,10 +6,11 @@ import cupy
 import numpy as np
 
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE, Assignment, sum_block
-from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.cuda.launch import BLOCK, REALS, WARP, Kernel
 from gpucvi.backend.types import Array
 
 _PANEL, _TEAM = 16, 4  # as LANES and TEAM in costs.cu
+_BUSY_WARPS = 1 << 13  # as many as a large device runs at once
 
 _cap_costs = Kernel("costs.cu", "cap_costs", REAL=REALS, WIDE=(False, True))
 _assign = Kernel("costs.cu", "assign", REAL=REALS, WIDE=(False, True))
@@ -78,9 +79,12 @@ def _change(
     X: Array, weights: Array | None, before: Array | None, labels: Array, origins: Array
 ) -> Array:
     (n, d), k = X.shape, len(origins)
-    block, whole_warps = sum_block(k), -(-(d + 2) // 32) * 32
+    block = sum_block(k)
     parts, total = cupy.zeros((-(-n // block), k, d + 2)), cupy.empty((k, d + 2))
     inputs = X, weights, before, labels, origins
-    _add_rows(len(parts) * whole_warps, n, k, d, block, *inputs, parts)
+    n_warps = len(parts) * -(-(d + 2) // WARP)
+    shares = 1 << min(k, max(_BUSY_WARPS // n_warps, 1)).bit_length() - 1  # of the labels
+    grid = -(-n_warps * WARP // BLOCK), shares
+    _add_rows.launch(grid, BLOCK, n, k, d, block, *inputs, parts)
     _add_parts(total.size, total.size, len(parts), parts, total, REAL=X.dtype)
     return total

@@ -8,3 +8,9 @@ constexpr unsigned WHOLE_WARP = 0xffffffffu;
 __device__ inline long long thread_number() {
     return (long long)blockIdx.x * blockDim.x + threadIdx.x;
 }
+
+// The sum of one value from each thread of a whole warp, added by halves.
+__device__ inline double add_warp(double value) {
+    for (int step = 16; step; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);
+    return value;
+}

@@ -17,6 +17,7 @@ import cupy
 import numpy as np
 
 BLOCK = 128
+WARP = 32
 REALS = (np.float32, np.float64)
 
 _FOLDER = Path(__file__).parent
@@ -36,6 +37,8 @@ _TYPES = {
 }
 _C_NAMES = {dtype: name for name, dtype in _TYPES.items()}
 _TYPES["unsigned"] = _TYPES["unsigned int"]
+_NUMBERS: dict[str, tuple[type, ...]] = {"b": (bool,), "i": (int,), "u": (int,), "f": (int, float)}
+_NULL = np.uint64(0)
 
 
 class _Parameter(NamedTuple):
@@ -51,18 +54,20 @@ class Kernel:
     ----------
     file, name : str
         The file may `#include "other.cuh"` from this folder, and nothing else.
-    fma : bool
-        Allow fused multiply-add. Leave it off wherever a result decides an order.
+    fast : bool
+        Allow fused multiply-add, and float32 roots that may be a last place off. Leave it off
+        wherever a result decides an order.
     **choices
         Each macro that the file needs, with every value that it may take: NumPy types, integers
         or booleans. The tests compile every combination.
     """
 
-    def __init__(self, file: str, name: str, *, fma: bool = False, **choices: Sequence) -> None:
+    def __init__(self, file: str, name: str, *, fast: bool = False, **choices: Sequence) -> None:
         self.file, self.name = file, name
-        self.options = ("--std=c++17", f"--fmad={str(fma).lower()}")
+        self.options = ("--std=c++17", "--prec-sqrt=false" if fast else "--fmad=false")
         self._choices = {macro: list(map(_spell, values)) for macro, values in choices.items()}
         self._parameters = _read_parameters(_read(file), name)
+        self._typed = [(at, p.type) for at, p in enumerate(self._parameters) if p.type in choices]
         self._compiled: dict[tuple[str, ...], Any] = {}
 
     def __call__(self, n_threads: int, *arguments: Any, **macros: Any) -> None:
@@ -89,16 +94,11 @@ class Kernel:
             raise TypeError(
                 f"{self.name} takes {len(self._parameters)} arguments, not {len(arguments)}."
             )
-        pairs = list(zip(self._parameters, arguments, strict=True))
-        for parameter, value in pairs:
-            if parameter.type in self._choices and isinstance(value, cupy.ndarray):
-                macros.setdefault(parameter.type, value.dtype)
-        spelled = {macro: _spell(value) for macro, value in macros.items()}
-        values = self._check_macros(spelled)
-        checked = tuple(
-            self._check(parameter, _TYPES[spelled.get(parameter.type, parameter.type)], value)
-            for parameter, value in pairs
-        )
+        for at, macro in self._typed:
+            if isinstance(arguments[at], cupy.ndarray):
+                macros.setdefault(macro, arguments[at].dtype)
+        values, dtypes = self._specialise(*macros.items())
+        checked = tuple(map(self._check, self._parameters, dtypes, arguments))
         if 0 in grid:
             return
         if values not in self._compiled:
@@ -114,22 +114,26 @@ class Kernel:
         pairs = zip(self._choices, values, strict=True)
         return "".join(f"#define {macro} {value}\n" for macro, value in pairs) + _read(self.file)
 
-    def _check_macros(self, spelled: dict[str, str]) -> tuple[str, ...]:
+    @cache  # noqa: B019  (kernels live as long as their modules)
+    def _specialise(self, *macros: tuple[str, Any]) -> tuple[tuple[str, ...], list[np.dtype]]:
+        """Return the macros' values in C, and the type of each parameter."""
+        spelled = {macro: _spell(value) for macro, value in macros}
         if spelled.keys() != self._choices.keys() or any(
             value not in self._choices[macro] for macro, value in spelled.items()
         ):
             raise TypeError(f"{self.name} is declared for {self._choices}, not for {spelled}.")
-        return tuple(spelled[macro] for macro in self._choices)
+        dtypes = [_TYPES[spelled.get(each.type, each.type)] for each in self._parameters]
+        return tuple(spelled[macro] for macro in self._choices), dtypes
 
     def _check(self, parameter: _Parameter, dtype: np.dtype, value: Any) -> Any:
         if not parameter.is_array:
-            kinds = {"b": "b", "f": "iuf"}.get(dtype.kind, "iu")
-            if np.isscalar(value) and np.asarray(value).dtype.kind in kinds:
-                # By way of a Python number, so that an integer out of range raises.
-                return dtype.type(np.asarray(value).item())
+            # By way of a Python number, so that an integer out of range raises.
+            number = value.item() if isinstance(value, np.generic) else value
+            if type(number) in _NUMBERS[dtype.kind]:
+                return dtype.type(number)
             wanted = f"a host {dtype}"
         elif value is None:
-            return np.uint64(0)
+            return _NULL
         elif isinstance(value, cupy.ndarray) and value.dtype == dtype and value.flags.c_contiguous:
             return value
         else:

@@ -18,12 +18,12 @@ _PART_VALUES = 1 << 25  # in a layer of all parts' tables
 _UPDATE_COST = 160  # instructions that a device runs in the time it takes to update a table entry
 
 _BOTH = (False, True)
-_FOLDS: dict[str, Any] = {"fma": True, "REAL": REALS, "MANHATTAN": _BOTH, "EXTREMES": _BOTH}
+_FOLDS: dict[str, Any] = {"fast": True, "REAL": REALS, "MANHATTAN": _BOTH, "EXTREMES": _BOTH}
 _fold = Kernel("pairs.cu", "fold", **_FOLDS)
 _join_parts = Kernel("pairs.cu", "join_parts", **_FOLDS)
-_distances = Kernel("pair_tiles.cu", "distances", fma=True, REAL=REALS)
-_fold_tile = Kernel("pair_tiles.cu", "fold_tile", fma=True, REAL=REALS)
-_fill_bins = Kernel("pair_tiles.cu", "fill_bins", fma=True, REAL=REALS)
+_distances = Kernel("pair_tiles.cu", "distances", fast=True, REAL=REALS)
+_fold_tile = Kernel("pair_tiles.cu", "fold_tile", fast=True, REAL=REALS)
+_fill_bins = Kernel("pair_tiles.cu", "fill_bins", fast=True, REAL=REALS)
 
 
 def shape() -> tuple[int, int]:

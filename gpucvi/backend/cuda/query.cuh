@@ -1,6 +1,7 @@
 // One query's reduced distances to points and boxes. Needs REAL, MANHATTAN and COLUMNS.
 
 constexpr int LEAF_SIZE = 16;
+constexpr int AT_ONCE = COLUMNS % 4 ? 1 : 4;  // columns whose reads are in flight together
 
 // The first COLUMNS coordinates stay in registers; any others are read again each time.
 struct Query {
@@ -19,11 +20,15 @@ struct Query {
         double sum = 0;
         const auto add = [&](double length) { sum += MANHATTAN ? fabs(length) : length * length; };
 #pragma unroll
-        for (int c = 0; c < COLUMNS; c++) {
-            if (c >= d) return sum;
-            add(side(c, held[c]));
+        for (int first = 0; first < COLUMNS; first += AT_ONCE) {
+            if (first >= d) return sum;
+#pragma unroll
+            for (int c = first; c < first + AT_ONCE; c++) {
+                const double length = side(min(c, d - 1), held[c]);
+                add(c < d ? length : 0);
+            }
         }
-#pragma unroll 1
+#pragma unroll 4
         for (int c = COLUMNS; c < d; c++) add(side(c, (double)point[c]));
         return sum;
     }

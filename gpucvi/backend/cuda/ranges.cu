@@ -1,6 +1,6 @@
 // The least and greatest of (n, d) values in each node of a tree, as (2 n_leaves, d) arrays.
-// A thread owns a node of the level that is `width` nodes wide. Its block goes on upwards for as
-// long as it owns both children. The block size is a power of two.
+// A thread owns a node of the level that is `width` nodes wide, and the grid's rows share the
+// columns. A block goes on upwards for as long as it owns both children; its size is a power of two.
 
 #include "common.cuh"
 
@@ -13,7 +13,7 @@ extern "C" __global__ void fill_ranges(
     long long first = width + (long long)blockIdx.x * blockDim.x;
     for (int count = min(width, (int)blockDim.x); count; count /= 2, first /= 2) {
         const long long node = first + threadIdx.x;
-        for (int c = 0; c < d && (int)threadIdx.x < count; c++) {
+        for (int c = blockIdx.y; c < d && (int)threadIdx.x < count; c += gridDim.y) {
             VALUE low = empty, high = -empty;
             if (node < n_leaves) {
                 low = min(lower[2 * node * d + c], lower[(2 * node + 1) * d + c]);

@@ -3,17 +3,18 @@
 import cupy
 import numpy as np
 
+from gpucvi.backend.cuda.arrays import lower_at
 from gpucvi.backend.cuda.centres import sums
 from gpucvi.backend.cuda.launch import REALS, Kernel
 from gpucvi.backend.types import Array
 
-_own_distances = Kernel("spreads.cu", "own_distances", fma=True, REAL=REALS)
+_own_distances = Kernel("spreads.cu", "own_distances", fast=True, REAL=REALS)
 
 
 def first_rows(labels: Array, n_clusters: int) -> Array:
     """Return the lowest row of each cluster: (k,) int32."""
     rows = cupy.full(n_clusters, len(labels), np.int32)
-    cupy.minimum.at(rows, labels, cupy.arange(len(labels), dtype=np.int32))
+    lower_at(rows, labels, cupy.arange(len(labels), dtype=np.int32))
     return rows
 
 

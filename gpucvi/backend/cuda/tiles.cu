@@ -18,7 +18,7 @@ extern "C" __global__ void pack(
         factor[c] = (float)x;
         norm += x * x;
     }
-    for (int step = 16; step; step /= 2) norm += __shfl_xor_sync(WHOLE_WARP, norm, step);
+    norm = add_warp(norm);
     if (lane) return;
     const double length = sqrt(norm);
     factor[d] = (float)(length + shortest);

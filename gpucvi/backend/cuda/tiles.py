@@ -9,7 +9,7 @@ import cupy
 import numpy as np
 
 from gpucvi.backend.cpu.threads import Result
-from gpucvi.backend.cuda.launch import REALS, Kernel
+from gpucvi.backend.cuda.launch import REALS, WARP, Kernel
 from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
 
@@ -33,7 +33,7 @@ def height(n_queries: int) -> int:
 
 @cache
 def _height(device: int) -> int:
-    """Return as many queries as fit: each is one thread, and it takes many to fill a GPU."""
+    """Return as many queries as fit: each tile makes the host wait, so few are best."""
     memory = cupy.cuda.Device(device).mem_info[1]
     return min(memory // (_MEMORY_SHARE * _SPAN * 4), 1 << 17)
 
@@ -52,12 +52,12 @@ def pack(
 ) -> tuple[Array, Array, Array]:
     m, d = len(members), coordinates.shape[1]
     packed = cupy.empty((m, d + 2), np.float32), cupy.empty(m), cupy.empty(m)
-    _pack(32 * m, m, d, coordinates, members, centre, scale, CLIP, SHORTEST, UNDERFLOW, *packed)
+    _pack(WARP * m, m, d, coordinates, members, centre, scale, CLIP, SHORTEST, UNDERFLOW, *packed)
     return packed
 
 
 def multiply(queries: Array, points: Array) -> Array:
-    return points.dot(queries.T).T
+    return queries.dot(points.T)
 
 
 def gaps(columns: Array, lower: Array, upper: Array) -> Array:
@@ -76,7 +76,7 @@ def measure(coordinates: Array, points: Array, positions: Array) -> Array:
 
 def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
     matches = len(block.costs), block.costs, block.keys
-    _absorb(len(tile.members), *_fields(block, tile), points, *matches, rows, *rule)
+    _absorb(WARP * len(tile.members), *_fields(block, tile), points, *matches, rows, *rule)
 
 
 def tally(
@@ -88,10 +88,9 @@ def tally(
     weights: Array | None,
     sums: Array,
 ) -> None:
-    _tally(len(tile.members), *_fields(block, tile), points, radius, width, weights, sums)
+    _tally(WARP * len(tile.members), *_fields(block, tile), points, radius, width, weights, sums)
 
 
 def _fields(block: Block, tile: Tile) -> tuple[Any, ...]:
-    tile = tile._replace(values=cupy.ascontiguousarray(tile.values.T))
     queries = *block.coordinates.shape, block.coordinates, block.positions
-    return *queries, len(tile.members), *tile, UNDERFLOW
+    return *queries, *tile.values.shape, *tile, UNDERFLOW

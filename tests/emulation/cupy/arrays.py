@@ -208,7 +208,8 @@ class ufunc:
         return getattr(self._function, method)
 
     def at(self, a, indices, b=None):
-        at = self._method("at", ("add", "maximum", "minimum"))
+        # CuPy has maximum.at and minimum.at too, but they round float64 to float32.
+        at = self._method("at", ("add",))
         if a.dtype.name not in ("int32", "uint32", "uint64", "float32", "float64"):
             raise TypeError(f"CuPy has no {self.name}.at for {a.dtype}.")
         at(a._host, _index(indices), np.asarray(operand(b)).astype(a.dtype))
