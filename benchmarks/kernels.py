@@ -113,6 +113,7 @@ def load(data, folder):
 
 def _launch_under_profiler(title, call, inputs, names):
     """Let the profiler see the longest launch of each named kernel, and print its row's start."""
+    from cupy import get_default_memory_pool
     from cupy.cuda import Event, get_elapsed_time, profiler
 
     timed = defaultdict(list)
@@ -125,8 +126,9 @@ def _launch_under_profiler(title, call, inputs, names):
     def profile(name, number, launch):
         if name not in names or number != np.argmax(timed[name]) + 1:
             return launch()
+        get_default_memory_pool().free_all_blocks()  # or the profiler would save them too
         profiler.start(), launch(), profiler.stop()
-        print(f"| `{name}` | {title}")
+        print(f"| `{name}` | {title}", flush=True)
 
     call(gpucvi, inputs)  # compiles
     for watch in time, profile:

@@ -196,7 +196,7 @@ def test_doctor_checks_each_engine(run, backend):
     passed = {check["name"] for check in found["checks"] if check["status"] == "ok"}
     assert status == 0, found["checks"]
     assert passed >= {f"{backend} tree", f"{backend} tiles"}
-    assert ("cuda kernels" in passed) == (backend == "cuda")
+    assert ({"cuda kernels", "cuda indices"} <= set(passed)) == (backend == "cuda")
     assert found["versions"]["numpy"] == np.__version__
 
 

@@ -145,3 +145,22 @@ def test_extremes_by_index_keep_every_bit(backend, dtype, index_type):
         move(targets, arrays.asarray(indices), arrays.asarray(values))
         expected = [pick([first, *values[indices == i]]) for i, first in enumerate(start)]
         assert arrays.to_host(targets).tolist() == expected
+
+
+def test_auto_takes_the_gpu_only_for_work_that_gains(cuda, monkeypatch):
+    import cupy
+
+    import gpucvi
+    from gpucvi.backend import work
+
+    monkeypatch.delenv("GPUCVI_BACKEND", raising=False)
+    wide, tall = (np.broadcast_to(0.0, shape) for shape in [(300, 10**6), (10**8, 2)])
+    for kind in work.CENTRES, work.NEIGHBORS, work.PAIRS, work.SELECTION:
+        chosen = [get_backend("auto", data, kind).name for data in (wide, tall, [[0.0]], None)]
+        assert chosen == ["cpu", "cuda", "cpu", "cpu"]
+    assert get_backend("auto", tall, work.ONE_PASS).name == "cpu"
+    assert get_backend("auto", cupy.zeros(1), work.ONE_PASS).name == "cuda"
+
+    X = np.random.default_rng(0).normal(size=(100_000, 2))
+    assert get_backend("auto", X, work.NEIGHBORS).name == "cuda"
+    assert gpucvi.KMeans(2, max_iter=1).fit(X).backend_ == "cpu"

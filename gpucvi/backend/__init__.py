@@ -11,9 +11,8 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.caches import redirect_cache
-
-_GPU_CELLS = 200_000  # host data of fewer values stays on the CPU under "auto"
 
 
 class Backend:
@@ -59,7 +58,7 @@ def on_device(data: Any) -> bool:
 
 def cuda_problem() -> str | None:
     """Say why the GPU cannot be used, and the fix; None when it can."""
-    if "cupy" not in sys.modules and find_spec("cupy") is None:
+    if "cupy" not in sys.modules and not _is_installed("cupy"):
         return "CuPy is not installed; install gpucvi with its cuda12 or cuda13 extra"
     redirect_cache("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")
     try:
@@ -70,24 +69,20 @@ def cuda_problem() -> str | None:
     return "CuPy finds no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES"
 
 
-def get_backend(name: str = "auto", data: Any = None) -> Backend:
-    """Resolve a `backend=` option for work on `data`; GPUCVI_BACKEND stands in for "auto"."""
+def get_backend(name: str = "auto", data: Any = None, work: Work = NEIGHBORS) -> Backend:
+    """Resolve a `backend=` option for `work` on `data`; GPUCVI_BACKEND stands in for "auto"."""
     source = "backend"
     if name == "auto":
         source, name = "GPUCVI_BACKEND", os.environ.get("GPUCVI_BACKEND") or "auto"
     if name not in ("auto", "cpu", "cuda"):
         raise ValueError(f"{source} must be 'auto', 'cpu' or 'cuda', not {name!r}.")
     if name == "auto":
-        gains = on_device(data) or _count_cells(data) >= _GPU_CELLS
+        gains = on_device(data) or work.gains(data)
         name = "cuda" if gains and cuda_problem() is None else "cpu"
     elif name == "cuda" and (problem := cuda_problem()):
         raise RuntimeError(f"The cuda backend is not usable: {problem}. Or use the cpu backend.")
     return _load(name)
 
 
-def _count_cells(data: Any) -> int:
-    size = getattr(data, "size", 0)
-    return size if isinstance(size, int) else 0
-
-
 _load = cache(Backend)
+_is_installed = cache(lambda name: find_spec(name) is not None)

@@ -1,5 +1,6 @@
 """The checks of `gpucvi doctor`: each engine against a dense NumPy answer or the CPU's."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from importlib.util import find_spec
@@ -16,6 +17,7 @@ from gpucvi.backend.types import Rule
 from gpucvi.progress import Report
 
 _ROWS, _NEIGHBORS = 701, 7  # the last leaf and the last tile are ragged
+_INDICES = "silhouette", "davies_bouldin", "dunn", "dbcv", "dce_ivi"  # which share few kernels
 
 
 class Check(NamedTuple):
@@ -50,6 +52,7 @@ def _plan(name: str) -> Iterator[tuple[str, str | None, str, Callable[[], str]]]
         yield f"{name} {engine}", problem, engine, partial(_compare_search, name, engine)
     if name == "cuda":
         yield "cuda kernels", None, "cupy", partial(_compare_clusters, "native")
+        yield "cuda indices", None, "cupy", _compare_scores
         yield "cuda cuml", backend.cuml.problem(), "cuml", partial(_compare_clusters, "cuml")
 
 
@@ -95,6 +98,17 @@ def _compare_clusters(engine: str) -> str:
     for what, call in calls.items():
         _require_equal(what, call("cuda"), call("cpu"), "the CPU's")
     return "KMeans, DBSCAN, HDBSCAN, DensityPeaks and boundary points equal the CPU's"
+
+
+def _compare_scores() -> str:
+    X = _points(3)
+    labels = gpucvi.KMeans(6, backend="cpu").fit_predict(X)
+    for name in _INDICES:
+        score = getattr(gpucvi, f"{name}_score")
+        found, expected = (score(X, labels, backend=on) for on in ("cuda", "cpu"))
+        if not math.isclose(found, expected, rel_tol=1e-9):
+            raise RuntimeError(f"{name} is {found}, but {expected} on the CPU")
+    return f"{', '.join(_INDICES)} agree with the CPU's"
 
 
 def _require_equal(what: str, found: np.ndarray, expected: np.ndarray, whose: str) -> None:

@@ -9,6 +9,7 @@ from sklearn.utils.validation import check_array, validate_data
 
 from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
+from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
 from gpucvi.geometry.labels import Partition
@@ -22,6 +23,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     """
 
     metrics: ClassVar[tuple[str, ...]] = ALL_METRICS
+    _work: ClassVar[Work] = NEIGHBORS
     metric: str
     backend: str
 
@@ -65,7 +67,9 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         needs_gpu = self.backend == "auto" and getattr(self, "engine", None) == "cuml"
         backend, neighbors = "cuda" if needs_gpu else self.backend, wanted_search(self)
         try:
-            data = read_dataset(X, self.metric, backend, self.metrics, neighbors=neighbors)
+            data = read_dataset(
+                X, self.metric, backend, self.metrics, neighbors=neighbors, work=self._work
+            )
         except ValueError as error:
             raise with_standard_wording(error, X) from None
         named = hasattr(X, "columns") and not on_device(X)

@@ -12,6 +12,7 @@ from sklearn.utils.validation import check_is_fitted
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
+from gpucvi.backend.work import CENTRES
 from gpucvi.cluster._engine import ENGINES, find_cuml
 from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml
 from gpucvi.cluster._seeding import Seeding
@@ -69,6 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     metrics = METRICS
+    _work = CENTRES
 
     def __init__(
         self,

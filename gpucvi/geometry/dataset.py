@@ -10,6 +10,7 @@ from gpucvi.backend.cells import Cells
 from gpucvi.backend.engines import check_approximate, gains_by_approximation
 from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, NeighborSearch, Norm, Rule
+from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import check_choice, is_sparse, read_points, zero_row_error
 from gpucvi.geometry.pair_matrix import read_pair_matrix
@@ -181,6 +182,7 @@ def read_dataset(
     metrics: Collection[str] = METRICS,
     sparse: bool = False,
     neighbors: str = "exact",
+    work: Work = NEIGHBORS,
 ) -> Dataset:
     """Check a user's data and options, and choose the backend; `sparse` admits such data."""
     metric = standard_metric(metric)
@@ -190,7 +192,7 @@ def read_dataset(
         if sparse and is_sparse(X):
             raise TypeError("neighbors='approximate' needs dense data; use X.toarray().")
         check_approximate(_NORMS[metric])
-    chosen = get_backend(backend, X)
+    chosen = get_backend(backend, X, work)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
     points = read_points(chosen, X)

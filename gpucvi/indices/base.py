@@ -8,6 +8,7 @@ from typing import Any, Literal, TypeAlias
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
+from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
 from gpucvi.geometry.inputs import is_sparse
@@ -67,6 +68,8 @@ class InternalIndex:
         The documentation's catalogue is made from these.
     metrics, sparse
         What input it serves.
+    work
+        Which kind it mostly does, and so from what size "auto" takes a GPU.
     own_noise
         It has a published rule for noise, and takes no `noise=` option.
     relative
@@ -89,6 +92,7 @@ class InternalIndex:
     misleads: str
     metrics: tuple[str, ...] = METRICS
     sparse: bool = False
+    work: Work = NEIGHBORS
     own_noise: bool = False
     relative: bool = False
     merit: Callable[[Batch, np.ndarray], np.ndarray] | None = None
@@ -129,7 +133,7 @@ class InternalIndex:
     ) -> tuple[Dataset, Partition]:
         """Check a user's data and labels."""
         self.check_input(metric, is_sparse(X))
-        data = read_dataset(X, metric, backend, self.metrics, self.sparse, neighbors)
+        data = read_dataset(X, metric, backend, self.metrics, self.sparse, neighbors, self.work)
         return data, read_labels(data.backend, labels, data.n_rows)
 
     def score(

@@ -3,6 +3,7 @@
 from typing import Any
 
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import PAIRS
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS
 from gpucvi.geometry.noise import Noise
@@ -71,5 +72,6 @@ C_INDEX = InternalIndex(
     misleads="Tends to fall as clusters multiply, and a few far rows press every score towards 0.",
     metrics=ALL_METRICS,
     sparse=True,
+    work=PAIRS,
 )
 INDICES = [C_INDEX]

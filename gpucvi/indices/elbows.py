@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import ONE_PASS
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset
@@ -230,6 +231,7 @@ BALL_HALL = InternalIndex(
     misleads="Falls as clusters are added, so only its elbow tells; tiny clusters make false ones.",
     sparse=True,
     merit=_rate_elbow,
+    work=ONE_PASS,
 )
 HARTIGAN = InternalIndex(
     "hartigan",
@@ -242,6 +244,7 @@ HARTIGAN = InternalIndex(
     sparse=True,
     relative=True,
     merit=_rate_hartigan,
+    work=ONE_PASS,
 )
 KRZANOWSKI_LAI = InternalIndex(
     "krzanowski_lai",
@@ -253,5 +256,6 @@ KRZANOWSKI_LAI = InternalIndex(
     "clusters from one k-means-like algorithm.",
     sparse=True,
     relative=True,
+    work=ONE_PASS,
 )
 INDICES = [BALL_HALL, HARTIGAN, KRZANOWSKI_LAI]

@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import CENTRES
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset, read_dataset
@@ -101,7 +102,7 @@ def gap_statistic(
     check_integer("max_clusters", max_clusters)
     references = _References.read(n_references, reference, n_init, random_state)
     GAP.check_input(metric, is_sparse(X))
-    data = read_dataset(X, metric, backend)
+    data = read_dataset(X, metric, backend, work=CENTRES)
     _require_extent(data)
     ks = range(1, min(max_clusters, data.n_rows - 1) + 1)
     logs = references.log_within(data, list(ks))
@@ -276,5 +277,6 @@ GAP = InternalIndex(
     cost="30 k-means fits for each number of clusters",
     misleads="Stops early, often at 1, if clusters lie evenly, and runs on if they are not round.",
     merit=_rate_gaps,
+    work=CENTRES,
 )
 INDICES = [GAP]

@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import CENTRES
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.geometry.centroids import Centroids
@@ -177,6 +178,7 @@ SIMPLIFIED_SILHOUETTE = InternalIndex(
     cost="rows × clusters",
     misleads="Sees only centroids, so it punishes long or nested clusters and rewards tiny ones.",
     sparse=True,
+    work=CENTRES,
 )
 WEMMERT_GANCARSKI = InternalIndex(
     "wemmert_gancarski",
@@ -186,6 +188,7 @@ WEMMERT_GANCARSKI = InternalIndex(
     cost="rows × clusters",
     misleads="Favours round clusters, and approaches 1 as clusters shrink to single rows.",
     sparse=True,
+    work=CENTRES,
 )
 DUAL_CENTER = InternalIndex(
     "dual_center",
@@ -195,5 +198,6 @@ DUAL_CENTER = InternalIndex(
     cost="rows × clusters",
     misleads="Favours round clusters, and rewards merging near ones when others lie far away.",
     sparse=True,
+    work=CENTRES,
 )
 INDICES = [SIMPLIFIED_SILHOUETTE, WEMMERT_GANCARSKI, DUAL_CENTER]

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import CENTRES
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centre_tiles import Tiles, announce_tiles, map_tiles, split_centres
 from gpucvi.geometry.centroids import Centroids, summarise_whole
@@ -151,5 +152,6 @@ S_DBW = InternalIndex(
     cost="rows × clusters",
     misleads="In many columns no row is near a centroid, and it just falls with more clusters.",
     sparse=True,
+    work=CENTRES,
 )
 INDICES = [S_DBW]

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import ONE_PASS
 from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.noise import Noise
@@ -116,6 +117,7 @@ CALINSKI_HARABASZ = InternalIndex(
     cost="linear in rows",
     misleads="Favours round clusters of like size, as k-means makes them, and grows with the rows.",
     sparse=True,
+    work=ONE_PASS,
 )
 BIC = InternalIndex(
     "bic",
@@ -125,5 +127,6 @@ BIC = InternalIndex(
     cost="linear in rows",
     misleads="Splits clusters that are not round Gaussians of one variance, more so in big data.",
     sparse=True,
+    work=ONE_PASS,
 )
 INDICES = [CALINSKI_HARABASZ, BIC]

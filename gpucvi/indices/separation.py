@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import ONE_PASS
 from gpucvi.geometry.centre_tiles import Tiles, map_tiles
 from gpucvi.geometry.centroids import Centroids, summarise_whole
 from gpucvi.geometry.dataset import Dataset
@@ -138,6 +139,7 @@ DAVIES_BOULDIN = InternalIndex(
     cost="linear in rows, quadratic in clusters",
     misleads="Rewards an outlier as a cluster of its own, and punishes long or nested clusters.",
     sparse=True,
+    work=ONE_PASS,
 )
 RAY_TURI = InternalIndex(
     "ray_turi",
@@ -147,6 +149,7 @@ RAY_TURI = InternalIndex(
     cost="linear in rows, quadratic in clusters",
     misleads="The two closest centroids decide it, so it prefers few, distant clusters.",
     sparse=True,
+    work=ONE_PASS,
 )
 PBM = InternalIndex(
     "pbm",
@@ -156,5 +159,6 @@ PBM = InternalIndex(
     cost="linear in rows, quadratic in clusters",
     misleads="One distant outlier as a cluster inflates it, and it depends on the units.",
     sparse=True,
+    work=ONE_PASS,
 )
 INDICES = [DAVIES_BOULDIN, RAY_TURI, PBM]

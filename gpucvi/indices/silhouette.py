@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import PAIRS
 from gpucvi.geometry.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.inputs import check_integer
@@ -159,5 +160,6 @@ SILHOUETTE = InternalIndex(
     misleads="Favours round, equally spread clusters, and merges groups that lie near each other.",
     metrics=ALL_METRICS,
     sparse=True,
+    work=PAIRS,
 )
 INDICES = [SILHOUETTE]

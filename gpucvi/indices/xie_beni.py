@@ -9,6 +9,7 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import ONE_PASS
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centre_tiles import Tiles, map_tiles
 from gpucvi.geometry.centroids import find_gaps
@@ -78,7 +79,12 @@ def xie_beni_score(
         return XIE_BENI.score(X, labels, metric, noise, backend)
     XIE_BENI.check_input(metric)
     check_choice("noise", noise, NOISE_RULES)
-    return _fuzzy(read_dataset(X, metric, backend, sparse=True), labels, float(fuzziness), centers)
+    return _fuzzy(
+        read_dataset(X, metric, backend, sparse=True, work=ONE_PASS),
+        labels,
+        float(fuzziness),
+        centers,
+    )
 
 
 def _is_matrix(labels: Any) -> bool:

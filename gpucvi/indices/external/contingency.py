@@ -7,6 +7,7 @@ from numpy.typing import ArrayLike, DTypeLike
 
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import ONE_PASS
 from gpucvi.geometry.labels import encode_labels
 from gpucvi.geometry.memory import check_memory
 from gpucvi.indices.external._cells import list_cells
@@ -45,8 +46,7 @@ class Table(NamedTuple):
 
 def read_table(labels_true: Any, labels_pred: Any, backend: str, *, ranked: bool = False) -> Table:
     """Check two labelings and count their table; `ranked` orders its axes by sorted label."""
-    # One pass over host labels costs less than their transfer, so only device input counts.
-    device = get_backend(backend, next(filter(on_device, (labels_true, labels_pred)), None))
+    device = get_backend(backend, labels_true if on_device(labels_true) else labels_pred, ONE_PASS)
     first = encode_labels(device, labels_true, None, "labels_true", ranked=ranked)
     second = encode_labels(device, labels_pred, len(first), "labels_pred", ranked=ranked)
     return count_table(device, first, second, ranked=ranked)

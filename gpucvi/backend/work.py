@@ -1,0 +1,27 @@
+"""Kinds of work, and the sizes from which "auto" sends host data to a GPU for each.
+
+`python -m benchmarks.switch` measures them.
+"""
+
+import math
+from typing import Any, NamedTuple
+
+
+class Work(NamedTuple):
+    """The fewest rows, and the fewest values, at which the GPU repays the transfer."""
+
+    rows: float
+    values: float
+
+    def gains(self, data: Any) -> bool:
+        """Tell whether an array or a table is that large. Lists never are."""
+        shape = getattr(data, "shape", None) or (0,)
+        size = getattr(data, "size", 0)  # of a sparse matrix, the stored values
+        return isinstance(size, int) and size >= self.values and shape[0] >= self.rows
+
+
+ONE_PASS = Work(math.inf, math.inf)  # the CPU reads the values faster than it can send them
+CENTRES = Work(10_000, 2_000_000)  # each row against many centres
+NEIGHBORS = Work(5_000, 200_000)
+PAIRS = Work(10_000, 40_000)
+SELECTION = Work(100_000, 50_000_000)  # most of it is done on a small sample
