@@ -18,8 +18,8 @@ from gpucvi.ensemble import cuts, dendrogram
 from gpucvi.ensemble.consensus import consensus, fit_consensus
 from gpucvi.ensemble.link_based import cluster_similarities
 from gpucvi.ensemble.overlap import jaccard
+from gpucvi.ensemble.reading import read_groups
 from gpucvi.ensemble.result import ApproximationWarning
-from gpucvi.ensemble.votes import read_ensemble
 from gpucvi.geometry.memory import TooLargeError
 from tests import dense_consensus as dense
 from tests.dense_consensus import random_members
@@ -34,8 +34,8 @@ def numbered(labels):
 
 
 def read(members):
-    ensemble = read_ensemble(members, "cpu")
-    return ensemble.votes, ensemble.groups.of_rows
+    groups, _ = read_groups(members, "cpu", stacklevel=1)
+    return groups.votes, groups.of_rows
 
 
 def planted(n=240, k=4, m=12, seed=0):
@@ -281,7 +281,7 @@ def test_dce_ivi_is_the_estimator_or_says_that_it_is_not(backend, monkeypatch):
     def refuse(*_):
         raise TooLargeError
 
-    monkeypatch.setattr("gpucvi.ensemble.linkage._check_size", refuse)
+    monkeypatch.setattr("gpucvi.ensemble.thresholds._check_size", refuse)
     with pytest.warns(ApproximationWarning, match="too many"):
         labels = consensus(members, X=X, backend=backend, **options)
     assert adjusted_rand_score(labels, found.labels) > 0.95

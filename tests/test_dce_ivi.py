@@ -9,6 +9,9 @@ from sklearn.datasets import make_moons
 
 import gpucvi
 from gpucvi.candidates import sample
+from gpucvi.ensemble.ranking import log_index_bound
+from gpucvi.geometry.dataset import read_dataset
+from gpucvi.geometry.labels import read_labels
 from tests import dense
 from tests.test_cvibi import GROUPS, POINTS
 
@@ -71,6 +74,33 @@ def test_the_lowest_index_wins_among_the_thresholds(backend):
     assert len(model.table_) > 1
     assert model.score_ == pytest.approx(expected) == model.table_.score.min()
     assert model.threshold_ == model.table_.threshold[model.table_.log_score.idxmin()]
+
+
+@pytest.mark.parametrize("kind", dense.KINDS)
+@pytest.mark.parametrize("n_clusters", [2, 5, 20])
+def test_the_bound_is_under_the_index(kind, n_clusters, backend):
+    X = dense.make_rows(kind, 180)
+    data = read_dataset(X, backend=backend)
+    for labels in np.argsort(np.argsort(X[:, 0])) * n_clusters // 180, np.arange(180) % n_clusters:
+        bound = log_index_bound(data, read_labels(data.backend, labels))
+        assert bound <= math.log(dense.dce_ivi(dense.rbf(X), labels)) + 1e-9
+
+
+def test_the_bound_is_near_the_index_where_the_lists_hold_its_edges(backend):
+    X = np.r_[np.arange(30.0), 40][::-1, None]
+    data, labels = read_dataset(X, backend=backend), np.arange(31) // 16
+    bound = log_index_bound(data, read_labels(data.backend, labels))
+    assert bound == pytest.approx(gpucvi.dce_ivi_score(X, labels, log=True), abs=0.1)
+
+
+@pytest.mark.parametrize("seed", range(6))
+def test_consensus_chooses_as_if_it_scored_every_result(seed, backend):
+    X = dense.make_rows("random", 150, seed=seed)
+    members = [gpucvi.KMeans(2 + run % 9, random_state=run).fit_predict(X) for run in range(24)]
+    model = gpucvi.DCEIVI(members).fit(X)
+    found = gpucvi.fit_consensus(members, method="dce_ivi", X=X, backend=backend)
+    assert found.labels.tolist() == model.labels_.tolist()
+    assert found.reason.endswith(f"{model.threshold_:.2f}")
 
 
 def test_members_may_be_estimators_of_any_library(backend):

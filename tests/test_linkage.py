@@ -2,10 +2,12 @@ from fractions import Fraction
 
 import numpy as np
 import pytest
+from scipy.sparse.csgraph import connected_components
 
 from gpucvi.backend import get_backend
-from gpucvi.ensemble import linkage
+from gpucvi.ensemble import components, thresholds
 from gpucvi.ensemble.coassociation import coassociation
+from gpucvi.ensemble.groups import group_members
 from gpucvi.geometry.labels import read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates
 
@@ -37,10 +39,12 @@ def dense_consensus(members, percent, min_size):
     return labels
 
 
-def consensus(backend, members, thresholds, min_size=3):
+def consensus(backend, members, percents, min_size=3):
     device = get_backend(backend)
-    partitions = [read_labels(device, member) for member in members]
-    return device, linkage.threshold_partitions(device, partitions, thresholds, min_size)
+    groups = group_members(device, [read_labels(device, member) for member in members])
+    results = thresholds.threshold_partitions(groups, min_size, percents)
+    assert all(result.n_clusters == result.labels.max() + 1 for result in results.values())
+    return {threshold: result.labels.tolist() for threshold, result in results.items()}
 
 
 def make_members(seed, n_rows, n_members, noise):
@@ -56,21 +60,21 @@ def make_members(seed, n_rows, n_members, noise):
 
 
 def check(backend, members, percents, min_size):
-    device, results = consensus(backend, members, [p / 100 for p in percents], min_size)
-    seen = {}
-    for percent, result in zip(percents, results, strict=True):
-        expected = dense_consensus(members, percent, min_size)
-        np.testing.assert_array_equal(device.arrays.to_host(result.labels), expected)
-        assert result.n_clusters == expected.max() + 1
-        assert seen.setdefault(expected.tobytes(), result) is result
-    return len(seen)
+    expected = {}
+    for percent in percents:
+        if (
+            labels := dense_consensus(members, percent, min_size).tolist()
+        ) not in expected.values():
+            expected[percent / 100] = labels
+    assert consensus(backend, members, percents, min_size) == expected
+    return len(expected)
 
 
 @pytest.mark.parametrize("n_members", [1, 2, 4, 5, 10, 37])
 @pytest.mark.parametrize("seed", range(6))
 def test_consensus_matches_dense_linkage(seed, n_members, backend):
     members = make_members(seed, 50, n_members, noise=0.15 * (seed % 2))
-    check(backend, members, [50, 0, 19, 20, 30, 40], min_size=seed % 4)
+    check(backend, members, [0, 19, 20, 30, 40, 50], min_size=seed % 4)
 
 
 @pytest.mark.parametrize("seed", range(6))
@@ -91,50 +95,60 @@ def test_as_many_members_as_a_byte_counts(n_members, backend):
 def test_a_threshold_equal_to_a_share_removes_it(backend):
     # The first six rows merge. The last then has (5 * 56 + 29) / 600, or 5 * 56 / 600.
     members = [[0] * 7] * 29 + [[0] * 5 + [1, 0]] * 27 + [[0] * 6 + [1]] * 44
-    device, results = consensus(backend, members, [0.28, 0.29, np.float32(0.29)], min_size=1)
-    assert [device.arrays.to_host(result.labels)[-1] for result in results] == [0, -1, -1]
+    results = consensus(backend, members, [28, 29], min_size=1)
+    assert (results[0.28][-1], results[0.29][-1]) == (0, -1)
 
 
 def test_rows_that_half_the_members_call_noise_are_noise(backend):
-    device, results = consensus(backend, [[0] * 9, [-1] * 9], [0.1, 0.5])
-    assert results[0] is results[1]
-    assert results[0].n_clusters == 0
-    assert device.arrays.to_host(results[0].labels).tolist() == [-1] * 9
+    assert consensus(backend, [[0] * 9, [-1] * 9], [10, 50]) == {0.1: [-1] * 9}
 
 
 def test_heavy_groups_merge_like_light_ones():
     members = make_members(2, 60, 9, noise=0)
     votes, weights = (members + 1).astype(np.uint8), np.arange(1, 61)
-    light = linkage.link_groups(votes, weights, [0, 2, 4])
-    np.testing.assert_array_equal(linkage.link_groups(votes, weights * 500_003, [0, 2, 4]), light)
+    light = thresholds.link_groups(votes, weights, [0, 2, 4])
+    np.testing.assert_array_equal(
+        thresholds.link_groups(votes, weights * 500_003, [0, 2, 4]), light
+    )
 
 
-@pytest.mark.parametrize("threshold", [-0.1, 0.6, float("nan")])
-def test_a_threshold_out_of_range_is_refused(threshold):
-    with pytest.raises(ValueError, match=r"from 0 to 0\.5"):
-        consensus("cpu", [[0, 1]], [threshold])
+@pytest.mark.parametrize("n_members", [4, 7, 40, 255, 256])
+@pytest.mark.parametrize("seed", range(3))
+def test_components_match_the_dense_graph(seed, n_members, monkeypatch):
+    monkeypatch.setattr(components, "_TILE", 37)
+    members = make_members(seed, 150, n_members, noise=0.2)
+    votes = (members + 1).astype(np.uint8 if n_members < 256 else np.int32)
+    expected = connected_components(2 * dense_counts(members) > n_members)[1]
+    np.testing.assert_array_equal(components.majority_components(votes), expected)
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_batches_of_components_change_nothing(seed, backend, monkeypatch):
+    monkeypatch.setattr(thresholds, "_BATCH", 8)
+    members, apart = make_members(seed, 90, 12, noise=0.1), 10 * (np.arange(90) % 5)
+    check(backend, np.where(members < 0, -1, members + apart), [0, 25, 42, 50], min_size=1)
 
 
 def test_too_many_groups_are_refused():
     with pytest.raises(MemoryError, match="400,000 groups"):
-        consensus("cpu", [np.arange(400_000)] * 3, [0.1])
+        consensus("cpu", [np.arange(400_000)] * 3, [10])
 
 
 @pytest.mark.parametrize("seed", range(4))
 def test_dropped_lists_change_nothing(seed, monkeypatch):
     votes = (make_members(seed, 400, 20, noise=0.02) + 1).astype(np.uint8)
     weights, cuts = np.arange(400) % 3 + 1, [0, 7, 10]
-    expected = linkage.link_groups(votes, weights, cuts)
-    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 400)
-    np.testing.assert_array_equal(linkage.link_groups(votes, weights, cuts), expected)
-    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 1)
-    np.testing.assert_array_equal(linkage.link_groups(votes, weights, [7]), expected[1:2])
+    expected = thresholds.link_groups(votes, weights, cuts)
+    monkeypatch.setattr(thresholds, "_MOST_ENTRIES", 400)
+    np.testing.assert_array_equal(thresholds.link_groups(votes, weights, cuts), expected)
+    monkeypatch.setattr(thresholds, "_MOST_ENTRIES", 1)
+    np.testing.assert_array_equal(thresholds.link_groups(votes, weights, [7]), expected[1:2])
 
 
 def test_too_many_neighbours_are_refused(monkeypatch):
-    monkeypatch.setattr(linkage, "_MOST_ENTRIES", 2)
+    monkeypatch.setattr(thresholds, "_MOST_ENTRIES", 2)
     with pytest.raises(MemoryError, match="over 2 pairs"):
-        consensus("cpu", make_members(1, 300, 30, noise=0), [0.1, 0.5])
+        consensus("cpu", make_members(1, 300, 30, noise=0), [10, 50])
 
 
 @pytest.mark.parametrize(("n_rows", "n_members"), [(7, 1), (601, 5), (40, 300)])

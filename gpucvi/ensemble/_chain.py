@@ -23,7 +23,7 @@ class Leaves(NamedTuple):
     starts: np.ndarray  # (leaves + 1,)
     cuts: np.ndarray  # ascending: at level i, counts up to cuts[i] are taken as 0
     slots: np.ndarray  # (leaves,): a number for each leaf whose sums are worth keeping, else -1
-    kept: np.ndarray  # (pairs of slots, levels): sum + 1, or 0 until some thread has counted it
+    kept: np.ndarray  # (levels, pairs of slots): sum + 1, or 0 until some thread has counted it
 
 
 # Nodes are the leaves, then one for each merge. These are the rows of the table that holds them.
@@ -222,9 +222,9 @@ def _add_up(
                             result += _weigh(votes, weights, cut, g, h)
                     continue
                 pair = high * (high - 1) // 2 + low
-                if kept[pair, level] == 0:
+                if kept[level, pair] == 0:
                     _keep_sums(leaves, a, b, pair)
-                result += kept[pair, level] - 1
+                result += kept[level, pair] - 1
         entries[entry, 1] += result
 
 
@@ -247,7 +247,7 @@ def _keep_sums(leaves: Leaves, a: int, b: int, pair: int) -> None:
         while count > cuts[level]:
             above += count * pairs[count]
             count -= 1
-        kept[pair, level] = above + 1
+        kept[level, pair] = above + 1
 
 
 @kernel

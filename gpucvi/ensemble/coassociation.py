@@ -1,13 +1,12 @@
 """The dense co-association matrix."""
 
-import warnings
 from typing import Any
 
 import numpy as np
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.ensemble.votes import read_ensemble
+from gpucvi.ensemble.reading import read_groups
 from gpucvi.geometry.memory import check_memory
 
 
@@ -39,20 +38,18 @@ def coassociation(members: Any, *, backend: BackendName = "auto") -> Array:
     >>> coassociation([[0, 0, 1], [0, 0, -1]]).tolist()
     [[1.0, 1.0, 0.0], [1.0, 1.0, 0.0], [0.0, 0.0, 0.5]]
     """
-    (device, partitions, _, on_device), groups, found, failed = read_ensemble(members, backend)
-    home, n = get_backend("cuda" if on_device else "cpu"), len(partitions[0].labels)
+    (device, of_rows, found), on_device = read_groups(members, backend, stacklevel=2)
+    home, n = get_backend("cuda" if on_device else "cpu"), len(of_rows)
     check_memory(
         home,
         8 * n * n,
         f"The {n:,} x {n:,} co-association matrix",
         "Give a sample of the rows, or use consensus or DCEIVI, which do not build it.",
     )
-    if failed:
-        warnings.warn(f"Left out members without labels: {', '.join(failed)}.", stacklevel=2)
     xp, votes = device.xp, device.arrays.asarray(found.labels)
     holds = None if found.holds is None else device.arrays.asarray(found.holds.astype(np.float64))
     shares = home.xp.empty((n, n), np.float64)
-    columns = groups.of_rows.astype(np.intp)
+    columns = of_rows.astype(np.intp)
 
     def fill(block: slice) -> None:
         counts = xp.zeros((block.stop - block.start, votes.shape[1]), votes.dtype)

@@ -1,7 +1,5 @@
 """DCE-IVI: an ensemble of density-based clusterings, merged under an internal index."""
 
-import math
-import warnings
 from dataclasses import replace
 from typing import Any
 
@@ -9,17 +7,15 @@ import pandas as pd
 
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster.base import Clusterer
-from gpucvi.ensemble.linkage import threshold_partitions
-from gpucvi.ensemble.members import chosen_members, given_members
-from gpucvi.errors import UndefinedScoreError
+from gpucvi.ensemble.dce_ivi_members import chosen_members, given_members
+from gpucvi.ensemble.groups import group_members
+from gpucvi.ensemble.ranking import lowest_score, score_result, warn_if_all_noise
+from gpucvi.ensemble.thresholds import threshold_partitions
 from gpucvi.geometry.dataset import METRICS, Dataset
 from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.noise import fill_noise, require_clusters
 from gpucvi.geometry.partitions import Candidates, read_candidate
-from gpucvi.indices.dce_ivi import check_options, exponential, log_dce_ivi
+from gpucvi.indices.dce_ivi import check_options, exponential
 from gpucvi.progress import Report, reporter
-
-THRESHOLDS = [step / 100 for step in range(1, 51)]
 
 
 class DCEIVI(Clusterer):
@@ -101,12 +97,7 @@ class DCEIVI(Clusterer):
         found, attributes = self._solve(data)
         for name, value in attributes.items():
             setattr(self, name, value)
-        if found.n_clusters == 0:
-            warnings.warn(
-                f"Every row is noise: no more than {self.n_neighbors} rows share a cluster in "
-                "over half of the members. Give members that agree more, or call fewer rows noise.",
-                stacklevel=3,
-            )
+        warn_if_all_noise(found, self.n_neighbors, stacklevel=3)
         return found
 
     def _solve(self, data: Dataset) -> tuple[Partition, dict[str, Any]]:
@@ -120,18 +111,16 @@ class DCEIVI(Clusterer):
         members = run_tasks(lambda record: read_candidate(data, record), records)
 
         report(f"Merging {len(members)} members")
-        results = threshold_partitions(data.backend, members, THRESHOLDS, self.n_neighbors)
-        distinct: dict[int, tuple[float, Partition]] = {}
-        for threshold, result in zip(THRESHOLDS, results, strict=True):
-            distinct.setdefault(id(result), (threshold, result))
+        results = threshold_partitions(group_members(data.backend, members), self.n_neighbors)
 
-        report(f"Scoring {len(distinct)} result{'s' * (len(distinct) > 1)}")
-        table = pd.DataFrame(run_tasks(lambda pair: self._score(data, *pair), distinct.values()))
-        best = table.iloc[table.log_score.round(9).sort_values(kind="stable").index[0]]
-        return results[THRESHOLDS.index(best.threshold)], {
-            "threshold_": float(best.threshold),
-            "score_": float(best.score),
-            "log_score_": float(best.log_score),
+        report(f"Scoring {len(results)} result{'s' * (len(results) > 1)}")
+        table = pd.DataFrame(run_tasks(lambda pair: self._describe(data, *pair), results.items()))
+        log_scores = dict(zip(results, table.log_score.tolist(), strict=True))
+        threshold = lowest_score(log_scores)
+        return results[threshold], {
+            "threshold_": threshold,
+            "score_": exponential(log_scores[threshold]),
+            "log_score_": log_scores[threshold],
             "table_": table,
             "members_": Candidates(
                 replace(record, labels=data.export(member.labels))
@@ -140,13 +129,8 @@ class DCEIVI(Clusterer):
             "sample_size_": sample_size,
         }
 
-    def _score(self, data: Dataset, threshold: float, result: Partition) -> dict[str, Any]:
-        log_score, reason = math.nan, ""
-        try:
-            require_clusters(result)
-            log_score = log_dce_ivi(data, fill_noise(data, result), self.n_neighbors, self.sigma)
-        except UndefinedScoreError as error:
-            reason = str(error)
+    def _describe(self, data: Dataset, threshold: float, result: Partition) -> dict[str, Any]:
+        log_score, reason = score_result(data, result, self.n_neighbors, self.sigma)
         return {
             "threshold": threshold,
             "n_clusters": result.n_clusters,

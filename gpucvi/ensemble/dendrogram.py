@@ -6,7 +6,7 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.profiles import Profiles
-from gpucvi.ensemble._merging import merge_round
+from gpucvi.ensemble._rounds import merge_round
 from gpucvi.ensemble.votes import Votes
 from gpucvi.errors import TooLargeError
 from gpucvi.geometry.effort import announce_work

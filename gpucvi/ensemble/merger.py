@@ -12,10 +12,10 @@ from gpucvi.ensemble import cuts
 from gpucvi.ensemble.agreement import measure_agreement
 from gpucvi.ensemble.dendrogram import Dendrogram, link_votes
 from gpucvi.ensemble.dsme import dsme
-from gpucvi.ensemble.groups import label_rows
+from gpucvi.ensemble.groups import Groups
 from gpucvi.ensemble.link_based import link_based
+from gpucvi.ensemble.reading import read_groups
 from gpucvi.ensemble.result import Consensus
-from gpucvi.ensemble.votes import Ensemble, read_ensemble
 from gpucvi.errors import TooLargeError
 from gpucvi.geometry.dataset import METRICS, export, read_dataset
 from gpucvi.geometry.inputs import check_choice, check_integer, make_random
@@ -35,27 +35,24 @@ class Merger:
     ) -> None:
         check_options(method, k, X, metric)
         self.method, self.random = method, make_random(seed)
-        self.ensemble = ensemble = read_ensemble(members, backend)
-        self.backend = ensemble.members.backend
-        self.to_device = ensemble.members.on_device or on_device(X)
-        self.clustered = ensemble.votes.clustered()
-        self.votes = ensemble.votes.of_groups(self.clustered)
+        self.groups, given_on_device = read_groups(members, backend, stacklevel=3)
+        self.backend, self.to_device = self.groups.backend, given_on_device or on_device(X)
+        self.votes = self.groups.votes.of_groups(self.groups.votes.clustered)
         self.approximation: str | None = None
         self.lifetimes: np.ndarray | None = None
         self.reason = "as asked"
-        if ensemble.failed:
-            _warn(f"Left out members without labels: {', '.join(ensemble.failed)}.")
         if method == "dce_ivi":
             self.partition = self._merge_by_index(X, metric)
         elif self.votes.n_groups == 0:
-            self.partition, self.reason = self._label(np.empty(0, np.int32)), "every row is noise"
+            self.partition = self.groups.label_rows(np.empty(0, np.int32))
+            self.reason = "every row is noise"
             _warn(
                 "Every row is noise: none is in a cluster in over half of the members that hold "
                 "it. Give members that call fewer rows noise."
             )
         else:
             wanted = self._choose_number() if k is None else int(k)
-            self.partition = self._label(self._merge(wanted))
+            self.partition = self.groups.label_rows(self._merge(wanted))
             if (found := self.partition.n_clusters) < wanted:
                 few = self.votes.n_groups < wanted
                 why = "the members tell no more rows apart" if few else "the rest came out empty"
@@ -73,7 +70,7 @@ class Merger:
     def result(self) -> Consensus:
         import pandas as pd
 
-        by_row, clusters = _describe(self.ensemble, self.partition)
+        by_row, clusters = _describe(self.groups, self.partition)
         lifetimes = None
         if self.lifetimes is not None:
             numbers = pd.RangeIndex(1, len(self.lifetimes) + 1, name="n_clusters")
@@ -87,7 +84,7 @@ class Merger:
             clusters,
             lifetimes,
             self.approximation,
-            self.ensemble.votes.n_groups,
+            self.groups.votes.n_groups,
             self.backend.name,
         )
 
@@ -124,35 +121,35 @@ class Merger:
         return cuts.cspa(self.backend, votes, k, seed)
 
     def _merge_by_index(self, X: Any, metric: str) -> Partition:
-        from gpucvi.ensemble.dce_ivi import DCEIVI
+        from gpucvi.ensemble.ranking import N_NEIGHBORS, best_threshold, warn_if_all_noise
+        from gpucvi.ensemble.thresholds import threshold_partitions
 
-        data, members = read_dataset(X, metric, self.backend.name), self.ensemble.members.partitions
-        if data.n_rows != (n_rows := len(members[0].labels)):
+        data = read_dataset(X, metric, self.backend.name)
+        if data.n_rows != (n_rows := len(self.groups.of_rows)):
             raise ValueError(f"X has {data.n_rows:,} rows, but the members label {n_rows:,}.")
-        model, obstacle = DCEIVI([member.labels for member in members]), "members leave rows out"
-        if self.votes.holds is None:
-            try:
-                partition = model._fit(data)
-            except TooLargeError:
-                obstacle = f"{self.votes.n_groups:,} groups of like rows are too many for that"
-            else:
-                self.reason = f"the lowest index, at the threshold {model.threshold_:.2f}"
-                return partition
+        if self.votes.holds is not None:
+            return self._merge_to_half("members leave rows out", N_NEIGHBORS)
+        try:
+            results = threshold_partitions(self.groups, N_NEIGHBORS)
+        except TooLargeError:
+            obstacle = f"{self.votes.n_groups:,} groups of like rows are too many for that"
+            return self._merge_to_half(obstacle, N_NEIGHBORS)
+        threshold = best_threshold(data, results)
+        self.reason = f"the lowest index, at the threshold {threshold:.2f}"
+        warn_if_all_noise(results[threshold], N_NEIGHBORS, stacklevel=4)
+        return results[threshold]
+
+    def _merge_to_half(self, obstacle: str, min_size: int) -> Partition:
+        """Stand in for DCE-IVI, without its thresholds."""
         self.reason = "average linkage stops at a co-association of 0.5"
         self.approximation = (
             f"'dce_ivi' tried no thresholds, because {obstacle}. It kept every co-association, "
             "and merged while the similarity was above 0.5."
         )
         if self.votes.n_groups == 0:
-            return self._label(np.empty(0, np.int32))
+            return self.groups.label_rows(np.empty(0, np.int32))
         clusters = self.tree.cut(1 + int((self.tree.similarities <= 0.5).sum()))
-        large = np.bincount(clusters, self.votes.sizes) > model.n_neighbors
-        return self._label(np.where(large[clusters], clusters, -1))
-
-    def _label(self, clusters: np.ndarray) -> Partition:
-        of_groups = np.full(len(self.clustered), -1, np.int32)
-        of_groups[self.clustered] = clusters
-        return label_rows(self.backend, self.ensemble.groups, of_groups)
+        return self.groups.label_rows(self.votes.without_small(clusters, min_size))
 
 
 def check_options(method: str, n_clusters: Any, X: Any, metric: str) -> None:
@@ -176,15 +173,15 @@ def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=4)
 
 
-def _describe(ensemble: Ensemble, partition: Partition) -> tuple[Array, "pd.DataFrame"]:
+def _describe(groups: Groups, partition: Partition) -> tuple[Array, "pd.DataFrame"]:
     """Return each row's agreement, on the backend, and the table of clusters."""
     import pandas as pd
 
-    device, groups = ensemble.members.backend, ensemble.groups
-    of_groups = device.xp.empty(len(groups.weights), np.int32)
-    of_groups[groups.of_rows] = partition.labels
+    device, of_rows, votes = groups
+    of_groups = device.xp.empty(votes.n_groups, np.int32)
+    of_groups[of_rows] = partition.labels
     clusters = device.arrays.to_host(of_groups)
-    by_group, by_cluster = measure_agreement(ensemble.votes, clusters)
-    sizes = np.bincount(clusters + 1, groups.weights)[1:].astype(np.int64)
+    by_group, by_cluster = measure_agreement(votes, clusters)
+    sizes = np.bincount(clusters + 1, votes.sizes)[1:].astype(np.int64)
     table = pd.DataFrame({"size": sizes, "agreement": by_cluster}).rename_axis("cluster")
-    return device.arrays.take(device.arrays.asarray(by_group), groups.of_rows), table
+    return device.arrays.take(device.arrays.asarray(by_group), of_rows), table

@@ -10,9 +10,9 @@ from gpucvi.backend.types import Array, BackendName
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.ensemble.dendrogram import announce_comparisons
 from gpucvi.ensemble.generation import Maker
+from gpucvi.ensemble.groups import Groups
 from gpucvi.ensemble.merger import Merger
 from gpucvi.ensemble.result import Consensus
-from gpucvi.ensemble.votes import Ensemble
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.inputs import check_integer, check_range, make_random
 from gpucvi.progress import Report, reporter
@@ -108,7 +108,7 @@ def resampled_consensus(
         results[k] = merger.result()
         if members.table.n_clusters.max() >= k:
             reached.append(k)
-        values, shares = distribution(merger.ensemble)
+        values, shares = _distribution(merger.groups)
         below = np.concatenate([[0], np.cumsum(shares)])
         curves[k] = below[values.searchsorted(_GRID, "right")]
         pac = shares[(values > low) & (values <= high)].sum()
@@ -126,9 +126,9 @@ def resampled_consensus(
     return ResampledConsensus(best.n_clusters, best.labels, table, cdf, results)
 
 
-def distribution(ensemble: Ensemble) -> tuple[np.ndarray, np.ndarray]:
+def _distribution(groups: Groups) -> tuple[np.ndarray, np.ndarray]:
     """Return the co-associations in ascending order, and the share of pairs of rows with each."""
-    backend, votes = ensemble.members.backend, ensemble.votes
+    backend, votes = groups.backend, groups.votes
     announce_comparisons(backend, votes)
     pairs = backend.overlaps.count_pairs(votes.profiles, votes.sizes)[1:]
     if not pairs.any():

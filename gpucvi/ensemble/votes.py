@@ -1,17 +1,12 @@
 """What every consensus method works on: the members' votes on weighted groups of like rows."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
-from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.profiles import Profiles
-from gpucvi.ensemble.groups import Groups, group_members
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.members import Members, read_members
-from gpucvi.geometry.partitions import Candidate, Candidates, read_partitions
 
 
 @dataclass(frozen=True)
@@ -37,6 +32,12 @@ class Votes:
     def owners(self) -> np.ndarray:
         """The member of each cluster."""
         return np.repeat(np.arange(len(self.labels)), self.n_clusters)
+
+    @cached_property
+    def clustered(self) -> np.ndarray:
+        """Marks the groups that more than half of the members that hold them put in a cluster."""
+        n_held = len(self.labels) if self.holds is None else self.holds.sum(axis=0)
+        return 2 * np.count_nonzero(self.labels, axis=0) > n_held
 
     @cached_property
     def profiles(self) -> Profiles:
@@ -73,81 +74,6 @@ class Votes:
         holds = None if self.holds is None else self.holds[kept]
         return Votes(self.labels[kept], holds, self.sizes, self.n_clusters[kept])
 
-    def clustered(self) -> np.ndarray:
-        """Mark the groups that more than half of the members that hold them put in a cluster."""
-        n_held = len(self.labels) if self.holds is None else self.holds.sum(axis=0)
-        return 2 * np.count_nonzero(self.labels, axis=0) > n_held
-
-
-class Ensemble(NamedTuple):
-    """The user's members, checked."""
-
-    members: Members  # where one leaves rows out, they are its partition's last cluster
-    groups: Groups
-    votes: Votes
-    failed: list[str]  # the names of members without labels
-
-
-def read_ensemble(members: Any, backend: str) -> Ensemble:
-    """Check and group members, which may leave rows out by NaN, None or a mask."""
-    split = [_split_gaps(record) for record in read_partitions(members, "members")]
-    found = read_members(Candidates(record for record, _ in split), backend)
-    device, partitions = found.backend, found.partitions
-    n_clusters = np.array([partition.n_clusters for partition in partitions], np.int64)
-    gaps = [mask for record, mask in split if record.labels is not None]
-    for number, mask in enumerate(gaps):
-        if mask is not None:
-            partitions[number] = _mark_gaps(device, partitions[number], mask)
-    groups = group_members(device, partitions)
-    labels, holds = groups.votes, None
-    if any(mask is not None for mask in gaps):
-        holds = labels <= n_clusters[:, None]
-        labels = labels * holds
-    failed = [record.name for record in found.records if record.labels is None]
-    return Ensemble(found, groups, Votes(labels, holds, groups.weights, n_clusters), failed)
-
-
-def _mark_gaps(backend: Backend, partition: Partition, gaps: Any) -> Partition:
-    labels, last = partition
-    mask = backend.arrays.asarray(gaps).reshape(-1)
-    return Partition(backend.xp.where(mask, np.int32(last), labels), last + 1)
-
-
-def _split_gaps(record: Candidate) -> tuple[Candidate, Any]:
-    """Return the member with noise in its gaps, and the mask of those; None if it has none."""
-    labels: Any = record.labels
-    dtype = getattr(labels, "dtype", None)
-    whole = isinstance(dtype, np.dtype) and dtype.kind in "biu"
-    if labels is None or (whole and not np.ma.isMaskedArray(labels) and not _has_nulls(labels)):
-        return record, None
-    labels, gaps = _find_gaps(labels)
-    if gaps is None or not gaps.any():
-        return record, None
-    if on_device(labels):
-        return replace(record, labels=get_backend("cuda").xp.where(gaps, -1, labels)), gaps
-    filled = labels.copy() if labels.dtype.kind in "if" else labels.astype(object)
-    filled[gaps] = -1
-    return replace(record, labels=filled), gaps
-
-
-def _has_nulls(labels: Any) -> bool:
-    """Tell a cuDF column with gaps, whose type is NumPy's all the same."""
-    return getattr(labels, "has_nulls", False) is True
-
-
-def _find_gaps(labels: Any) -> tuple[Any, Any]:
-    import pandas as pd
-
-    if hasattr(labels, "to_pandas"):
-        labels = labels.to_pandas()
-    if on_device(labels):
-        array = get_backend("cuda").arrays.asarray(labels)
-        return array, array != array
-    if np.ma.isMaskedArray(labels):
-        return labels.data, np.ma.getmaskarray(labels) | pd.isna(labels.data)
-    if not hasattr(labels, "__len__"):
-        return labels, None
-    # As objects, since NumPy would round huge integers beside a gap, or spell it "nan".
-    plain = isinstance(getattr(labels, "dtype", None), np.dtype)
-    array = np.asarray(labels) if plain else np.asarray(labels, dtype=object)
-    return array, pd.isna(array) if array.ndim else None
+    def without_small(self, clusters: np.ndarray, n_rows: int) -> np.ndarray:
+        """Make noise of the groups whose cluster has at most `n_rows` rows."""
+        return np.where(np.bincount(clusters, self.sizes)[clusters] > n_rows, clusters, -1)

@@ -1,0 +1,96 @@
+"""Choosing among DCE-IVI's results by its index."""
+
+import math
+import warnings
+from collections.abc import Mapping
+
+import numpy as np
+
+from gpucvi.backend.types import Array
+from gpucvi.errors import UndefinedScoreError
+from gpucvi.geometry.centroids import summarise_whole
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.noise import fill_noise, require_clusters
+from gpucvi.geometry.spanning import list_length
+from gpucvi.indices.dce_ivi import log_dce_ivi
+
+N_NEIGHBORS = 3  # the paper's, which is also the most rows of a group that counts as noise
+_MARGIN = 1e-6  # for the rounding of a bound, relative to its size
+
+
+def score_result(
+    data: Dataset, result: Partition, n_neighbors: int = N_NEIGHBORS, sigma: float | None = None
+) -> tuple[float, str]:
+    """Return the logarithm of the index with noise assigned, or NaN and the reason."""
+    try:
+        require_clusters(result)
+        return log_dce_ivi(data, fill_noise(data, result), n_neighbors, sigma), ""
+    except UndefinedScoreError as error:
+        return math.nan, str(error)
+
+
+def lowest_score(log_scores: Mapping[float, float]) -> float:
+    """Return the threshold of the lowest score, and the lowest of equals; NaN ranks last."""
+    thresholds = sorted(log_scores)
+    scores = np.round([log_scores[threshold] for threshold in thresholds], 9)
+    return thresholds[scores.argsort(kind="stable")[0]]
+
+
+def best_threshold(data: Dataset, results: Mapping[float, Partition]) -> float:
+    """Do as `lowest_score` under the index's defaults, scoring only the results that may win."""
+    rivals = [threshold for threshold, result in results.items() if result.n_clusters > 1]
+    if len(rivals) < 2:
+        return min(rivals or results)
+    run_tasks = data.backend.arrays.run_tasks
+    data.neighbors(list_length(data, N_NEIGHBORS))
+    filled = run_tasks(lambda threshold: fill_noise(data, results[threshold]), rivals)
+    bounds = np.array(run_tasks(lambda partition: log_index_bound(data, partition), filled))
+    first = int(bounds.argmin())
+    score = score_result(data, filled[first])[0]
+    rest = [n for n in np.flatnonzero(bounds <= score + _MARGIN * (1 + abs(score))) if n != first]
+    others = run_tasks(lambda number: (rivals[number], score_result(data, filled[number])[0]), rest)
+    return lowest_score({rivals[first]: score, **dict(others)})
+
+
+def log_index_bound(data: Dataset, partition: Partition) -> float:
+    """Return a lower bound on `log_dce_ivi` under its defaults, from the neighbour lists alone.
+
+    A cluster's cheapest exit costs at most what any listed exit does. Its own tree reaches every
+    point, by an edge no cheaper than the point's cheapest of all, since penalties only rise when
+    taken within the cluster. They stay as they are for a point whose nearest are all inside.
+    """
+    xp, k = data.xp, list_length(data, N_NEIGHBORS)
+    width = summarise_whole(data).within / data.n_rows / 8
+    if width == 0 or data.n_rows <= k:
+        return -math.inf
+    penalties, edges, cheapest = data.shared("listed edges", lambda: _price_lists(data, k, width))
+    groups = data.by_position(partition.labels)
+    foreign = groups[data.neighbors(k).positions] != groups
+    exits, lightest = xp.full((2, partition.n_clusters), xp.inf)
+    costliest = xp.zeros(partition.n_clusters)
+    xp.minimum.at(exits, groups, xp.where(foreign, edges, xp.inf).min(axis=0))
+    xp.minimum.at(lightest, groups, xp.where(foreign[:N_NEIGHBORS].any(axis=0), xp.inf, penalties))
+    xp.maximum.at(costliest, groups, cheapest)
+    terms = xp.maximum(costliest - 2 * lightest, 0) - (exits - 2 * penalties.min())
+    return float(np.logaddexp.reduce(data.backend.arrays.to_host(terms) / width))
+
+
+def _price_lists(data: Dataset, k: int, width: float) -> tuple[Array, Array, Array]:
+    """Return the index's penalties, its costs of the listed edges, and each point's least cost."""
+    xp, (positions, reduced) = data.xp, data.neighbors(k)
+    beyond = reduced[:N_NEIGHBORS] - reduced[0]
+    penalties = reduced[0] - width * xp.log1p(xp.expm1(beyond / -width).mean(axis=0))
+    edges = reduced + penalties + penalties[positions]
+    unlisted = reduced[-1] + penalties + penalties.min()
+    return penalties, edges, xp.minimum(edges.min(axis=0), unlisted)
+
+
+def warn_if_all_noise(winner: Partition, n_neighbors: int, stacklevel: int) -> None:
+    """Say why a result has no cluster."""
+    if winner.n_clusters == 0:
+        warnings.warn(
+            f"Every row is noise: no more than {n_neighbors} rows share a cluster in over half of "
+            "the members. Give members that agree more, or call fewer rows noise.",
+            stacklevel=stacklevel + 1,
+        )

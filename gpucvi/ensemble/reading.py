@@ -1,0 +1,82 @@
+"""Reading the user's members, which may leave rows out by NaN, None or a mask."""
+
+import warnings
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.ensemble.groups import Groups, group_members
+from gpucvi.ensemble.votes import Votes
+from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.members import read_members
+from gpucvi.geometry.partitions import Candidate, Candidates, read_partitions
+
+
+def read_groups(members: Any, backend: str, stacklevel: int) -> tuple[Groups, bool]:
+    """Check and group the members, and tell whether the user gave any of them in GPU memory."""
+    split = [_split_gaps(record) for record in read_partitions(members, "members")]
+    found = read_members(Candidates(record for record, _ in split), backend)
+    if failed := [record.name for record in found.records if record.labels is None]:
+        message = f"Left out members without labels: {', '.join(failed)}."
+        warnings.warn(message, stacklevel=stacklevel + 1)
+    gaps = [mask for record, mask in split if record.labels is not None]
+    marked = [
+        partition if mask is None else _mark_gaps(found.backend, partition, mask)
+        for partition, mask in zip(found.partitions, gaps, strict=True)
+    ]
+    groups = group_members(found.backend, marked)
+    if any(mask is not None for mask in gaps):
+        n_clusters = np.array([partition.n_clusters for partition in found.partitions], np.int64)
+        holds = groups.votes.labels <= n_clusters[:, None]
+        votes = Votes(groups.votes.labels * holds, holds, groups.votes.sizes, n_clusters)
+        groups = groups._replace(votes=votes)
+    return groups, found.on_device
+
+
+def _mark_gaps(backend: Backend, partition: Partition, gaps: Any) -> Partition:
+    """Make the rows left out one more cluster, so that grouping tells them from noise."""
+    labels, last = partition
+    mask = backend.arrays.asarray(gaps).reshape(-1)
+    return Partition(backend.xp.where(mask, np.int32(last), labels), last + 1)
+
+
+def _split_gaps(record: Candidate) -> tuple[Candidate, Any]:
+    """Return the member with noise in its gaps, and the mask of those; None if it has none."""
+    labels: Any = record.labels
+    dtype = getattr(labels, "dtype", None)
+    whole = isinstance(dtype, np.dtype) and dtype.kind in "biu"
+    if labels is None or (whole and not np.ma.isMaskedArray(labels) and not _has_nulls(labels)):
+        return record, None
+    labels, gaps = _find_gaps(labels)
+    if gaps is None or not gaps.any():
+        return record, None
+    if on_device(labels):
+        return replace(record, labels=get_backend("cuda").xp.where(gaps, -1, labels)), gaps
+    filled = labels.copy() if labels.dtype.kind in "if" else labels.astype(object)
+    filled[gaps] = -1
+    return replace(record, labels=filled), gaps
+
+
+def _has_nulls(labels: Any) -> bool:
+    """Tell a cuDF column with gaps, whose type is NumPy's all the same."""
+    return getattr(labels, "has_nulls", False) is True
+
+
+def _find_gaps(labels: Any) -> tuple[Any, Any]:
+    import pandas as pd
+
+    if hasattr(labels, "to_pandas"):
+        labels = labels.to_pandas()
+    if on_device(labels):
+        array = get_backend("cuda").arrays.asarray(labels)
+        return array, array != array
+    if np.ma.isMaskedArray(labels):
+        return labels.data, np.ma.getmaskarray(labels) | pd.isna(labels.data)
+    if not hasattr(labels, "__len__"):
+        return labels, None
+    # As objects, since NumPy would round huge integers beside a gap, or spell it "nan".
+    plain = isinstance(getattr(labels, "dtype", None), np.dtype)
+    array = np.asarray(labels) if plain else np.asarray(labels, dtype=object)
+    return array, pd.isna(array) if array.ndim else None
