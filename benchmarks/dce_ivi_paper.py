@@ -142,13 +142,24 @@ def tables(scores):
 
 
 def beyond(folder):
-    """The mean ARI of `DCEIVI()` on the whole suite and on generated problems."""
+    """Measure `DCEIVI()` on the rest of the suite, and on generated problems."""
+    rest = (p for p in load_suite(folder / "suite") if f"{p.battery}/{p.name}" not in TEN.values())
     means = {}
-    for name, problems in ("suite", load_suite(folder / "suite")), ("generated", load_families(3)):
-        runs = [(each, gpucvi.DCEIVI().fit_predict(each.X)) for each in problems]
-        scores = [(p.ari(found), p.ari(gpucvi.assign_noise(p.X, found))) for p, found in runs]
-        means[f"{name}, {len(runs)} sets"] = np.mean(scores, axis=0)
-    return pd.DataFrame(means, ["noise as one group", "noise assigned"]).T.map("{:.3f}".format)
+    for name, problems in ("rest of the suite", rest), ("generated", load_families(5, seed=1)):
+        runs = pd.DataFrame(map(describe_fit, problems))
+        means[f"{name}, {len(runs)} sets"] = runs.mean()
+    return pd.DataFrame(means).T.map("{:.3f}".format)
+
+
+def describe_fit(problem):
+    """Both ARIs, and the shares of the first reference's clustered and noise rows called noise."""
+    found, is_noise = gpucvi.DCEIVI().fit_predict(problem.X), problem.references[0] < 0
+    return {
+        "noise as one group": problem.ari(found),
+        "noise assigned": problem.ari(gpucvi.assign_noise(problem.X, found)),
+        "clustered rows called noise": (found[~is_noise] < 0).mean(),
+        "noise found": (found[is_noise] < 0).mean() if is_noise.any() else np.nan,
+    }
 
 
 def main():

@@ -135,7 +135,8 @@ def test_ensemble_of_given_members_marks_and_assigns_noise(run, members):
 def test_ensemble_fits_its_own_members(run):
     save(kind=GROUPS)
     result = json.loads(run("ensemble data.csv --truth kind --json")[1])
-    assert (len(result["members"]), result["truth"]["ari"]) == (5, 1)
+    assert len(result["members"]) >= 5
+    assert result["truth"]["ari"] == 1
 
 
 def test_ensemble_in_which_every_row_is_noise(run):

@@ -113,12 +113,47 @@ def test_members_may_be_estimators_of_any_library(backend):
 def test_default_members_find_shapes_without_labels(backend):
     X, truth = make_moons(200, noise=0.04, random_state=0)
     model = gpucvi.DCEIVI(backend=backend).fit(X)
-    assert (
-        model.members_.table.algorithm.tolist()
-        == ["DBSCAN"] * 2 + ["DensityPeaks"] + ["OPTICS"] * 2
-    )
+    algorithms = set(model.members_.table.algorithm)
+    assert {"DBSCAN", "HDBSCAN"} <= algorithms
+    assert "KMeans" not in algorithms  # it cannot describe moons
     assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.97
-    assert model.sample_size_ is None
+    assert (model.sample_size_, model.scale_) == (None, "raw")
+
+
+def test_touching_groups_are_neither_noise_nor_fragments():
+    truth = np.arange(900) % 3
+    X = np.random.default_rng(0).normal(size=(900, 30)) + 3.2 * np.eye(3, 30)[truth]
+    model = gpucvi.DCEIVI().fit(X)
+    assert model.n_clusters_ == 3
+    assert (model.labels_ < 0).mean() < 0.1
+    assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.7
+
+
+@pytest.mark.parametrize("sample_size", [300, 10_000])
+def test_outliers_are_noise_and_fringes_are_not(sample_size, backend, monkeypatch):
+    monkeypatch.setattr(sample, "SAMPLE_SIZE", sample_size)
+    X = np.random.default_rng(0).normal(size=(600, 2)) + 7 * (np.arange(600) % 2)[:, None]
+    X[:3] = [[40, 0], [0, -30], [-25, 25]]
+    labels = gpucvi.DCEIVI(backend=backend).fit_predict(X)
+    assert labels[:3].tolist() == [-1] * 3
+    assert (labels[3:] < 0).mean() < 0.01
+
+
+def test_default_members_see_through_units_unless_told_not_to():
+    truth = np.arange(400) % 2
+    X = (np.random.default_rng(0).normal(size=(400, 3)) + np.outer(truth, [8, 8, 0])) * [1, 1, 1e3]
+    model = gpucvi.DCEIVI().fit(X)
+    assert model.scale_ == "standard"
+    assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.95
+    assert model.log_score_ == gpucvi.dce_ivi_score(X, model.labels_, noise="assign", log=True)
+    assert gpucvi.DCEIVI(scale="raw").fit(X).scale_ == "raw"
+    with pytest.raises(ValueError, match="scale is for the default members"):
+        gpucvi.DCEIVI([truth], scale="standard").fit(X)
+
+
+def test_data_without_structure_is_one_cluster():
+    model = gpucvi.DCEIVI().fit(np.random.default_rng(0).random((600, 3)))
+    assert set(model.labels_) == {0}
 
 
 def test_large_data_records_its_sample(monkeypatch):

@@ -4,6 +4,8 @@ No matrix is kept. A union is more than half similar to a cluster only if one of
 each cluster lists only such neighbours, each with its *sum*: the number of members that join two
 rows, added over all pairs of rows between the two. A sum that no list holds is counted from the
 votes when a merge calls for it. Sums are integers, so every comparison is exact.
+
+The chain and the counting share this file because numba's cache watches only a kernel's own.
 """
 
 from typing import Any, NamedTuple

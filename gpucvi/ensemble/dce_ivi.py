@@ -28,10 +28,13 @@ class DCEIVI(Clusterer):
     Parameters
     ----------
     members : list, dict, DataFrame or the result of `sweep`, optional
-        Label arrays, or clusterers to fit. By default two DBSCAN, one density-peak and two OPTICS
-        clusterings, each tuned to the partition among them that `select` rates highest.
+        Label arrays, or clusterers to fit. By default up to ten clusterings, mostly by density,
+        each tuned to one that `select` rates highly. Data without structure gives one cluster.
+    scale : {"auto", "raw", "standard", "pca"}
+        The view that the default members are fitted to, as for `select`. The index sees `X` itself.
     n_neighbors : int, default=3
-        For the index. Groups of at most this many rows are noise.
+        For the index. Groups of at most this many rows are noise; with the default members, so
+        are those up to half the size of the smallest cluster that these were tuned to.
     sigma : float, optional
         For the index.
     metric : {"euclidean", "cosine"}
@@ -51,8 +54,10 @@ class DCEIVI(Clusterer):
     table_ : DataFrame
         One row for each distinct result, under its lowest threshold.
     members_ : Candidates
+    scale_ : {"raw", "standard", "pca"}
+        The view that the members were fitted to, and that their parameters refer to.
     sample_size_ : int or None
-        On large data, the rows on which the default members were judged and OPTICS was fitted.
+        The rows that the default members were fitted to, if that was a sample.
     neighbors_ : {"exact", "approximate"}
         The search that was used.
 
@@ -70,6 +75,7 @@ class DCEIVI(Clusterer):
         self,
         members: Any = None,
         *,
+        scale: str | bool = "auto",
         n_neighbors: int = 3,
         sigma: float | None = None,
         metric: str = "euclidean",
@@ -79,6 +85,7 @@ class DCEIVI(Clusterer):
         progress: bool | Report = False,
     ) -> None:
         self.members = members
+        self.scale = scale
         self.n_neighbors = n_neighbors
         self.sigma = sigma
         self.metric = metric
@@ -89,6 +96,8 @@ class DCEIVI(Clusterer):
 
     def _check_parameters(self) -> None:
         check_options(self.n_neighbors, self.sigma)
+        if self.members is not None and self.scale not in ("auto", "raw", False):
+            raise ValueError("scale is for the default members; with members, leave it out.")
 
     def _partition(self, data: Dataset) -> Partition:
         return self._solve(data)[0]
@@ -104,14 +113,15 @@ class DCEIVI(Clusterer):
         """Return the chosen partition, and the fitted attributes."""
         report, run_tasks = reporter(self.progress), data.backend.arrays.run_tasks
         if self.members is None:
-            records, sample_size = chosen_members(data, self.random_state, report)
+            roster = chosen_members(data, self.scale, self.random_state, report)
         else:
             columns = list(getattr(self, "feature_names_in_", ()))
-            records, sample_size = given_members(data, self.members, columns), None
-        members = run_tasks(lambda record: read_candidate(data, record), records)
+            roster = given_members(data, self.members, columns)
+        members = run_tasks(lambda record: read_candidate(data, record), roster.records)
 
         report(f"Merging {len(members)} members")
-        results = threshold_partitions(group_members(data.backend, members), self.n_neighbors)
+        groups = group_members(data.backend, members)
+        results = threshold_partitions(groups, max(self.n_neighbors, roster.fragment))
 
         report(f"Scoring {len(results)} result{'s' * (len(results) > 1)}")
         table = pd.DataFrame(run_tasks(lambda pair: self._describe(data, *pair), results.items()))
@@ -124,9 +134,10 @@ class DCEIVI(Clusterer):
             "table_": table,
             "members_": Candidates(
                 replace(record, labels=data.export(member.labels))
-                for record, member in zip(records, members, strict=True)
+                for record, member in zip(roster.records, members, strict=True)
             ),
-            "sample_size_": sample_size,
+            "scale_": roster.scale,
+            "sample_size_": roster.sample_size,
         }
 
     def _describe(self, data: Dataset, threshold: float, result: Partition) -> dict[str, Any]:

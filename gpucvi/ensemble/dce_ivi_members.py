@@ -1,30 +1,39 @@
-"""The members of DCE-IVI's ensemble: the user's own, or five chosen without labels."""
+"""The members of DCE-IVI's ensemble: the user's own, or some chosen without labels."""
 
-from collections.abc import Iterable, Mapping
-from typing import Any
+from collections.abc import Mapping
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi.candidates.agreement import Entry, fit_settings, rate
-from gpucvi.candidates.pool import (
-    Setting,
-    cluster_counts,
-    dbscan_settings,
-    default_settings,
-    optics_settings,
-    peak_settings,
-)
-from gpucvi.candidates.sample import draw_sample, make_seed, nearest_rows, relabel
+from gpucvi.backend.types import Array
+from gpucvi.candidates.agreement import Entry
+from gpucvi.candidates.sample import make_seed, nearest_rows
 from gpucvi.candidates.sweep import configure, fit_partition
-from gpucvi.cluster.optics import OPTICS
+from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, Candidates, one_cluster, read_partitions
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.progress import Report
+from gpucvi.selection.hearing import Hearing, hold_hearing
+from gpucvi.selection.wishes import read_wishes
+
+_BY_DENSITY = "DBSCAN", "HDBSCAN", "DensityPeaks", "TreeCut"
+_HANDICAP = 2  # the factor by which another algorithm must beat those, to lead
+_LEAST_LIKENESS = 0.8  # of a member to the leader, as a share of the closest member's
+_REACH, _REACH_NEIGHBOR = 1.5, 10  # a row reaches 1.5 times as far as its tenth neighbour
 
 
-def given_members(data: Dataset, members: Any, columns: list[str]) -> tuple[Candidate, ...]:
+class Roster(NamedTuple):
+    """The members, and what they were fitted to."""
+
+    records: tuple[Candidate, ...]
+    scale: str = "raw"
+    sample_size: int | None = None
+    fragment: int = 0  # a merged group of at most this many rows is only what members dispute
+
+
+def given_members(data: Dataset, members: Any, columns: list[str]) -> Roster:
     """Read the user's members, fitting those that are estimators."""
 
     def fit(member: Any) -> Any:
@@ -40,59 +49,70 @@ def given_members(data: Dataset, members: Any, columns: list[str]) -> tuple[Cand
         members = [fit(member) for member in members]
     elif isinstance(members, Mapping) and not isinstance(members, Candidates):
         members = {name: fit(member) for name, member in members.items()}
-    return tuple(r for r in read_partitions(members, "members") if r.labels is not None)
+    return Roster(tuple(r for r in read_partitions(members, "members") if r.labels is not None))
 
 
-def chosen_members(
-    data: Dataset, random_state: Any, report: Report
-) -> tuple[tuple[Candidate, ...], int | None]:
-    """Return two DBSCAN, one density-peak and two OPTICS partitions, tuned without labels.
+def chosen_members(data: Dataset, scale: Any, random_state: Any, report: Report) -> Roster:
+    """Return up to ten partitions from `select`'s pool, tuned without labels.
 
-    The paper tunes each member to the true labels. In their place stands the partition that
-    `select`'s judge rates highest among all three sweeps, so that the members describe one
-    structure, and lose few rows to noise. An algorithm that never finds two clusters gives no
-    member. On large data the tuning is done on a sample, whose size is returned too; OPTICS is
-    fitted to it, and the others to all rows.
+    The paper tunes each member to the true labels. In their place stands the *leader*, the
+    partition that `select`'s judge rates highest, so that the members describe one structure. An
+    algorithm that cannot describe it gives no member, since it would only outvote those that can.
     """
-    if data.n_rows < 3:
-        return (one_cluster(data),), None
-    seed = make_seed(random_state)
-    rows = draw_sample(data, np.random.default_rng(seed))
-    sample = data if len(rows) == data.n_rows else data.subset(rows)
-    report(f"Fitting the default pool to {sample.n_rows:,} rows")
-    pool = fit_settings(sample, default_settings(sample, seed), lambda s: s.partition(sample))
+    wishes = read_wishes("agreement", None, None, None, data.metric, scale, None)
+    with Runner(data.backend, None, None) as runner:
+        hearing = hold_hearing(data, wishes, make_seed(random_state), report, runner)
+    sampled = len(hearing.rows) < data.n_rows
+    roster = Roster((one_cluster(data),), hearing.view.name, len(hearing.rows) if sampled else None)
+    if not hearing.has_structure:
+        return roster
+    arena, backend, leader = hearing.arena, data.backend, _leader(hearing)
+    entries = _closest_settings(hearing, leader)
+    k = min(_REACH_NEIGHBOR, arena.n_rows - 1)
+    reaches = _REACH**2 * arena.by_row(arena.neighbors(k).costs[-1])  # reduced, hence squared
+    grown = backend.arrays.run_tasks(lambda entry: _grow(arena, entry.found, reaches), entries)
+    likeness = adjusted_rand_matrix(backend, grown, [leader])[:, 0].round(9)
 
-    def run(settings: Iterable[Setting], fitted: Dataset) -> list[Entry]:
-        """Return the settings' partitions of the sample."""
+    donors, distances = hearing.nearest(hearing.view.apply(data) if sampled else hearing.sample)
+    far = distances > backend.arrays.take(reaches, donors)
 
-        def fit(setting: Setting) -> Partition:
-            found = setting.partition(fitted)
-            return found if fitted is sample else relabel(data, found, rows)
+    def spread(number: int) -> Candidate:
+        labels = backend.arrays.take(grown[number].labels, donors)
+        labels[far] = -1
+        return entries[number].setting.record(Partition(labels, grown[number].n_clusters))
 
-        return fit_settings(sample, settings, fit)
-
-    def finish(setting: Setting) -> Candidate:
-        if setting.kind is not OPTICS or sample is data:
-            return setting.record(setting.partition(data))
-        donors = sample.shared("donors", lambda: nearest_rows(sample, data)[0])
-        return setting.record(relabel(data, setting.partition(sample), donors))
-
-    report("Sweeping density peaks, DBSCAN and OPTICS")
-    data.neighbors(14)  # one search serves the peaks and both trees
-    peaks = run(peak_settings(cluster_counts(sample)), data)
-    entries = [*run(dbscan_settings(data), data), *peaks, *run(optics_settings(sample), sample)]
-    members = tuple(finish(setting) for setting in _tune(sample, pool, entries))
-    return members or (one_cluster(data),), None if sample is data else sample.n_rows
+    kept = np.flatnonzero(likeness >= min(_LEAST_LIKENESS * likeness.max(), likeness.max()))
+    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // arena.n_rows
+    records = tuple(backend.arrays.run_tasks(spread, kept))
+    return roster._replace(records=records, fragment=smallest // 2)
 
 
-def _tune(sample: Dataset, pool: list[Entry], entries: list[Entry]) -> list[Setting]:
-    """Return, for each algorithm and min_samples, the setting most like the best-rated entry."""
-    if not entries:
-        return []
-    leader = entries[rate(sample, pool, [entry.filled for entry in entries]).merit.argmax()]
-    # The leader has no noise, so a member pays for the rows that it discards.
-    likeness = adjusted_rand_matrix(sample.backend, [e.found for e in entries], [leader.filled])
-    rivals: dict[tuple[type, int | None], list[int]] = {}
-    for number, (setting, _, _) in enumerate(entries):
-        rivals.setdefault((setting.kind, setting.params.get("min_samples")), []).append(number)
-    return [entries[each[likeness[each, 0].round(9).argmax()]].setting for each in rivals.values()]
+def _leader(hearing: Hearing) -> Partition:
+    by_density = [entry.setting.kind.__name__ in _BY_DENSITY for entry in hearing.pool]
+    return hearing.pool[(hearing.rating.merit * np.where(by_density, _HANDICAP, 1)).argmax()].filled
+
+
+def _closest_settings(hearing: Hearing, leader: Partition) -> list[Entry]:
+    """Return, for each algorithm and min_samples, the entry most like the leader."""
+    # The leader has no noise, so an entry pays for the rows that it discards.
+    found = [entry.found for entry in hearing.pool]
+    likeness = adjusted_rand_matrix(hearing.arena.backend, found, [leader])[:, 0].round(9)
+    rivals: dict[tuple[str, int], list[int]] = {}
+    for number, entry in enumerate(hearing.pool):
+        family = entry.setting.kind.__name__, entry.setting.params.get("min_samples", 0)
+        rivals.setdefault(family, []).append(number)
+    return [hearing.pool[each[likeness[each].argmax()]] for _, each in sorted(rivals.items())]
+
+
+def _grow(data: Dataset, partition: Partition, reaches: Array) -> Partition:
+    """Give each noise row the cluster of the nearest clustered row, if that reaches it.
+
+    To part clusters that touch, a density method must call their fringes noise too.
+    """
+    xp, labels = data.xp, partition.labels.copy()
+    noise, clustered = xp.flatnonzero(labels < 0), xp.flatnonzero(labels >= 0)
+    if len(noise):
+        nearest, distances = nearest_rows(data.subset(clustered), data.subset(noise))
+        donors = clustered[nearest]
+        labels[noise] = xp.where(distances <= reaches[donors], labels[donors], -1)
+    return Partition(labels, partition.n_clusters)
