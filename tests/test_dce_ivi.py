@@ -9,9 +9,9 @@ from sklearn.datasets import make_moons
 
 import gpucvi
 from gpucvi.candidates import sample
-from gpucvi.ensemble.ranking import log_index_bound
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.labels import read_labels
+from gpucvi.indices.dce_ivi import log_index_bound
 from tests import dense
 from tests.test_cvibi import GROUPS, POINTS
 

@@ -10,6 +10,7 @@ import scipy.sparse
 
 import gpucvi
 from gpucvi.backend.cpu import threads
+from gpucvi.geometry.dataset import read_dataset
 from tests import dense
 
 GRID = dense.make_rows("tied", 80)
@@ -138,3 +139,29 @@ def test_a_call_lets_go_of_the_data_without_a_collection(call):
         assert alive() is None
     finally:
         gc.enable()
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("n", [2, 16, 83, 150])  # less than a vector, and ragged tiles
+def test_a_matrix_is_checked_and_evened_out_in_every_cell(backend, dtype, n):
+    random = np.random.default_rng(n)
+    even = (random.integers(4, 8, (n, n)) / 4).astype(dtype)
+    even = np.minimum(even, even.T)
+
+    def read(matrix):
+        data = read_dataset(matrix, "precomputed", backend, ["precomputed"])
+        return data.backend.arrays.to_host(data.X)
+
+    np.testing.assert_array_equal(read(even), even)
+    rounded = even + (1e-6 * random.random((n, n))).astype(dtype)
+    np.testing.assert_array_equal(read(rounded), np.minimum(rounded, rounded.T))
+    for row, column in (0, n - 1), (n - 1, n - 2), random.choice(n, 2, replace=False):
+        wrong = even.copy()
+        wrong[row, column] += 0.001
+        with pytest.raises(
+            ValueError, match=rf"X\[{min(row, column)}, {max(row, column)}\] differ"
+        ):
+            read(wrong)
+        wrong[row, column] = -2
+        with pytest.raises(ValueError, match=f"holds -2 in row {row}, column {column},"):
+            read(wrong)

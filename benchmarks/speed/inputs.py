@@ -58,6 +58,7 @@ SHAPES = {
     "uneven": _uneven,
     "repeated": _repeated,
     "sorted": _sorted,
+    "binary": lambda random, labels, columns: random.random((len(labels), columns)) < 0.5,
 }
 
 
@@ -75,6 +76,7 @@ class Data(NamedTuple):
     members: int = 0  # this many k-means partitions, as `members`
     most: int = 50  # their k is spread evenly from 2 to this
     csv: bool = False  # the rows and members as a file, at `csv`
+    matrix: bool = False  # `X` holds the rows' distances, as scikit-learn rounds them
 
     def __str__(self):
         if not self.columns:
@@ -104,6 +106,10 @@ class Data(NamedTuple):
             arrays["z"] = np.where(random.random(self.rows) < 0.2, random.permutation(y), y)
         if self.members:
             arrays["members"] = self._partition(arrays["X"])
+        if self.matrix:
+            from sklearn.metrics import pairwise_distances
+
+            arrays["X"] = pairwise_distances(arrays["X"])
         if self.csv:
             _write_csv(path.with_suffix(".csv"), arrays["X"], arrays.get("members", ()))
         np.savez(path, **arrays)

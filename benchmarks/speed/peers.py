@@ -17,6 +17,10 @@ EPS = np.geomspace(0.02, 0.1, 8).tolist()
 TABLE, MEMBERS = Data(1_000, 8, members=5, most=12, csv=True), Data(5_000, 8, members=10, most=20)
 CURVES, TALL = Data(200_000, 2, "curves"), Data(500_000, 8, "uneven", 100, F32)
 LABELS, FINE_LABELS = Data(1_000_000, 0, clusters=100), Data(300_000, 0, clusters=10_000)
+MATRIX = Data(6_000, 8, matrix=True)
+_BY_COSINE = fit("DBSCAN", eps=0.03, metric="cosine")
+_OF_MATRIX = fit("DBSCAN", eps=2.5, metric="precomputed")
+_SILHOUETTE_OF_MATRIX = score("silhouette_score", metric="precomputed")
 
 
 def _each(name, call, peers, *inputs):
@@ -35,6 +39,11 @@ def _external(name, data, *others):
 def _dbscan(data, eps):
     peer = sklearn("cluster", fit("DBSCAN", eps=eps, n_jobs=-1))
     return Case("DBSCAN", data, fit("DBSCAN", eps=eps), (peer,))
+
+
+def _weighted(module, d):
+    options = {} if module.__name__ == "gpucvi" else {"n_jobs": -1}
+    return module.DBSCAN(7.5, **options).fit_predict(d.X, sample_weight=1 + d.y % 2)
 
 
 def _kmeans(module, d):
@@ -82,17 +91,23 @@ _CLUSTERERS = [
            Data(1_000_000, 2, "sorted", dtype=F32), Data(50_000, 8, "uniform"),
            Data(200_000, 2, "repeated")),
     *_each("12 neighbours", work.neighbors, rivals.DENSE_NEIGHBORS,
-           Data(20_000, 50, "uniform", dtype=F32), Data(8_000, 768, dtype=F32)),
+           Data(20_000, 50, "uniform", dtype=F32), Data(8_000, 768, dtype=F32),
+           Data(6_000, 768, "uniform", dtype=F32), Data(10_000, 50, "binary", dtype=F32)),
     *_each("spanning tree", work.spanning_tree, rivals.SPANNING_TREE,
            Data(500_000, 2, "uneven"), Data(100_000, 8, "curves", dtype=F32), Data(10_000, 50)),
     *_each(f"KMeans, {rivals.ITERATIONS} iterations", rivals.lloyd, rivals.LLOYD,
            Data(1_000_000, 2, "uniform"), Data(100_000, 50, clusters=100, dtype=F32),
-           Data(20_000, 768, "curves", 20, F32), Data(50_000, 8, clusters=10_000, dtype=F32)),
+           Data(20_000, 768, "curves", 20, F32), Data(50_000, 8, clusters=10_000, dtype=F32),
+           Data(20_000, 128, "uniform", 500, F32)),
     *_each("KMeans", _kmeans, (sklearn("cluster", _kmeans, differs="other starting centres"),),
            Data(300, clusters=3), TALL),
     _dbscan(CURVES, 0.03),
     _dbscan(Data(50_000, 8, "repeated"), 1.0),
     _dbscan(Data(20_000, 50, dtype=F32), 7.5),
+    Case("DBSCAN, weighted", Data(20_000, 50), _weighted, (sklearn("cluster", _weighted),)),
+    Case("DBSCAN, cosine", Data(4_000, 768, dtype=F32), _BY_COSINE,
+         (sklearn("cluster", _BY_COSINE),)),
+    Case("DBSCAN, precomputed", MATRIX, _OF_MATRIX, (sklearn("cluster", _OF_MATRIX),)),
     Case("sweep of DBSCAN, 8 eps", Data(50_000, 2, "uniform"),
          lambda g, d: list(g.sweep(d.X, g.DBSCAN(), eps=EPS).values()), rivals.eps_loop(EPS)),
     *_each("HDBSCAN", HDBSCAN, rivals.hdbscans(),
@@ -112,6 +127,8 @@ _INTERNAL = [
     *_each("silhouette_score", score("silhouette_score"), rivals.SILHOUETTE,
            Data(300, clusters=3), Data(15_000, 2, "repeated", 2), Data(8_000, 768, dtype=F32),
            Data(12_000, 8, "sorted", 1_000)),
+    Case("silhouette_score, precomputed", MATRIX, _SILHOUETTE_OF_MATRIX,
+         (sklearn("metrics", _SILHOUETTE_OF_MATRIX),)),
     _index("silhouette_samples", Data(10_000, 50), sklearn("metrics", score("silhouette_samples"))),
     Case("make_scorer, silhouette", Data(10_000, 8),
          lambda g, d: g.make_scorer("silhouette")(g.KMeans(d.k).fit(d.X), d.X)),

@@ -30,6 +30,7 @@ class Backend:
             pairs,
             powers,
             spreads,
+            squares,
             tables,
             tiles,
             trees,

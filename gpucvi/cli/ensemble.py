@@ -126,7 +126,16 @@ def _present(merged: Any, labels: Any) -> "Outcome":
     from gpucvi.cli.job import Outcome, format_number
     from gpucvi.io.table import count
 
-    kept = "threshold", "score", "log_score", "sample_size", "neighbors", "backend", "engine"
+    kept = (
+        "threshold",
+        "score",
+        "log_score",
+        "scale",
+        "sample_size",
+        "neighbors",
+        "backend",
+        "engine",
+    )
     members = merged.members_.table.reset_index()
     rows = [["Member", "clusters", "noise"]]
     rows += [

@@ -6,14 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpucvi.backend.types import Array
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.centroids import summarise_whole
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import fill_noise, require_clusters
 from gpucvi.geometry.spanning import list_length
-from gpucvi.indices.dce_ivi import log_dce_ivi
+from gpucvi.indices.dce_ivi import log_dce_ivi, log_index_bound
 
 N_NEIGHBORS = 3  # the paper's, which is also the most rows of a group that counts as noise
 _MARGIN = 1e-6  # for the rounding of a bound, relative to its size
@@ -45,45 +43,14 @@ def best_threshold(data: Dataset, results: Mapping[float, Partition]) -> float:
     run_tasks = data.backend.arrays.run_tasks
     data.neighbors(list_length(data, N_NEIGHBORS))
     filled = run_tasks(lambda threshold: fill_noise(data, results[threshold]), rivals)
-    bounds = np.array(run_tasks(lambda partition: log_index_bound(data, partition), filled))
+    bounds = np.array(
+        run_tasks(lambda partition: log_index_bound(data, partition, N_NEIGHBORS), filled)
+    )
     first = int(bounds.argmin())
     score = score_result(data, filled[first])[0]
     rest = [n for n in np.flatnonzero(bounds <= score + _MARGIN * (1 + abs(score))) if n != first]
     others = run_tasks(lambda number: (rivals[number], score_result(data, filled[number])[0]), rest)
     return lowest_score({rivals[first]: score, **dict(others)})
-
-
-def log_index_bound(data: Dataset, partition: Partition) -> float:
-    """Return a lower bound on `log_dce_ivi` under its defaults, from the neighbour lists alone.
-
-    A cluster's cheapest exit costs at most what any listed exit does. Its own tree reaches every
-    point, by an edge no cheaper than the point's cheapest of all, since penalties only rise when
-    taken within the cluster. They stay as they are for a point whose nearest are all inside.
-    """
-    xp, k = data.xp, list_length(data, N_NEIGHBORS)
-    width = summarise_whole(data).within / data.n_rows / 8
-    if width == 0 or data.n_rows <= k:
-        return -math.inf
-    penalties, edges, cheapest = data.shared("listed edges", lambda: _price_lists(data, k, width))
-    groups = data.by_position(partition.labels)
-    foreign = groups[data.neighbors(k).positions] != groups
-    exits, lightest = xp.full((2, partition.n_clusters), xp.inf)
-    costliest = xp.zeros(partition.n_clusters)
-    xp.minimum.at(exits, groups, xp.where(foreign, edges, xp.inf).min(axis=0))
-    xp.minimum.at(lightest, groups, xp.where(foreign[:N_NEIGHBORS].any(axis=0), xp.inf, penalties))
-    xp.maximum.at(costliest, groups, cheapest)
-    terms = xp.maximum(costliest - 2 * lightest, 0) - (exits - 2 * penalties.min())
-    return float(np.logaddexp.reduce(data.backend.arrays.to_host(terms) / width))
-
-
-def _price_lists(data: Dataset, k: int, width: float) -> tuple[Array, Array, Array]:
-    """Return the index's penalties, its costs of the listed edges, and each point's least cost."""
-    xp, (positions, reduced) = data.xp, data.neighbors(k)
-    beyond = reduced[:N_NEIGHBORS] - reduced[0]
-    penalties = reduced[0] - width * xp.log1p(xp.expm1(beyond / -width).mean(axis=0))
-    edges = reduced + penalties + penalties[positions]
-    unlisted = reduced[-1] + penalties + penalties.min()
-    return penalties, edges, xp.minimum(edges.min(axis=0), unlisted)
 
 
 def warn_if_all_noise(winner: Partition, n_neighbors: int, stacklevel: int) -> None:

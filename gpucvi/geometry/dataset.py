@@ -10,10 +10,10 @@ from gpucvi.backend.cells import Cells
 from gpucvi.backend.engines import check_approximate, gains_by_approximation
 from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, NeighborSearch, Norm, Rule
-from gpucvi.backend.work import NEIGHBORS, Work
+from gpucvi.backend.work import NEIGHBORS, PAIRS, Work
 from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import check_choice, is_sparse, read_points, zero_row_error
-from gpucvi.geometry.pair_matrix import read_pair_matrix
+from gpucvi.geometry.pair_matrix import check_pair_matrix
 from gpucvi.geometry.sparse import read_sparse
 
 Value = TypeVar("Value")
@@ -199,7 +199,10 @@ def read_dataset(
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
-        points = read_pair_matrix(chosen, points, "distances")
+        is_even = check_pair_matrix(chosen, points, "distances")
+        # A search needs a pair to cost the same from either end. A sum over all pairs does not.
+        if not is_even and work is not PAIRS:
+            points = chosen.squares.lesser_half(points)
     return Dataset(chosen, points, metric, on_device(X), approximate=approximate)
 
 

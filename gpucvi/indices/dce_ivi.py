@@ -109,22 +109,48 @@ def log_dce_ivi(
 ) -> float:
     """Return the logarithm of the index for a partition without noise."""
     require_clusters(partition)
-    width = 2 * sigma**2 if sigma else summarise_whole(data).within / data.n_rows / 8
+    width = 2 * sigma**2 if sigma else _default_width(data)
     if width == 0:
         raise UndefinedScoreError("All rows are equal, so the default sigma is 0.")
     if data.xp.bincount(partition.labels).min() <= n_neighbors:
         return math.inf
-    lists = data.neighbors(max(n_neighbors, list_length(data, 3)))
-    penalties = data.shared(
-        ("penalties", n_neighbors, width),
-        lambda: _penalties(data, lists.costs[:n_neighbors], width),
-    )
+    lists, penalties = _weigh_lists(data, n_neighbors, width)
     groups = data.by_position(partition.labels)
     holds = _weakest_links(data, partition, groups, lists, penalties, n_neighbors, width)
     if np.isinf(holds).any():
         return math.inf
     leaves = _strongest_exits(data, groups, partition.n_clusters, lists, penalties)
     return float(np.logaddexp.reduce((holds - leaves) / width))
+
+
+def log_index_bound(data: Dataset, partition: Partition, n_neighbors: int = 3) -> float:
+    """Return a lower bound on `log_dce_ivi` at the default sigma, from the neighbour lists alone.
+
+    A cluster's cheapest exit costs at most what any listed exit does. Its own tree reaches every
+    point, by an edge no cheaper than the point's cheapest of all, since penalties only rise when
+    taken within the cluster. They stay as they are for a point whose nearest are all inside.
+    """
+    xp, arrays, width = data.xp, data.backend.arrays, _default_width(data)
+    if width == 0 or data.n_rows <= _list_length(data, n_neighbors):
+        return -math.inf
+    lists, penalties = _weigh_lists(data, n_neighbors, width)
+
+    def price_lists() -> tuple[Array, Array]:
+        edges = lists.costs + penalties + penalties[lists.positions]
+        return edges, xp.minimum(edges.min(axis=0), lists.costs[-1] + penalties + penalties.min())
+
+    edges, cheapest = data.shared(("listed edges", n_neighbors), price_lists)
+    groups = data.by_position(partition.labels)
+    foreign = groups[lists.positions] != groups
+    exits, lightest = xp.full((2, partition.n_clusters), xp.inf)
+    costliest = xp.zeros(partition.n_clusters)
+    arrays.lower_at(exits, groups, xp.where(foreign, edges, xp.inf).min(axis=0))
+    arrays.lower_at(
+        lightest, groups, xp.where(foreign[:n_neighbors].any(axis=0), xp.inf, penalties)
+    )
+    arrays.raise_at(costliest, groups, cheapest)
+    terms = xp.maximum(costliest - 2 * lightest, 0) - (exits - 2 * penalties.min())
+    return float(np.logaddexp.reduce(arrays.to_host(terms) / width))
 
 
 def _compute(batch: Batch, n_neighbors: int = 3, sigma: float | None = None) -> list[Score]:
@@ -151,6 +177,21 @@ DCE_IVI = InternalIndex(
     merit=lambda batch, _: -as_numbers(batch.shared("dce_ivi logs", lambda: _log_scores(batch))),
 )
 INDICES = [DCE_IVI]
+
+
+def _default_width(data: Dataset) -> float:
+    """Return 2σ², for a σ of a quarter of the root mean square distance to the mean."""
+    return summarise_whole(data).within / data.n_rows / 8
+
+
+def _list_length(data: Dataset, n_neighbors: int) -> int:
+    return max(n_neighbors, list_length(data, 3))
+
+
+def _weigh_lists(data: Dataset, n_neighbors: int, width: float) -> tuple[Neighbors, Array]:
+    """Return the whole data's neighbour lists and penalties, kept for reuse."""
+    lists, key = data.neighbors(_list_length(data, n_neighbors)), ("penalties", n_neighbors, width)
+    return lists, data.shared(key, lambda: _penalties(data, lists.costs[:n_neighbors], width))
 
 
 def _penalties(data: Dataset, reduced: Array, width: float) -> Array:

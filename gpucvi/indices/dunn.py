@@ -9,7 +9,6 @@ import numpy as np
 
 from gpucvi.backend.pair_types import GREATEST, LEAST, SUM
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.backend.work import PAIRS
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
@@ -214,6 +213,5 @@ GENERALIZED_DUNN = InternalIndex(
     metrics=ALL_METRICS,
     sparse=True,
     anticipate=_prepare,
-    work=PAIRS,
 )
 INDICES = [DUNN, GENERALIZED_DUNN]
