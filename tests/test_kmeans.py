@@ -8,7 +8,7 @@ from sklearn.exceptions import ConvergenceWarning
 
 from gpucvi import KMeans
 from gpucvi.backend import get_backend
-from gpucvi.backend.cpu import _centre_tree
+from gpucvi.backend.cpu import _centre_products, _centre_tree
 from gpucvi.backend.cpu import centres as cpu_centres
 from gpucvi.cluster._seeding import Seeding
 from tests.dense import KINDS, by_first_row, make_rows, squared
@@ -161,3 +161,36 @@ def test_the_tree_over_many_centres_changes_no_fit(k, kind, dtype, backend, monk
     assert_array_equal(searched.labels_, plain.labels_)
     assert_array_equal(searched.cluster_centers_, plain.cluster_centers_)
     assert searched.n_iter_ == plain.n_iter_
+
+
+def make_hard_rows(kind, n, d, dtype):
+    random = np.random.default_rng(d)
+    if kind in KINDS:
+        return make_rows(kind, n, d).astype(dtype)
+    X = random.normal(size=(n, d))
+    if kind == "tight":  # float32 products cannot tell a group's centres apart
+        X = X * 1e-4 + random.normal(size=(3, d))[np.arange(n) % 3]
+    elif kind == "outliers":
+        X[::50] *= 1e13 if dtype == np.float32 else 1e100
+    else:  # squared differences vanish
+        X[1::2] *= 1e-23 if dtype == np.float32 else 1e-162
+    return X.astype(dtype)
+
+
+@pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+@pytest.mark.parametrize("dtype", [np.float32, np.float64])
+@pytest.mark.parametrize("kind", [*KINDS, "tight", "outliers", "tiny"])
+@pytest.mark.parametrize(("d", "k"), [(3, 1), (30, 17), (30, 64), (133, 41)])
+def test_products_change_no_label_and_no_fit(d, k, kind, dtype, monkeypatch):
+    X = make_hard_rows(kind, 700, d, dtype)
+    centres, options = X[:k].astype(np.float64), {"init": X[:k], "tol": 0, "max_iter": 8}
+    plain = KMeans(k, backend="cpu", **options).fit(X)
+    monkeypatch.setattr(_centre_products, "is_worthwhile", lambda X, n_rows, centres: n_rows > 0)
+    measured = cpu_centres.distances(X, centres)
+    found, least = cpu_centres.nearest(X, centres)
+    assert_array_equal(found, measured.argmin(0))
+    assert_array_equal(least, measured.min(0))
+    bounded = KMeans(k, backend="cpu", **options).fit(X)
+    assert_array_equal(bounded.labels_, plain.labels_)
+    assert_array_equal(bounded.cluster_centers_, plain.cluster_centers_)

@@ -2,6 +2,8 @@
 
 from typing import NamedTuple
 
+import numpy as np
+
 from gpucvi.backend.types import Array
 
 SEED_BLOCK = 256
@@ -20,6 +22,11 @@ class Assignment(NamedTuple):
     margins: Array  # (n,) float64; 0 at first
     travel: Array  # (k,) float64
     slack: float  # a bound on the relative error of a distance
+
+
+def cost_slack(X: Array) -> float:
+    """Bound the relative error of a distance that is summed in the type of `X`."""
+    return (X.shape[1] + 4) * float(np.finfo(X.dtype).eps) + 1e-12
 
 
 def sum_block(n_clusters: int) -> int:

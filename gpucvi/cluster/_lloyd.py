@@ -5,7 +5,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucvi.backend import Backend
-from gpucvi.backend.assignment import Assignment
+from gpucvi.backend.assignment import Assignment, cost_slack
 from gpucvi.backend.types import Array
 
 
@@ -32,7 +32,7 @@ def lloyd(
     """
     xp, arrays = backend.xp, backend.arrays
     k, d = centres.shape
-    slack = (d + 4) * float(np.finfo(X.dtype).eps) + 1e-12
+    slack = cost_slack(X)
     labels, margins = xp.full(len(X), -1, xp.int32), xp.zeros(len(X))
     travel, masses = np.zeros(k), np.zeros((k, 2))  # each cluster's weight, and rows with weight
     n_iter, shift = 0, np.inf

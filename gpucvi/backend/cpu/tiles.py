@@ -47,10 +47,10 @@ def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
 def pack(
     coordinates: Array, members: Array, centre: Array, scale: float
 ) -> tuple[Array, Array, Array]:
-    """Return some rows of float64 `coordinates` as factors of a product, with norms and lengths.
+    """Return some rows of `coordinates` as factors of a product, with norms and lengths.
 
-    With x = (row - centre) * scale, clipped to ±CLIP, a factor is (x, |x| + SHORTEST, 1) in
-    float32. Its norm is |x|², less (d + 16) / 2**51 of that and UNDERFLOW, which allows for all
+    With x = (row - centre) * scale in float64, clipped to ±CLIP, a factor is (x, |x| + SHORTEST, 1)
+    in float32. Its norm is |x|², less (d + 16) / 2**51 of that and UNDERFLOW, which allows for all
     rounding in float64. Its length is |x|, or infinite if x may have been clipped.
     """
     factors = np.empty((len(members), coordinates.shape[1] + 2), np.float32)
@@ -129,7 +129,7 @@ def _pack(
     for i in range(len(members)):
         first, squares, norm = item(members, i) * d, splat(0.0), 0.0
         for c in range(0, d - WIDTH + 1, WIDTH):
-            xs = (load(coordinates, first + c) - load(centre, c)) * scale
+            xs = (convert(load(coordinates, first + c), np.float64) - load(centre, c)) * scale
             xs = minimum(maximum(xs, -CLIP), CLIP)
             store(factors, i * (d + 2) + c, convert(xs, np.float32))
             squares += xs * xs

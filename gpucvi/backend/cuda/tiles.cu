@@ -1,16 +1,16 @@
-// What a search by tiles needs before each product. Coordinates are float64.
+// What a search by tiles needs before each product. The arithmetic is float64.
 
 #include "common.cuh"
 
 // coordinates: (any, d); factors: (m, d + 2). A warp packs one member.
 extern "C" __global__ void pack(
-    long long m, long long d, const double* coordinates, const long long* members,
+    long long m, long long d, const REAL* coordinates, const long long* members,
     const double* centre, double scale, double clip, double shortest, double underflow,
     float* factors, double* norms, double* lengths
 ) {
     const long long i = thread_number() / 32, lane = thread_number() % 32;
     if (i >= m) return;
-    const double* point = coordinates + members[i] * d;
+    const REAL* point = coordinates + members[i] * d;
     float* factor = factors + i * (d + 2);
     double norm = 0;
     for (long long c = lane; c < d; c += 32) {

@@ -16,8 +16,8 @@ from gpucvi.backend.types import Array, Rule
 _SPAN = 4096
 _MEMORY_SHARE = 32  # a float32 tile takes at most this part of the device's memory
 
-_pack = Kernel("tiles.cu", "pack")
-_gaps = Kernel("tiles.cu", "gaps")
+_pack = Kernel("tiles.cu", "pack", REAL=REALS)
+_gaps = Kernel("tiles.cu", "gaps", REAL=REALS)
 _measure = Kernel("absorb.cu", "measure", REAL=REALS, VALUE=REALS)
 _absorb = Kernel("absorb.cu", "absorb", REAL=REALS, VALUE=REALS)
 _tally = Kernel("absorb.cu", "tally", REAL=REALS, VALUE=REALS)
@@ -63,7 +63,7 @@ def multiply(queries: Array, points: Array) -> Array:
 def gaps(columns: Array, lower: Array, upper: Array) -> Array:
     d, m = columns.shape
     found = cupy.empty((len(lower), m), np.float64)
-    _gaps(found.size, m, d, len(lower), columns, lower, upper, found)
+    _gaps(found.size, m, d, len(lower), columns, lower, upper, found, REAL=np.float64)
     return found
 
 

@@ -1,0 +1,42 @@
+"""The nearest of many centres in many columns, from the bounds that a float32 product gives.
+
+A product takes half the operations of coordinate differences. Only where its bounds leave several
+centres in the running are those measured, so the answer is exactly that of measuring every centre.
+"""
+
+import numpy as np
+
+from gpucvi.backend import get_backend
+from gpucvi.backend.assignment import Assignment
+from gpucvi.backend.cpu import _centres
+from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi.backend.suppliers import Products
+from gpucvi.backend.tile_types import WIDEST, Block
+from gpucvi.backend.types import Array, Tree
+
+_LEAST_WORK = 1 << 25  # multiplications that repay preparing the centres
+_TILE = 1 << 19  # values
+
+
+def is_worthwhile(X: Array, n_rows: int, centres: Array) -> bool:
+    """Tell whether the products would outweigh packing each row and reading its bounds."""
+    k, d = centres.shape
+    fewest = 16 + 1200 // d if X.dtype == np.float64 else 64 + 4000 // d
+    return k >= fewest and d <= WIDEST and n_rows * k * d >= _LEAST_WORK
+
+
+def settle(X: Array, centres: Array, state: Assignment) -> None:
+    """Give the open rows their labels and margins. Some may be left open, as they were."""
+    rows = np.flatnonzero(state.margins <= state.travel[np.maximum(state.labels, 0)])
+    if not is_worthwhile(X, len(rows), centres):
+        return
+    rounded, (k, d) = centres.astype(X.dtype), centres.shape
+    tree, block = Tree(rounded, None, None, None, None, "euclidean"), Block(X, None, None, None)
+    supplier = Products(get_backend("cpu"), tree, [0])
+    vanishing = d * float(np.finfo(X.dtype).tiny)
+
+    def settle_block(start: int, stop: int) -> None:
+        tile = supplier.tile(tree, None, block, rows[start:stop], 0)
+        _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
+
+    run_ranges(settle_block, len(rows), min(max(_TILE // k, 128), 2048))

@@ -1,0 +1,311 @@
+"""The kernels of `centres`, which states how costs and sums are added up."""
+
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend.assignment import SEED_BLOCK, WIDE
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    bits,
+    convert,
+    fma,
+    item,
+    least,
+    load,
+    lowest_bit,
+    maximum,
+    minimum,
+    splat,
+    sqrt,
+    store,
+    total,
+    where,
+)
+from gpucvi.backend.tile_types import UNDERFLOW
+from gpucvi.backend.types import Array
+
+BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
+_LANES = np.arange(WIDTH)
+
+
+@inline
+def _add_squares(sums: Any, x: Any, y: Any, centre: Any) -> Any:
+    return fma(x - centre, x - centre, sums[0]), fma(y - centre, y - centre, sums[1])
+
+
+@kernel
+def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) -> None:
+    """Do as `_measure` with columns in the lanes, for two rows and four centres at a time."""
+    k, d = centres.shape
+    zero = splat(X.dtype.type(0))
+    fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    for j in range(0, k, 4):
+        j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
+        for i in range(0, size, 2):
+            one, other = item(rows, i) * d, item(rows, min(i + 1, size - 1)) * d
+            sums0 = sums1 = sums2 = sums3 = zero, zero
+            for counted in range(0, d, WIDTH):
+                c = min(counted, d - WIDTH)
+                x, y = load(X, one + c), load(X, other + c)
+                c0, c1 = load(centres, j * d + c), load(centres, j1 * d + c)
+                c2, c3 = load(centres, j2 * d + c), load(centres, j3 * d + c)
+                if c < counted:
+                    x, y = where(fresh, x, zero), where(fresh, y, zero)
+                    c0, c1 = where(fresh, c0, zero), where(fresh, c1, zero)
+                    c2, c3 = where(fresh, c2, zero), where(fresh, c3, zero)
+                sums0, sums1 = _add_squares(sums0, x, y, c0), _add_squares(sums1, x, y, c1)
+                sums2, sums3 = _add_squares(sums2, x, y, c2), _add_squares(sums3, x, y, c3)
+            out[j, i], out[j, i + 1] = total(sums0[0]), total(sums0[1])
+            out[j1, i], out[j1, i + 1] = total(sums1[0]), total(sums1[1])
+            out[j2, i], out[j2, i + 1] = total(sums2[0]), total(sums2[1])
+            out[j3, i], out[j3, i + 1] = total(sums3[0]), total(sums3[1])
+
+
+@kernel
+def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
+    """Fill out[j, i] for centre j and rows[i], i < size. One row is in each lane."""
+    k, d = centres.shape
+    if d >= WIDE:
+        _measure_wide(X, rows, size, centres, out)
+        return
+    for first in range(0, size, WIDTH):
+        for lane in range(WIDTH):
+            offset = item(rows, min(first + lane, size - 1)) * d
+            for c in range(d):
+                columns[np.uint64(c * WIDTH + lane)] = item(X, offset + c)
+        for j in range(0, k, 4):  # four independent sums hide the latency of each
+            j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
+            sum0 = sum1 = sum2 = sum3 = splat(X.dtype.type(0))
+            for c in range(d):
+                x = load(columns, c * WIDTH)
+                side0, side1 = x - item(centres, j * d + c), x - item(centres, j1 * d + c)
+                side2, side3 = x - item(centres, j2 * d + c), x - item(centres, j3 * d + c)
+                sum0, sum1 = fma(side0, side0, sum0), fma(side1, side1, sum1)
+                sum2, sum3 = fma(side2, side2, sum2), fma(side3, side3, sum3)
+            store(out, j * BATCH + first, sum0)
+            store(out, j1 * BATCH + first, sum1)
+            store(out, j2 * BATCH + first, sum2)
+            store(out, j3 * BATCH + first, sum3)
+
+
+@inline
+def _cost(X: Array, row: int, centres: Array, j: int) -> Any:
+    """Do as `_measure` for one pair."""
+    d, zero = X.shape[1], splat(X.dtype.type(0))
+    lanes = zero
+    if d < WIDE:
+        for c in range(d):
+            side = splat(item(X, row * d + c) - item(centres, j * d + c))
+            lanes = fma(side, side, lanes)
+        return least(lanes)
+    for counted in range(0, d, WIDTH):
+        c = min(counted, d - WIDTH)
+        side = load(X, row * d + c) - load(centres, j * d + c)
+        if c < counted:
+            side = where(load(_LANES, 0) >= counted - c, side, zero)
+        lanes = fma(side, side, lanes)
+    return total(lanes)
+
+
+@kernel
+def own_costs(start: int, stop: int, X: Array, centres: Array, labels: Array, costs: Array) -> None:
+    for row in range(start, stop):
+        costs[row] = _cost(X, row, centres, item(labels, row))
+
+
+@kernel
+def settle(
+    X: Array,
+    centres: Array,
+    vanishing: float,
+    rows: Array,
+    values: Array,
+    unit: float,
+    error: float,
+    offsets: Array,
+    row_lengths: Array,
+    lengths: Array,
+    labels: Array,
+    margins: Array,
+    travel: Array,
+    slack: float,
+) -> None:
+    """Update an `Assignment` from a `Tile` of bounds from some rows to all centres.
+
+    A row is left as it was if it has a tie. `vanishing` is what a cost can lose to underflow.
+    """
+    (k, d), width, never = centres.shape, values.shape[1], np.float32(np.inf)
+    listed = np.empty(width, np.int64)
+    most = k if d >= WIDE else 2 + k // 16  # narrow pairs are slow one at a time
+    for i in range(len(rows)):
+        for j in range(k, width):
+            values[i, j] = never
+        lows, seconds, places = splat(never), splat(never), splat(np.int32(0))
+        for first in range(0, width, WIDTH):
+            some = load(values, i * width + first)
+            places = where(some < lows, first, places)
+            lows, seconds = minimum(lows, some), minimum(seconds, maximum(lows, some))
+        low = least(lows)
+        lane = lowest_bit(bits(lows == low))
+        winner = least(where(load(_LANES, 0) == lane, places, k)) + lane
+        other = least(where(load(_LANES, 0) == lane, seconds, lows))
+
+        a, b = row_lengths[i], lengths[winner]
+        ceiling = offsets[i] + low + 2 * error * (b + error * a) * (2 * a + b) + 8 * UNDERFLOW
+        # No centre beyond this can beat the winner so far, however both costs round.
+        limit = np.float32(ceiling * (1 + 8 * slack) + 2 * vanishing / unit - offsets[i])
+        near, far = ceiling * unit + vanishing, np.inf
+        if not limit < never:
+            continue
+        if other <= limit:
+            count, others, near = 0, splat(never), np.inf
+            for first in range(0, width, WIDTH):
+                some = load(values, i * width + first)
+                others = minimum(others, where(some <= limit, never, some))
+                waiting = bits(some <= limit)
+                while waiting:
+                    listed[np.uint64(count)] = first + lowest_bit(waiting)
+                    waiting, count = waiting & (waiting - 1), count + 1
+            if count > most:
+                continue
+            for j in listed[:count]:
+                cost = _cost(X, rows[i], centres, j)
+                winner = j if cost < near else winner
+                near, far = min(near, cost), min(far, max(near, cost))
+            other = least(others)
+        far = min(far, max((offsets[i] + other) * unit - vanishing, 0.0))
+        lead = np.sqrt(far) * (1 - slack) - np.sqrt(near) * (1 + slack)
+        if lead > 0:
+            labels[rows[i]], margins[rows[i]] = winner, lead + travel[winner]
+
+
+@kernel
+def try_seeds(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    centres: Array,
+    closest: Array,
+    capped: Array,
+    sums: Array,
+) -> None:
+    n, k = len(X), len(centres)
+    rows, columns = np.empty(BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
+    out = np.empty((k, BATCH), X.dtype)
+    for first in range(start, stop, BATCH):
+        size = min(BATCH, stop - first)
+        for i in range(size):
+            rows[i] = first + i
+        _measure(X, rows, size, centres, columns, out)
+        whole = size - size % WIDTH
+        for j in range(k):
+            lanes = splat(0.0)
+            for i in range(0, whole, WIDTH):
+                costs = load(out, j * BATCH + i)
+                if len(closest):
+                    costs = minimum(costs, load(closest, first + i))
+                store(capped, j * n + first + i, costs)
+                wide = convert(costs, np.float64)
+                lanes += wide * load(weights, first + i) if len(weights) else wide
+            added = total(lanes)
+            for i in range(whole, size):
+                cost = min(out[j, i], closest[first + i]) if len(closest) else out[j, i]
+                capped[j, first + i] = cost
+                added += cost * (weights[first + i] if len(weights) else 1.0)
+            sums[j, first // SEED_BLOCK] += added
+
+
+@inline
+def _add(
+    X: Array, row: int, weight: float, origins: Array, label: int, part: Array, at: int
+) -> None:
+    """Add a row to its cluster's sums, in the block that starts at offset `at`."""
+    d = X.shape[1]
+    at += label * (d + 2)
+    for c in range(d):
+        part[np.uint64(at + c)] += weight * (item(X, row * d + c) - item(origins, label * d + c))
+    part[at + d] += weight
+    part[at + d + 1] += (weight > 0) - (weight < 0)
+
+
+@kernel
+def sums(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    before: Array,
+    labels: Array,
+    origins: Array,
+    parts: Array,
+    block: int,
+) -> None:
+    k, d = origins.shape
+    for first in range(start, stop, block):
+        at = first // block * k * (d + 2)
+        for row in range(first, min(first + block, stop)):
+            old, new = item(before, row) if len(before) else -1, item(labels, row)
+            if new >= 0 and new != old:
+                weight = item(weights, row) if len(weights) else 1.0
+                if old >= 0:
+                    _add(X, row, -weight, origins, old, parts, at)
+                _add(X, row, weight, origins, new, parts, at)
+
+
+@kernel
+def assign(
+    start: int,
+    stop: int,
+    X: Array,
+    weights: Array,
+    rounded: Array,
+    centres: Array,
+    travel: Array,
+    slack: float,
+    labels: Array,
+    values: Array,
+    parts: Array,
+    block: int,
+) -> None:
+    """Find nearest centres. `values` gets the costs or, with `travel`, holds the margins.
+
+    `parts`, unless empty, gets the change in each block's sums.
+    """
+    k, d = centres.shape
+    rows, columns = np.empty(BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
+    out, found = np.empty((k, BATCH), X.dtype), np.empty((2, WIDTH))
+    tracked = len(travel) > 0
+    while start < stop:
+        size = 0
+        while start < stop and size < BATCH:
+            rows[np.uint64(size)] = start
+            size += not tracked or item(values, start) <= item(travel, max(item(labels, start), 0))
+            start += 1
+        _measure(X, rows, size, rounded, columns, out)
+        for first in range(0, size, WIDTH):
+            best, second = load(out, first), splat(X.dtype.type(np.inf))
+            winner = splat(np.int32(0))
+            for j in range(1, k):
+                cost = load(out, j * BATCH + first)
+                winner = where(cost < best, j, winner)
+                best, second = minimum(best, cost), minimum(second, maximum(best, cost))
+            near, far = convert(best, np.float64), convert(second, np.float64)
+            store(found, 0, convert(winner, np.float64))
+            store(
+                found,
+                WIDTH,
+                sqrt(far) * (1 - slack) - sqrt(near) * (1 + slack) if tracked else near,
+            )
+            for lane in range(min(WIDTH, size - first)):
+                row, new = item(rows, first + lane), int(item(found, lane))
+                old, value = item(labels, row), item(found, WIDTH + lane)
+                labels[row], values[row] = new, value + item(travel, new) if tracked else value
+                if len(parts) and new != old:
+                    weight = item(weights, row) if len(weights) else 1.0
+                    at = row // block * k * (d + 2)
+                    if old >= 0:
+                        _add(X, row, -weight, centres, old, parts, at)
+                    _add(X, row, weight, centres, new, parts, at)
