@@ -171,6 +171,21 @@ def test_fractions_in_several_blocks_keep_their_rows_and_gaps(read, whole):
     assert found.gaps == {"a": 2, "b": 1}
 
 
+@pytest.mark.parametrize(
+    ("early", "late"),
+    [("1", "2.5"), ("", "2.5"), ("2.5", "NA"), ("NA", "2.5"), ("1", "true"), ("2024-01-31", "7")],
+)
+@pytest.mark.parametrize("end", ["\n", "\r\n", "\r", "\n\n"])
+def test_pieces_give_the_columns_of_the_whole_file(tmp_path, monkeypatch, early, late, end):
+    rows = [f"{row}.5,{early if row < 500 else late}" for row in range(1000)]
+    (tmp_path / "data.csv").write_bytes(end.join(["Title", "a,b", *rows]).encode())
+    whole = read_table(tmp_path / "data.csv").columns
+    monkeypatch.setattr("gpucvi.io.parsing._PIECE_BYTES", 1)
+    monkeypatch.setattr("gpucvi.io.parsing._PIECE_LINES", 10)
+    assert read_table(tmp_path / "data.csv").columns == whole
+    assert len(whole["a"]) == 1000
+
+
 def test_lines_longer_than_the_csv_module_allows_a_cell(read):
     X = np.random.default_rng(0).normal(size=(3, 7000))
     text = "\n".join(",".join(map(repr, row)) for row in X.tolist())

@@ -1,9 +1,7 @@
 """Choosing the columns and rows of a table that can be clustered."""
 
 from collections.abc import Mapping, Sequence
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass
-from itertools import accumulate
 
 import numpy as np
 import pyarrow as pa
@@ -11,10 +9,10 @@ import pyarrow.compute as pc
 
 from gpucvi.io import roles
 from gpucvi.io.cells import is_text, read_numbers
+from gpucvi.io.stacking import is_arrow_float64, stack
 from gpucvi.io.table import Column, Table, count, list_names
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
-_BLOCK_CELLS = 2**17  # columns are interleaved in blocks that stay in the cache
 
 
 @dataclass(frozen=True)
@@ -62,7 +60,8 @@ def choose_features(
             f"{table.source} has no column of measurements ({reasons}). "
             "Name columns of numbers with --columns."
         )
-    X, complete, gaps = _drop_gaps(table, _stack(table, kept), list(kept))
+    X, finite = _as_matrix(table, kept)
+    X, complete, gaps = (X, np.ones(len(X), bool), {}) if finite else _drop_gaps(table, X, [*kept])
     _check_last_sum(table, X, complete)
     return Features(X, list(kept), left_out, complete, gaps)
 
@@ -74,7 +73,7 @@ def _judge(table: Table, name: str) -> Column | str:
     if reason := roles.reason_by_name(name):
         return reason
     column = table.columns[name]
-    if _is_arrow_float64(column) and roles.starts_as_measurement(column):
+    if is_arrow_float64(column) and roles.starts_as_measurement(column):
         return column  # joining its chunks would copy it
     try:
         values = read_numbers(table, name)
@@ -91,45 +90,17 @@ def _judge(table: Table, name: str) -> Column | str:
     return roles.reason_by_values(name, values) or values
 
 
-def _is_arrow_float64(column: Column) -> bool:
-    return isinstance(column, pa.ChunkedArray) and column.type == pa.float64()
-
-
-def _stack(table: Table, kept: dict[str, Column]) -> np.ndarray:
-    matrix = table.matrix
-    if matrix is not None and list(kept) == list(table.columns)[: matrix.shape[1]]:
-        return matrix  # a memory-mapped file stays on disk
-    step = max(_BLOCK_CELLS // len(kept), 1024)
-    if all(map(_is_arrow_float64, kept.values())):
-        return _stack_batches(pa.table(kept), step)
-    vectors = list(map(np.asarray, kept.values()))
-    single = all(vector.dtype.kind == "f" and vector.itemsize <= 4 for vector in vectors)
-    X = np.empty((table.n_rows, len(vectors)), np.float32 if single else np.float64)
-
-    def fill(start: int) -> None:
-        np.stack([vector[start : start + step] for vector in vectors], 1, X[start : start + step])
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:  # as many threads as read the file
-        list(pool.map(fill, range(0, len(X), step)))
-    return X
-
-
-def _stack_batches(arrow: pa.Table, step: int) -> np.ndarray:
-    X, batches = np.empty(arrow.shape), arrow.to_batches(step)
-
-    def fill(batch: pa.RecordBatch, stop: int) -> None:
-        X[stop - len(batch) : stop] = batch.to_tensor(null_to_nan=True).to_numpy()
-
-    with ThreadPoolExecutor(pa.cpu_count()) as pool:
-        list(pool.map(fill, batches, accumulate(map(len, batches))))
-    return X
+def _as_matrix(table: Table, kept: dict[str, Column]) -> tuple[np.ndarray, bool]:
+    """Do as `stack`, except that an array's own columns are not copied: it may be on disk."""
+    X = table.matrix
+    if X is not None and list(kept) == list(table.columns)[: X.shape[1]]:
+        return X, bool(np.isfinite([X.min(), X.max()]).all())
+    return stack(list(kept.values()))
 
 
 def _drop_gaps(
     table: Table, X: np.ndarray, names: list[str]
 ) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-    if np.isfinite(X.min()) and np.isfinite(X.max()):
-        return X, np.ones(len(X), bool), {}
     if np.isinf(X).any():
         row, column = divmod(int(np.isinf(X).argmax()), len(names))
         raise ValueError(

@@ -47,7 +47,7 @@ def read_table(
         compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(suffix)
         with _reading(path, "text", OSError):
             table = read_text_table(
-                lambda: pa.input_stream(path, compression=compression), path.name, **options
+                lambda: pa.input_stream(pa.memory_map(str(path)), compression), path.name, **options
             )
     if table.n_rows == 0:
         raise ValueError(f"{path.name} has no rows of data.")

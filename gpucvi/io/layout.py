@@ -5,7 +5,7 @@ import re
 from collections import Counter
 from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
 from gpucvi.io.table import count, number_names, unique_names
@@ -34,16 +34,25 @@ class Layout(NamedTuple):
     grouped: bool  # whether the other mark is known to separate thousands
     notes: list[str]
 
+    @property
+    def keeps_blank_lines(self) -> bool:
+        """Whether a blank line is a row: in one column, that is how a missing value is written."""
+        return len(self.names) == 1
+
 
 def split_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
     """Split lines into cells; a blank line has none."""
-    if separator == SPACES:
-        lines = (" ".join(line.split()) for line in lines)
-    reader, line = csv.reader(lines, delimiter=separator), 1
+    reader, line = _reader(lines, separator), 1
     for row in reader:
-        cells = [cell.strip() for cell in row]
+        cells = list(map(str.strip, row))
         yield Record([] if cells == [""] else cells, line, reader.line_num)
         line = reader.line_num + 1
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=separator)
 
 
 def find_layout(
@@ -78,9 +87,11 @@ def find_layout(
     names = unique_names(heading.cells) if heading else number_names(width)
     skip = heading.last_line if heading else top.line - 1
     numbers = [row.cells[j] for row in rows if row.line > skip for j in numeric]
-    grouped = bool(decimal) or any("," in c and "." in c and is_number(c) for c in numbers)
-    decimal = decimal or _find_decimal(numbers, separator, source)
-    return Layout(separator, names, skip, decimal, grouped, notes)
+    commas = [cell for cell in numbers if "," in cell]
+    grouped = bool(decimal) or any("." in cell and is_number(cell) for cell in commas)
+    if decimal is None and (commas or separator == ";"):
+        decimal = _find_decimal(numbers, separator, source)
+    return Layout(separator, names, skip, decimal or ".", grouped, notes)
 
 
 def _is_comment(record: Record) -> bool:
@@ -106,11 +117,11 @@ class _Fit(NamedTuple):
 
 def _fit(lines: list[str], separator: str) -> _Fit:
     try:
-        rows = [record.cells for record in split_records(lines, separator) if record.cells]
+        rows = [row for row in _reader(lines, separator) if len(row) > 1 or "".join(row).strip()]
     except csv.Error:  # a cell too long to be one
         return _Fit(digits=-1)
     widths, rows = set(map(len, rows)), rows[-50:]
-    numbers = [list(filter(is_number, cells[:_MOST_CELLS])) for cells in rows]
+    numbers = [list(filter(is_number, map(str.strip, cells[:_MOST_CELLS]))) for cells in rows]
     digits = sum(map("".join(map("".join, numbers)).count, "0123456789"))
     split = sum(len(cells) > 1 for cells in rows)
     pure = sum(len(a) == len(b[:_MOST_CELLS]) for a, b in zip(numbers, rows, strict=True))
@@ -119,7 +130,9 @@ def _fit(lines: list[str], separator: str) -> _Fit:
 
 
 def _find_separator(lines: list[str]) -> str:
-    fits = {separator: _fit(lines, separator) for separator in _SEPARATORS}
+    text = "".join(lines)
+    absent = [separator for separator in _SEPARATORS if separator not in text]  # all fit alike
+    fits = {each: _fit(lines, each) for each in _SEPARATORS if each not in absent[1:]}
     best = max(fits, key=fits.__getitem__)
     # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
     spaced, other = _fit(lines, SPACES), fits[best]
@@ -237,8 +250,6 @@ def _check_titles(titles: list[Record], heading: Record | None, width: int, sour
 
 def _find_decimal(numbers: list[str], separator: str, source: str) -> str:
     """Take the mark of the numbers that can be read in one way only."""
-    if separator != ";" and "," not in "".join(numbers):
-        return "."
     clear = [cell.lower() for cell in numbers if not _THOUSANDS.fullmatch(cell)]
     votes = {}
     for mark in ".,":

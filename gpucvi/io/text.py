@@ -4,17 +4,14 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
-from functools import partial
 from itertools import islice
-from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
 from gpucvi.io.cells import is_number, is_text
 from gpucvi.io.layout import SPACES, Layout, Record, find_layout, split_records
+from gpucvi.io.parsing import parse_rows
 from gpucvi.io.table import Table, count, match_names, split_names
 
 Opener = Callable[[], pa.NativeFile]
@@ -72,70 +69,27 @@ def _read_sample(open_bytes: Opener) -> list[str]:
     return sample
 
 
-def _keeps_blank_lines(layout: Layout) -> bool:
-    return len(layout.names) == 1  # there, a blank line is how a missing value is written
-
-
 def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
     """Go through the rows slowly, knowing their lines. Only error messages need this."""
     for record in split_records(_lines(open_bytes), layout.separator):
-        if record.line > layout.skip and (record.cells or _keeps_blank_lines(layout)):
+        if record.line > layout.skip and (record.cells or layout.keeps_blank_lines):
             yield record
 
 
 def _read_rows(
     open_bytes: Opener, source: str, layout: Layout, sample: list[str], as_text: Sequence[str]
 ) -> pa.Table:
-    """Quotes make Arrow look for the ends of rows on one thread, so try without them first."""
-    parse = partial(_parse, open_bytes, layout, max(map(len, sample)), as_text)
-    if not any('"' in line for line in sample[layout.skip :]):
-        with suppress(pa.ArrowInvalid):
-            if not _holds_quotes(arrow := parse(quoted=False)):
-                return arrow
-            del arrow
-    try:
-        return parse(quoted=True)
-    except pa.ArrowInvalid as error:
-        raise ValueError(_explain(open_bytes, source, layout, error)) from None
-
-
-def _holds_quotes(arrow: pa.Table) -> bool:
-    """A quote that was read as any other character has made its column text."""
-    texts = filter(is_text, arrow.columns)
-    return any(pc.any(pc.match_substring(column, '"')).as_py() for column in texts)
-
-
-def _parse(
-    open_bytes: Opener, layout: Layout, longest_line: int, as_text: Sequence[str], quoted: bool
-) -> pa.Table:
+    with open_bytes() as stream:
+        content = stream.read_buffer()
+    if layout.separator == SPACES:
+        lines = content.to_pybytes().splitlines()
+        content = pa.py_buffer(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
     names = layout.names
     wanted = [name for item in split_names(as_text, names) for name in match_names(item, names)]
-    with open_bytes() as stream:
-        rows: Any = stream
-        if layout.separator == SPACES:
-            lines = stream.read().splitlines()
-            rows = pa.BufferReader(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
-        arrow = arrow_csv.read_csv(
-            rows,
-            arrow_csv.ReadOptions(
-                column_names=names,
-                skip_rows=layout.skip,
-                block_size=min(max(2**20, 256 * longest_line), 2**30),
-            ),
-            arrow_csv.ParseOptions(
-                delimiter=layout.separator,
-                quote_char='"' if quoted else False,
-                newlines_in_values=quoted,
-                ignore_empty_lines=not _keeps_blank_lines(layout),
-                invalid_row_handler=lambda row: "error" if row.text.strip() else "skip",
-            ),
-            arrow_csv.ConvertOptions(
-                column_types=dict.fromkeys(wanted, pa.string()),
-                null_values=[""],
-                strings_can_be_null=True,
-                decimal_point=layout.decimal,
-            ),
-        )
+    try:
+        arrow = parse_rows(content, layout, sample, wanted)
+    except pa.ArrowInvalid as error:
+        raise ValueError(_explain(open_bytes, source, layout, error)) from None
     if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
         raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
     return arrow
