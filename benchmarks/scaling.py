@@ -5,6 +5,9 @@
 
 The cluster is started here, on loopback. Imports and compilation are left out by a warm-up; sending
 the data and collecting the labels are included.
+
+Each worker repeats what all settings share: the k-means seeds, or the search for neighbours. The
+processor seconds show how much that is, and the last sweep shares nothing.
 """
 
 import argparse
@@ -28,6 +31,7 @@ SWEEPS = {
         gpucvi.HDBSCAN(),
         {"min_samples": range(4, 20, 2), "min_cluster_size": [25, 50, 100, 200, 400, 800]},
     ),
+    "k-means, 48 seeds": (gpucvi.KMeans(30, max_iter=30), {"random_state": range(48)}),
 }
 EMPTY_TASKS, ROUND_TRIPS = 2000, 50
 
@@ -53,13 +57,19 @@ def time_sweeps(X, client, repeats):
         with gpucvi.limits(n_jobs=1):
             return gpucvi.sweep(rows, estimator, backend="cpu", executor=client, **grid)
 
+    def clocks():
+        """Return the processor seconds of the caller with the scheduler, and of the workers."""
+        workers = sum(client.run(time.process_time).values()) if client else 0
+        return np.array([time.process_time(), workers])
+
     found = {}
     for name, case in SWEEPS.items():
-        if client is None:
-            sweep(X[:5000], *case)
-        else:
+        if client:  # on every worker, whatever tasks it is dealt
             client.run(lambda case=case, rows=X[:5000]: len(gpucvi.sweep(rows, case[0], **case[1])))
-        found[name] = timed(lambda case=case: sweep(X, *case), repeats)
+        sweep(X[:5000], *case)
+        before = clocks()
+        labels, seconds = timed(lambda case=case: sweep(X, *case), repeats)
+        found[name] = labels, seconds, (clocks() - before) / repeats
     return found
 
 
@@ -113,14 +123,17 @@ def main():
             if count == 1:
                 overhead = time_overhead(client, options.repeats)
 
-    print("\nSeconds: median (least to most)")
+    print("\nSeconds: median (least to most); processor seconds here + on the workers")
     for name in SWEEPS:
         print(name)
         expected = runs["no executor"][name][0]
         for title, run in runs.items():
-            labels, (median, least, most) = run[name]
+            labels, (median, least, most), (here, there) = run[name]
             same = all(np.array_equal(labels[key], expected[key]) for key in expected)
-            print(f"  {title:12} {median:7.2f} ({least:.2f} to {most:.2f})  same labels: {same}")
+            print(
+                f"  {title:12} {median:7.2f} ({least:.2f} to {most:.2f}); "
+                f"{here:.2f} + {there:.2f}; same labels: {same}"
+            )
         print(f"  speed-up     {runs['1 worker'][name][1][0] / runs['2 workers'][name][1][0]:7.2f}")
     print("\nOverhead in milliseconds")
     for name, milliseconds in overhead.items():

@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy import sparse
-from sklearn.cluster import AgglomerativeClustering
+from sklearn.cluster import DBSCAN, AgglomerativeClustering
 
 import gpucvi
 from gpucvi.backend import get_backend
@@ -207,6 +207,23 @@ def test_an_idle_worker_joins_a_group_only_if_that_saves_time():
     assert dealer.deal("b", "b") is not None  # its builder has died
     group.record(1, 1.0, first=False)
     assert dealer.deal("b", "ab") is not None
+
+
+def test_quick_cuts_of_a_tree_travel_together():
+    dealer = Dealer({number: number // 6 for number in range(18)})
+    sizes = []
+    while dealt := dealer.deal("a", "a"):
+        group, count, first = dealt[0], len(dealt[1]), "a" not in dealt[0].builders
+        group.builders.add("a")
+        group.record(count, 1.0 if first else 0.01 * count, first)
+        sizes.append(count)
+    assert sizes == [1, 1, 4, 1, 5, 1, 5]
+
+
+def test_a_sweep_takes_sparse_rows_to_the_workers():
+    model, rows = DBSCAN(), sparse.csr_array(X)
+    found = gpucvi.sweep(rows, model, eps=[0.5, 1], executor=Elsewhere())
+    assert_same_candidates(found, gpucvi.sweep(rows, model, eps=[0.5, 1]))
 
 
 def test_workers_hold_nothing_afterwards(client):

@@ -3,6 +3,7 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy import sparse
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.compose import make_column_transformer
@@ -129,3 +130,34 @@ def test_members_made_by_a_pipeline_have_their_own_seeds():
     )
     assert gpucvi.adjusted_rand_score(*first.values()) < 1
     np.testing.assert_array_equal(list(first.values()), list(again.values()))
+
+
+def test_rising_min_samples_need_one_search(monkeypatch):
+    X, lengths, search = np.random.default_rng(0).normal(size=(500, 2)), [], Index.search
+
+    def counted(index, k, *arguments, **options):
+        lengths.append(k)
+        return search(index, k, *arguments, **options)
+
+    monkeypatch.setattr(Index, "search", counted)
+    found = gpucvi.sweep(X, gpucvi.HDBSCAN(), min_samples=[3, 6, 9], min_cluster_size=[5, 20])
+    assert len([k for k in lengths if k > 1]) == 1
+    assert [params["min_samples"] for params in found.table.params] == [3, 3, 6, 6, 9, 9]
+
+
+def test_sparse_rows_go_to_an_estimator_that_takes_them(backend):
+    X = sparse.random_array((60, 40), density=0.2, format="csr", random_state=0)
+    model = cluster.KMeans(n_init=1, random_state=0)
+    found = gpucvi.sweep(X, model, n_clusters=[2, 3], backend=backend)
+    for k, labels in zip([2, 3], found.values(), strict=True):
+        expected = clone(model).set_params(n_clusters=k).fit_predict(X)
+        np.testing.assert_array_equal(labels, pd.factorize(expected)[0])
+    for refusing in gpucvi.KMeans(), cluster.AgglomerativeClustering():
+        with pytest.raises(TypeError, match="toarray"):
+            gpucvi.sweep(X, refusing, n_clusters=[2], backend=backend)
+
+
+def test_a_stored_zero_in_a_sparse_graph_stays_a_distance():
+    graph = sparse.csr_array(([0.0, 0.0], ([0, 1], [1, 0])), shape=(3, 3))
+    found = gpucvi.sweep(graph, cluster.DBSCAN(metric="precomputed", min_samples=2), eps=[1])
+    assert found[0].tolist() == [0, 0, -1]

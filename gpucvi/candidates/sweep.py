@@ -3,16 +3,19 @@
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
 from dataclasses import replace
+from numbers import Real
 from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
 
+from gpucvi.backend import get_backend
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
+from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
 from gpucvi.progress import Report, reporter
@@ -39,6 +42,7 @@ def sweep(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
+        It may be sparse for another library's estimator that takes sparse data.
     estimator : a gpucvi, scikit-learn or cuML clusterer
         It is left unchanged. A `random_state` of None, also in a pipeline's steps, becomes 0.
         It sees a DataFrame's column names, if they are strings.
@@ -75,10 +79,13 @@ def sweep(
     if own and backend == "auto":
         backend = estimator.backend
     keys = [(model.metric if own else "euclidean", wanted_search(model)) for model in models]
-    datasets = {
-        key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1])
-        for key in dict.fromkeys(keys)
-    }
+    if is_sparse(X) and not own:  # untouched: to the estimator, a stored zero may be a distance
+        datasets = {keys[0]: Dataset(get_backend(backend, X), X)}
+    else:
+        datasets = {
+            key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1])
+            for key in dict.fromkeys(keys)
+        }
     records = [
         replace(describe(model, setting), estimator=clone(model))  # a fitted one may be large
         for model, setting in zip(models, settings, strict=True)
@@ -96,6 +103,7 @@ def sweep(
             group=lambda task: shared_work(task[1]),
             admit=lambda number: report(records[number].name),
             side_by_side=own,  # other libraries bring their own threads
+            priority=lambda task: _neighbors_needed(task[1]),  # the longest search serves the rest
         )
     if all(isinstance(outcome, ValueError) for outcome in outcomes):
         raise outcomes[0]
@@ -123,14 +131,21 @@ def _fit(*arguments: Any) -> Any:
 
 def shared_work(model: Any) -> Hashable:
     """Name the tree, forest or graph that a model builds, or None. Only speed rests on this."""
-    if not isinstance(model, Clusterer):
+    params = vars(model) if isinstance(model, Clusterer) else {}
+    if "min_samples" not in params and "n_neighbors" not in params:
         return None
-    params = vars(model)
+    others = map(params.get, ("metric", "density", "cutoff"))
+    return repr(["min_samples" in params, _neighbors_needed(model), *others])
+
+
+def _neighbors_needed(model: Any) -> float:
+    """Return the option that sets the length of a model's lists of neighbours, or 0."""
+    params = vars(model) if isinstance(model, Clusterer) else {}
     if "min_samples" in params:
-        return repr((model.metric, params["min_samples"] or params.get("min_cluster_size")))
-    if "n_neighbors" in params:
-        return repr([params.get(name) for name in ("metric", "n_neighbors", "density", "cutoff")])
-    return None
+        wanted = params["min_samples"] or params.get("min_cluster_size")
+    else:
+        wanted = params.get("n_neighbors")
+    return float(wanted) if isinstance(wanted, Real) else 0
 
 
 def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
@@ -160,7 +175,7 @@ def fit_partition(data: Dataset, model: Any, columns: list[str] | None = None) -
     if isinstance(model, Clusterer):
         return model.partition(data)
     is_cuml = type(model).__module__.startswith("cuml")
-    X = data.X if is_cuml else data.backend.arrays.to_host(data.X)
+    X = data.X if is_cuml or data.is_sparse else data.backend.arrays.to_host(data.X)
     if columns and not is_cuml:  # a pipeline may pick its columns by name
         X = pd.DataFrame(X, columns=columns)
     # A copy, because some estimators overwrite their input.

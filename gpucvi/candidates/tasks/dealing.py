@@ -13,6 +13,7 @@ from gpucvi.candidates.tasks.results import Encoded
 from gpucvi.candidates.tasks.worker import Bundle
 
 _BUNDLE_SECONDS = 0.5  # long beside a round trip, and little to lose or to wait for
+_LEAST_SECONDS = 0.1  # to halve a shorter bundle would cost more than it could even out
 _GROWTH = 4  # a few quick tasks are weak evidence that the rest are
 _ATTEMPTS = 5
 
@@ -26,14 +27,21 @@ class _Group:
     builders: set[Hashable] = field(default_factory=set)
     setup: float | None = None  # seconds that the first bundle took
     pace: float | None = None  # seconds a task since then
-    size: int = 1
+    most: int = 1  # tasks in a bundle, as far as that pace is trusted
 
     def record(self, count: int, seconds: float, first: bool) -> None:
         if first and self.shares:
             self.setup = self.setup or seconds
         else:
-            self.pace = max(seconds / count, 1e-6)
-            self.size = max(min(int(_BUNDLE_SECONDS / self.pace), _GROWTH * count), 1)
+            self.pace, self.most = max(seconds / count, 1e-6), _GROWTH * count
+
+    def bundle_size(self, takers: int, like: "_Group") -> int:
+        """Count tasks at the pace of `like`. Bundles shrink at the end, so all finish together."""
+        if like.pace is None:
+            return 1
+        half_share = like.pace * len(self.waiting) / (2 * takers)
+        seconds = min(max(half_share, _LEAST_SECONDS), _BUNDLE_SECONDS)
+        return min(max(round(seconds / like.pace), 1), like.most, len(self.waiting))
 
 
 class Dealer:
@@ -70,9 +78,10 @@ class Dealer:
         if not choices:
             return None
         group = choices[0]
-        takers = crew(group) if group.shares else len(places)
-        count = min(group.size, -(-len(group.waiting) // (2 * takers))) if takers else 1
-        count = count if place in group.builders else 1
+        count = 1  # a worker's first task shows what the setup costs
+        if place in group.builders:
+            like = next((each for each in (group, *self.groups) if each.pace), group)
+            count = group.bundle_size(crew(group) if group.shares else len(places), like)
         return group, [group.waiting.popleft() for _ in range(count)]
 
     def run(

@@ -43,6 +43,7 @@ class Runner:
         group: Callable[[Any], Hashable] = lambda _: None,
         admit: Callable[[int], bool | None] = lambda _: True,
         side_by_side: bool = True,
+        priority: Callable[[Any], float] = lambda _: 0,
     ) -> list[Any]:
         """Return `work(*shared, task)` for each task, in order.
 
@@ -60,6 +61,9 @@ class Runner:
             If it returns False the task is skipped, and its result is None.
         side_by_side
             Whether a process may run several tasks on gpucvi's own threads.
+        priority
+            Tasks start from the highest. If it is above 0, the first task prepares something for
+            all the others, and so has its process's threads to itself.
         """
         results: list[Any] = [None] * len(tasks)
         keys = [self._key(work.__name__, shared, task) for task in tasks]
@@ -79,10 +83,15 @@ class Runner:
                 left.append(number)
             else:
                 results[number] = decode_result(content)
+        left.sort(key=lambda number: -priority(tasks[number]))
+        groups = {number: group(tasks[number]) for number in left}
         if self._crew is None:
-            list((self._backend.arrays.run_tasks if side_by_side else map)(run_here, left))
+            order = _leaders_first(groups)
+            if order and priority(tasks[order[0]]) > 0:
+                run_here(order.pop(0))
+            list((self._backend.arrays.run_tasks if side_by_side else map)(run_here, order))
             return results
-        dealer = Dealer({number: group(tasks[number]) for number in left})
+        dealer = Dealer(groups)
         finishing: Any = dealer.run(self._crew, shared, lambda n: admit(n) is not False, bundle)
         with closing(finishing):
             for number, encoded in finishing:
@@ -117,3 +126,9 @@ class Runner:
     def _keep(self, key: str | None, encoded: Encoded) -> None:
         if self._checkpoint and key and encoded.lasting:
             self._checkpoint.write(key, encoded.content)
+
+
+def _leaders_first(groups: dict[int, Hashable]) -> list[int]:
+    """Put each group's first task ahead: a thread that took its second would only wait."""
+    firsts = {key: number for number, key in reversed(groups.items()) if key is not None}
+    return sorted(groups, key=lambda number: firsts.get(groups[number]) != number)
