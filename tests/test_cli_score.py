@@ -77,3 +77,17 @@ def test_mistakes_get_one_line(run, arguments, status, message):
     found, out, err = run(f"score data.csv {arguments}")
     assert (found, out) == (status, "")
     assert message in err[-1]
+
+
+def test_a_results_folder_serves_as_labels(run):
+    save()
+    assert run("ensemble data.csv --method eac --n-clusters 3 --n-members 3 --out first")[0] == 0
+    status, out, _ = run("score data.csv --labels first --indices silhouette --json")
+    (found,) = json.loads(out)["candidates"]
+    assert (status, found["name"], found["n_clusters"]) == (0, "first", 3)
+
+
+def test_columns_parted_by_spaces_get_a_hint(run):
+    status, _, error = run("score data.csv --labels run1 run2")
+    assert status == 2
+    assert "join columns with commas" in error

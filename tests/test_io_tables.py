@@ -11,10 +11,10 @@ import pandas as pd
 import pyarrow as pa
 import pytest
 
-from gpucvi.io.cells import read_classes, read_text
+from gpucvi.io.cells import read_text
 from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
-from gpucvi.io.labels import read_labelings
+from gpucvi.io.labels import read_classes, read_labelings
 from gpucvi.io.output import ResultFolder, encode_csv, encode_json
 from gpucvi.io.table import Table
 
@@ -142,6 +142,10 @@ FEW = np.arange(30) % 3
         ("n", np.arange(1, 31), "row numbers"),
         ("n", np.arange(30.0), "row numbers"),
         ("visit_date", DISTINCT + 45_000, "dates or times"),
+        ("Date of birth", DISTINCT + 21_000, "dates or times"),
+        ("created_at", pa.chunked_array([DISTINCT + 45_000.25]), "dates or times"),
+        ("date_gap", DISTINCT, None),
+        ("salary", FEW * 500 + 45_000, None),
         ("when", pa.array(DISTINCT.astype("datetime64[s]")), "dates or times"),
         ("town", pa.array(KINDS), "text"),
         ("dose", np.r_[np.nan, np.ones(29)], "constant"),
@@ -152,6 +156,25 @@ def test_only_measurements_become_features(name, values, reason):
     features = choose_features(Table("t", {"x": X[:, 1], name: values}))
     assert features.left_out.get(name) == reason
     assert (name in features.names) == (reason is None)
+
+
+def test_numbers_that_may_be_a_spreadsheets_days_are_not_guessed_at():
+    table = Table("t", {"x": X[:, 1], "sold": 45_000 + FEW})
+    with pytest.raises(ValueError, match=r"'sold'.*the dates 2023-03-15 to 2023-03-17"):
+        choose_features(table)
+    assert choose_features(table, ignore=["sold"]).names == ["x"]
+    assert choose_features(table, columns=["*"]).names == ["x", "sold"]
+
+
+def test_true_and_false_count_among_spaces_and_gaps():
+    features = choose_features(Table("t", {"ok": pa.array([" TRUE", "false ", "NA", "True"])}))
+    assert (features.X.ravel().tolist(), features.gaps) == ([1, 0, 1], {"ok": 1})
+
+
+def test_a_measurement_given_as_labels_is_pointed_out():
+    table = Table("t", {"ratio": np.arange(300) % 150 / 7, "dose": np.arange(300) % 3 / 2})
+    read_labelings(table, ["ratio,dose"], "--labels")
+    assert table.notes == ["Column 'ratio' serves as labels, but looks like a measurement."]
 
 
 def test_options_choose_columns():

@@ -1,6 +1,8 @@
 """The `gpucvi` command, one module a subcommand.
 
-So that --help answers at once, those modules import what is heavy inside their functions.
+So that --help answers at once, those modules hold only options. What is heavy, such as the work
+in `selecting`, `scoring` and `merging`, is imported when a command runs. That work returns the step
+that writes, since a signal ends the work at once but lets the writing unwind.
 """
 
 import os
@@ -53,7 +55,12 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _describe(error: Exception) -> str:
     if hasattr(error, "format_message"):  # Typer's, for a mistake in the command itself
-        return error.format_message()
+        message = error.format_message()
+        if "unexpected extra argument" in message:
+            message += (
+                ". Give one file, join columns with commas, and quote patterns such as 'pc*'."
+            )
+        return message
     if isinstance(error, MemoryError):
         if str(error).endswith("."):  # a sentence, with the size needed
             return str(error)

@@ -1,10 +1,9 @@
 """What a batch job adds to a command: --scheduler and --resume."""
 
-import hashlib
 import json
 import shutil
-from collections.abc import Iterable, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
+from contextlib import AbstractContextManager, nullcontext
 from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
@@ -12,19 +11,17 @@ from typing import Any
 
 from typer import BadParameter
 
-from gpucvi.cli.terminal import one_line
-from gpucvi.io.output import RESULT, ResultFolder, encode_json
+from gpucvi.io.output import RESULT, ResultFolder, digest_bytes
 from gpucvi.io.records import versions
 
 
 class ResumableFolder(ResultFolder):
     """A result folder that holds the run's checkpoint until the result is complete."""
 
-    def __init__(
-        self, path: Path, names: Iterable[str], run: str, force: bool, inputs: Iterable[Path] = ()
-    ) -> None:
-        self.checkpoint = path / f"checkpoint-{run[:16]}"
-        super().__init__(path, names, run, force, inputs)
+    @property
+    def checkpoint(self) -> Path:
+        """The folder of the run's finished tasks."""
+        return self.path / f"checkpoint-{self.run[:16]}"
 
     def finished(self) -> dict[str, Any] | None:
         """Return the record of this run's result, if these versions have written all of it."""
@@ -51,7 +48,7 @@ class ResumableFolder(ResultFolder):
         return super()._find_conflict(unmarked) if unmarked else None
 
     def _mark(self, content: bytes) -> Path:
-        return self.checkpoint / f"{hashlib.sha256(content).hexdigest()}.written"
+        return self.checkpoint / f"{digest_bytes(content)}.written"
 
     def _tidy(self) -> None:
         """Remove the checkpoint, and any files that a killed run had not yet moved into place."""
@@ -70,26 +67,13 @@ def check_options(scheduler: str | None, resume: bool, out: Path | None) -> None
         raise RuntimeError("--scheduler needs Dask; install gpucvi with its dask extra.")
 
 
-def is_finished(folder: ResultFolder | None, as_json: bool) -> bool:
-    """Tell whether a resumed run has nothing left to do, and if so say it."""
-    if not isinstance(folder, ResumableFolder) or (record := folder.finished()) is None:
-        return False
-    print(encode_json(record) if as_json else one_line(f"Already finished: see {folder.path}"))
-    return True
-
-
-@contextmanager
-def task_options(scheduler: str | None, folder: ResultFolder | None) -> Iterator[dict[str, Any]]:
-    """Yield `executor=` and `checkpoint=` for the library, with any client connected meanwhile."""
-    options = {"checkpoint": folder.checkpoint if isinstance(folder, ResumableFolder) else None}
+def connect(scheduler: str | None) -> AbstractContextManager[Any]:
+    """Return a Dask client to enter, or without an address something that gives None."""
     if scheduler is None:
-        yield options
-        return
+        return nullcontext()
     try:
-        client = import_module("distributed").Client(scheduler, set_as_default=False)
+        return import_module("distributed").Client(scheduler, set_as_default=False)
     except (OSError, ValueError) as error:
         raise RuntimeError(
             f"No Dask scheduler answers at {scheduler} ({error}). Check --scheduler."
         ) from error
-    with client:
-        yield {**options, "executor": client}

@@ -1,16 +1,12 @@
 """`gpucvi ensemble`."""
 
 from enum import StrEnum
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import Annotated, Any
 
 from typer import BadParameter, Option
 
-import gpucvi
 from gpucvi.cli import options
-from gpucvi.cli.terminal import computing, working
-
-if TYPE_CHECKING:
-    from gpucvi.cli.job import Outcome
+from gpucvi.cli.terminal import working
 
 Members = Annotated[
     list[str] | None,
@@ -28,7 +24,7 @@ Method = Annotated[
 ]
 Clusters = Annotated[
     int | None,
-    Option(min=1, metavar="K", help="The number of clusters, if the method is not to choose it."),
+    Option("--clusters", "--n-clusters", min=1, metavar="K", help="By default the method chooses."),
 ]
 Fit = Annotated[
     int | None,
@@ -66,35 +62,10 @@ def ensemble(
     if name != "dce_ivi" and neighbors != "exact":
         raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
     with working() as report:
-        from gpucvi.cli.consensus import ConsensusJob, merge, read_label_source
-        from gpucvi.cli.job import Job
-        from gpucvi.cli.pages import ensemble_page
-        from gpucvi.cli.source import read_source
+        from gpucvi.cli import merging
 
-        reading: dict[str, Any] = {"ids": ids, "truth": truth, "part": part, "header": header}
-        if members and name != "dce_ivi":
-            source = read_label_source(file, example, members, report, decimal=decimal, **reading)
-        else:
-            reading |= {"columns": columns, "ignore": ignore, "partitions": ("--members", members)}
-            source = read_source(file, example, report, decimal=decimal, **reading)
-        X = source.features.X
-        settings: dict[str, Any] = {"metric": metric.value, "backend": backend.value}
-        settings["neighbors"] = neighbors.value
-        run = {"command": "ensemble", "seed": seed, **settings}
-        if name != "dce_ivi":
-            run |= {"method": name, "clusters": clusters, "n_members": n_members}
-        job = (Job if name == "dce_ivi" else ConsensusJob)(source, run, out, force)
-        with computing() as warnings:
-            if isinstance(job, ConsensusJob):
-                outcome = merge(job, report)
-            else:
-                given = source.partitions or None
-                merged = gpucvi.DCEIVI(given, random_state=seed, progress=report, **settings).fit(X)
-                outcome = _present(merged, _fill_noise(X, merged, settings))
-            scores = job.compare(outcome.labels)
-    job.finish(
-        outcome, scores, warnings, as_json, lambda: ensemble_page(outcome, source, arguments)
-    )
+        finish = merging.run(arguments, name, report)
+    finish()
 
 
 def _check_options(
@@ -111,46 +82,3 @@ def _check_options(
         raise BadParameter("--n-members is for fitted members; leave out it or --members.")
     elif members and columns:
         raise BadParameter(f"{method} reads only the --members; leave out --columns and --ignore.")
-
-
-def _fill_noise(X: Any, merged: Any, settings: dict[str, Any]) -> Any:
-    """Give every row a cluster if there is any, and number the clusters by first row again."""
-    import pandas as pd
-
-    if merged.n_clusters_ == 0 or merged.labels_.min() >= 0:
-        return merged.labels_
-    return pd.factorize(gpucvi.assign_noise(X, merged.labels_, **settings))[0]
-
-
-def _present(merged: Any, labels: Any) -> "Outcome":
-    from gpucvi.cli.job import Outcome, format_number
-    from gpucvi.io.table import count
-
-    kept = (
-        "threshold",
-        "score",
-        "log_score",
-        "scale",
-        "sample_size",
-        "neighbors",
-        "backend",
-        "engine",
-    )
-    members = merged.members_.table.reset_index()
-    rows = [["Member", "clusters", "noise"]]
-    rows += [
-        [row.name, format_number(row.n_clusters, ".0f"), format_number(row.noise, ".1%")]
-        for row in members.head(10).itertuples()
-    ]
-    found = count(merged.n_clusters_, "cluster") if merged.n_clusters_ else "No cluster"
-    score = format_number(merged.score_, ".4g")
-    return Outcome(
-        labels,
-        merged.labels_ < 0,
-        {"method": "dce_ivi", "members": members.to_dict("records")}
-        | {key: getattr(merged, f"{key}_") for key in kept},
-        merged.table_,
-        f"{found}, merged from {count(len(members), 'member')}",
-        [("Index", f"{score} (lower is better) at the threshold {merged.threshold_:.2f}")],
-        rows,
-    )

@@ -1,164 +1,118 @@
-"""What the commands that cluster have in common: the checks before, and the output after."""
+"""What the commands that read a table have in common: the checks before, and the output after."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from pathlib import Path
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
 from typing import Any
 
-import numpy as np
-
-import gpucvi
 from gpucvi.backend import get_backend
-from gpucvi.cli.batch import ResumableFolder
-from gpucvi.cli.pages import encode_page
-from gpucvi.cli.source import Source
-from gpucvi.cli.terminal import show
-from gpucvi.io.labels import UNLABELLED
+from gpucvi.cli.batch import ResumableFolder, connect
+from gpucvi.cli.source import Arguments, Source
+from gpucvi.cli.terminal import Facts, computing, one_line, show
 from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
-from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_frame, encode_rows, versions
+from gpucvi.io.records import versions
 from gpucvi.io.table import count, list_names
-from gpucvi.report.page import Page
-
-_REPORT = "report.html"
-_MOST_SIZES = 12
-
-
-@dataclass(frozen=True)
-class Outcome:
-    """A command's answer for the complete rows, and how to present it."""
-
-    labels: np.ndarray  # -1 only where there is no cluster at all
-    noise: np.ndarray
-    details: dict[str, Any]  # for result.json
-    candidates: Any  # a DataFrame, for candidates.csv
-    headline: str
-    facts: list[tuple[str, str]]
-    rows: list[list[str]]  # a short table for the terminal, header first
-    more_files: Callable[[], dict[str, bytes]] = dict  # called only if there is a folder
 
 
 class Job:
-    """One run of a command. Making it vets the settings and the output folder."""
+    """One run of a command that writes the files `names`. Making it vets settings and folder.
+
+    `settings` is all that decides the result beside the data.
+    """
 
     def __init__(
-        self,
-        source: Source,
-        settings: dict[str, Any],
-        out: Path | None,
-        force: bool,
-        more_files: Sequence[str] = (),
-        resume: bool = False,
+        self, arguments: Arguments, source: Source, settings: dict[str, Any], names: Sequence[str]
     ) -> None:
-        self.source, self.settings, self.folder = source, settings, None
+        self.arguments, self.source, self.settings = arguments, source, settings
+        self.folder: ResultFolder | None = None
+        self.warnings: list[str] = []
         get_backend(settings["backend"])
         source.check_metric(settings["metric"])
-        if out is not None:
+        if (out := arguments["out"]) is not None:
+            kind = ResumableFolder if arguments.get("resume") else ResultFolder
             run = source.fingerprint(settings)
-            names = [_REPORT, LABELS, CANDIDATES, *more_files]
-            kind = ResumableFolder if resume else ResultFolder
-            self.folder = kind(out, names, run, force, source.files)
+            self.folder = kind(out, names, run, arguments["force"], source.files)
 
-    def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
-        """Score labels against the truth, on the rows that have one."""
-        if self.source.truth is None:
-            return None
-        known = self.source.truth != UNLABELLED
-        pair = self.source.truth[known], labels[known]
+    def was_finished(self) -> bool:
+        """Tell whether a resumed run has nothing left to do, and if so say it."""
+        folder = self.folder
+        if not isinstance(folder, ResumableFolder) or (record := folder.finished()) is None:
+            return False
+        notice = one_line(f"Already finished: see {folder.path}")
+        print(encode_json(record) if self.arguments["as_json"] else notice)
+        return True
+
+    @contextmanager
+    def computing(self) -> Iterator[dict[str, Any]]:
+        """Collect the warnings, and yield `executor=` and `checkpoint=` for the library."""
+        kept = self.folder.checkpoint if isinstance(self.folder, ResumableFolder) else None
+        with connect(self.arguments.get("scheduler")) as client, computing() as self.warnings:
+            yield {"executor": client, "checkpoint": kept}
+
+    def record(self, answer: dict[str, Any]) -> dict[str, Any]:
+        """Return result.json: an answer, with what was read, used and left out."""
+        table, features = self.source.table, self.source.features
+        notes = [*table.notes, *answer.get("notes", ()), *self.warnings]
         return {
-            "n_rows": int(known.sum()),
-            "ari": gpucvi.adjusted_rand_score(*pair, backend="cpu"),
-            "nmi": gpucvi.normalized_mutual_info_score(*pair, backend="cpu"),
-            "ca": gpucvi.purity_score(*pair, backend="cpu"),
-        }
-
-    def finish(
-        self,
-        outcome: Outcome,
-        truth: dict[str, Any] | None,
-        warnings: list[str],
-        as_json: bool,
-        page: Callable[[], Page],
-    ) -> None:
-        """Write the folder, and print the summary or the JSON."""
-        record = {
             "format_version": FORMAT_VERSION,
             "command": self.settings["command"],
-            **count_labels(outcome.labels, outcome.noise),
-            **outcome.details,
-            "truth": truth,
-            **describe_source(self.source, [*outcome.details.get("notes", ()), *warnings]),
+            **answer,
+            "source": table.source,
+            "n_rows": len(features.complete),
+            "n_missing": len(features.complete) - len(features.X),
+            "missing": features.gaps,
+            "columns": features.names,
+            "left_out": features.left_out,
+            "notes": list(dict.fromkeys(notes)),
             "metric": self.settings["metric"],
             "seed": self.settings["seed"],
             "versions": versions(),
         }
-        if self.folder is not None:
-            columns = {"cluster": outcome.labels, "noise": outcome.noise}
-            files = {
-                LABELS: encode_rows(columns, self.source.features.complete, self.source.ids),
-                CANDIDATES: encode_frame(outcome.candidates),
-                _REPORT: encode_page(page(), self.source, self._facts(record)),
-                **outcome.more_files(),
-            }
-            record = self.folder.write(files, record)
-        if as_json:
-            print(encode_json(record))
-        else:
-            show(outcome.headline, [*outcome.facts, *self._facts(record)], outcome.rows)
 
-    def _facts(self, record: dict[str, Any]) -> list[tuple[str, str]]:
-        sizes, facts = record["cluster_sizes"], []
-        n_rows = record["n_rows"] - record["n_missing"]
-        if sizes:
-            more = " ..." if len(sizes) > _MOST_SIZES else ""
-            facts.append(("Sizes", "  ".join(f"{n:,}" for n in sizes[:_MOST_SIZES]) + more))
-        if sizes and record["n_noise"]:
-            noise = f"{count(record['n_noise'], 'row')} ({record['n_noise'] / n_rows:.1%})"
-            facts.append(("Noise", f"{noise}, put in the nearest cluster and marked"))
-        if truth := record["truth"]:
-            scores = ", ".join(f"{key.upper()} {truth[key]:.3f}" for key in ("ari", "nmi", "ca"))
-            part = f", on {count(truth['n_rows'], 'labelled row')}" * (truth["n_rows"] < n_rows)
-            facts.append(("Truth", scores + part))
-        facts += source_facts(record, "no cluster for")
-        if record["sample_size"]:
-            facts.append(("Sample", f"settings were judged on {record['sample_size']:,} rows"))
-        facts += [("Note", note) for note in record["notes"]]
+    def data_facts(self, result: str) -> Facts:
+        """Say what was read; rows with gaps get no `result`."""
+        source, features = self.source, self.source.features
+        rows, names = count(len(features.X), "row"), features.names
+        data = f"{rows} and {count(len(names), 'column')} of {source.table.source}: "
+        if not names:
+            data = f"{rows} of {source.table.source}, with the members "
+        facts = [("Data", data + list_names(names or source.partitions))]
+        facts += [("Left out", f"{found} ({why})") for why, found in by_reason(features.left_out)]
+        if n_missing := len(features.complete) - len(features.X):
+            gaps = f"{count(n_missing, 'row')} with gaps in {list_names(features.gaps)}"
+            facts.append(("Missing", f"no {result} for {gaps}"))
+        return facts
+
+    def run_facts(self, record: dict[str, Any]) -> Facts:
+        """Say how the result was computed."""
+        facts = [("Note", note) for note in record["notes"]]
         if record.get("neighbors") == "approximate":
             facts.append(("Neighbours", "approximate"))
-        facts.append(("Ran on", f"{record['backend']} ({record['engine']}), seed {record['seed']}"))
-        if self.folder is None:
-            return [*facts, ("Saved", "nothing; add --out DIR to write the labels")]
-        return [*facts, ("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}")]
+        how = f" ({record['engine']}), seed {record['seed']}" if "engine" in record else ""
+        return [*facts, ("Ran on", record["backend"] + how)]
+
+    def finish(
+        self,
+        record: dict[str, Any],
+        encode_files: Callable[[], dict[str, bytes]],
+        headline: str,
+        facts: Facts,
+        rows: list[list[str]],
+    ) -> None:
+        """Write the folder, if there is one, and print the summary or the JSON."""
+        saved = "nothing; add --out DIR to write the result"
+        if self.folder is not None:
+            record = self.folder.write(encode_files(), record)
+            saved = f"{', '.join(self.folder.names)} in {self.folder.path}"
+        if self.arguments["as_json"]:
+            print(encode_json(record))
+        else:
+            show(headline, [*facts, ("Saved", saved)], rows)
 
 
-def describe_source(source: Source, warnings: list[str]) -> dict[str, Any]:
-    """Return what a result records of the data: what was read, used and left out."""
-    features = source.features
-    return {
-        "source": source.table.source,
-        "n_rows": len(features.complete),
-        "n_missing": len(features.complete) - len(features.X),
-        "missing": features.gaps,
-        "columns": features.names,
-        "left_out": features.left_out,
-        "notes": [*source.table.notes, *dict.fromkeys(warnings)],
-    }
-
-
-def source_facts(record: dict[str, Any], fate: str) -> list[tuple[str, str]]:
-    """Put that record in words; `fate` says what became of the rows with gaps."""
-    names, n_rows = record["columns"], record["n_rows"] - record["n_missing"]
-    shape = f"{count(n_rows, 'row')} and {count(len(names), 'column')}"
-    facts = [("Data", f"{shape} of {record['source']}: {list_names(names)}")]
-    reasons: dict[str, list[str]] = {}
-    for name, reason in record["left_out"].items():
-        reasons.setdefault(reason, []).append(name)
-    facts += [("Left out", f"{list_names(found)} ({why})") for why, found in reasons.items()]
-    if record["n_missing"]:
-        rows = count(record["n_missing"], "row")
-        facts.append(("Missing", f"{fate} {rows} with gaps in {list_names(record['missing'])}"))
-    return facts
-
-
-def format_number(value: float, spec: str) -> str:
-    """Format a number for the terminal, with a dash for NaN."""
-    return "-" if value != value else format(value, spec)
+def by_reason(reasons: dict[str, str]) -> list[tuple[str, str]]:
+    """Return each reason once, with a list of the names that have it."""
+    return [
+        (reason, list_names(name for name in reasons if reasons[name] == reason))
+        for reason in dict.fromkeys(reasons.values())
+        if reason
+    ]

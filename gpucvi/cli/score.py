@@ -7,7 +7,7 @@ from typing import Annotated
 from typer import Option
 
 from gpucvi.cli import options
-from gpucvi.cli.terminal import computing, working
+from gpucvi.cli.terminal import working
 
 MetricName = StrEnum("MetricName", ["euclidean", "cosine", "manhattan"])
 NoiseName = StrEnum("NoiseName", ["assign", "exclude", "cluster"])
@@ -58,31 +58,10 @@ def score(
     resume: options.Resume = False,
 ) -> None:
     """Score clusterings that you already have, by any of the indices."""
+    arguments = dict(locals())
     with working() as report:
         from gpucvi.cli import batch, scoring
-        from gpucvi.cli.source import read_source
 
         batch.check_options(scheduler, resume, out)
-        names = scoring.read_names(indices, metric.value, bool(truth or example))
-        files = [item for item in dict.fromkeys(labels) if scoring.names_a_file(item)]
-        source = read_source(
-            file,
-            example,
-            report,
-            columns=columns,
-            ignore=ignore,
-            ids=None,
-            truth=truth,
-            part=part,
-            header=header,
-            decimal=decimal,
-            partitions=("--labels", [item for item in labels if item not in files]),
-        )
-        settings = {"indices": names, "metric": metric.value, "noise": noise.value, "seed": seed}
-        settings |= {"neighbors": neighbors.value, "backend": backend.value}
-        job = scoring.Scoring(source, files, settings, out, force, resume)
-        if batch.is_finished(job.folder, as_json):
-            return
-        with batch.task_options(scheduler, job.folder) as tasks, computing() as warnings:
-            table = job.run(report, **tasks)
-    job.finish(table, warnings, as_json)
+        finish = scoring.run(arguments, report)
+    finish()

@@ -1,7 +1,7 @@
 """The work of `gpucvi score`: gathering labels, scoring them, and laying out the scores."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -10,14 +10,12 @@ import pandas as pd
 
 from gpucvi.backend import get_backend
 from gpucvi.candidates.evaluate import evaluate, read_indices
-from gpucvi.cli.batch import ResumableFolder
-from gpucvi.cli.job import describe_source, format_number, source_facts
-from gpucvi.cli.source import Source, of_complete_rows
-from gpucvi.cli.terminal import show
+from gpucvi.cli.job import Job, by_reason
+from gpucvi.cli.source import Arguments, Source, read_source
+from gpucvi.cli.terminal import format_number
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, find_index
 from gpucvi.io.labels import UNLABELLED, read_labelings
-from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
-from gpucvi.io.records import encode_frame, versions
+from gpucvi.io.records import LABELS, encode_frame
 from gpucvi.io.table import count, split_names, unique_names
 from gpucvi.progress import Report
 
@@ -30,7 +28,26 @@ _NOISE = {
 }
 
 
-def read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> list[str]:
+def run(arguments: Arguments, report: Report) -> Callable[[], None]:
+    """Score the labels, and return the step that writes and prints the scores."""
+    metric, labels = arguments["metric"].value, arguments["labels"]
+    has_truth = bool(arguments["truth"] or arguments["example"])
+    names = _read_names(arguments["indices"], metric, has_truth)
+    files = [item for item in dict.fromkeys(labels) if _holds_labels(Path(item))]
+    columns = [item for item in labels if item not in files]
+    source = _add_files(read_source(arguments, report, "--labels", columns), files)
+    settings = {"command": "score", "indices": names, "metric": metric}
+    settings |= {"noise": arguments["noise"].value, "seed": arguments["seed"]}
+    settings |= {key: arguments[key].value for key in ("neighbors", "backend")}
+    job = Job(arguments, source, settings, [_SCORES])
+    if job.was_finished():
+        return lambda: None
+    with job.computing() as tasks:
+        table = _score(source, settings, progress=report, **tasks)
+    return lambda: _deliver(job, table)
+
+
+def _read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> list[str]:
     """Return the indices that --indices asks for."""
     names = [name.lower().replace("-", "_") for name in split_names(given or (), ())]
     if "all" in names or not names:
@@ -43,95 +60,57 @@ def read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> lis
     return [index.name for index, _ in wanted]
 
 
-def names_a_file(item: str) -> bool:
-    """Tell whether a value of --labels is one of several possible files, by its extension."""
-    return bool(Path(item).suffix) and Path(item).is_file()
+def _holds_labels(path: Path) -> bool:
+    """Tell a file or a result's folder from a column. A file needs an extension for that."""
+    return (bool(path.suffix) and path.is_file()) or (path / LABELS).is_file()
 
 
-class Scoring:
-    """One run of the command. Making it reads the files of labels, and vets the output folder."""
+def _score(source: Source, settings: dict[str, Any], **options: Any) -> pd.DataFrame:
+    """Do as `evaluate` does, with the external indices on the rows that have a class."""
+    X, names, parts = source.features.X, settings["indices"], []
+    backend = get_backend(settings["backend"], X).name
+    options |= {key: settings[key] for key in ("metric", "noise", "neighbors")}
+    options |= {"random_state": settings["seed"], "backend": backend}
+    if inner := [name for name in names if name in INTERNAL]:
+        parts.append(evaluate(X, source.partitions, indices=inner, **options))
+    if source.truth is not None and (outer := [name for name in names if name in EXTERNAL]):
+        known = source.truth != UNLABELLED
+        given = {name: labels[known] for name, labels in source.partitions.items()}
+        parts.append(evaluate(X[known, :1], given, indices=outer, truth=source.truth[known]))
+    table = pd.DataFrame(index=parts[0].index)
+    table["n_clusters"] = [len(pd.unique(a[a >= 0])) for a in source.partitions.values()]
+    table["n_noise"] = [int((labels < 0).sum()) for labels in source.partitions.values()]
+    for name in names:
+        table[name] = parts[0 if name in INTERNAL else -1][name]
+    reasons = zip(*(part.reason for part in parts), strict=True)
+    table["reason"] = [" ".join(filter(None, both)) for both in reasons]
+    best = parts[0].attrs["best"] | parts[-1].attrs["best"]
+    table.attrs = {"best": best, "neighbors": parts[0].attrs["neighbors"], "backend": backend}
+    return table
 
-    def __init__(
-        self,
-        source: Source,
-        files: Sequence[str],
-        settings: dict[str, Any],
-        out: Path | None,
-        force: bool,
-        resume: bool = False,
-    ) -> None:
-        self.source, self.settings, self.folder = _add_files(source, files), settings, None
-        self.backend = get_backend(settings["backend"], source.features.X).name
-        source.check_metric(settings["metric"])
-        if out is not None:
-            run = self.source.fingerprint({"command": "score", **settings})
-            kind = ResumableFolder if resume else ResultFolder
-            self.folder = kind(out, [_SCORES], run, force, self.source.files)
 
-    def run(self, report: Report, **task_options: Any) -> pd.DataFrame:
-        """Do as `evaluate` does, with the external indices on the rows that have a class."""
-        source, names = self.source, self.settings["indices"]
-        shared = {key: self.settings[key] for key in ("metric", "noise", "neighbors")}
-        shared |= {"random_state": self.settings["seed"], "backend": self.backend, **task_options}
-        X, parts = source.features.X, []
-        if inner := [name for name in names if name in INTERNAL]:
-            parts.append(evaluate(X, source.partitions, indices=inner, progress=report, **shared))
-        if source.truth is not None and (outer := [name for name in names if name in EXTERNAL]):
-            known = source.truth != UNLABELLED
-            given = {name: labels[known] for name, labels in source.partitions.items()}
-            parts.append(evaluate(X[known, :1], given, indices=outer, truth=source.truth[known]))
-        table = pd.DataFrame(index=parts[0].index)
-        table["n_clusters"] = [len(pd.unique(a[a >= 0])) for a in source.partitions.values()]
-        table["n_noise"] = [int((labels < 0).sum()) for labels in source.partitions.values()]
-        for name in names:
-            table[name] = parts[0 if name in INTERNAL else -1][name]
-        reasons = zip(*(part.reason for part in parts), strict=True)
-        table["reason"] = [" ".join(filter(None, both)) for both in reasons]
-        table.attrs["best"] = parts[0].attrs["best"] | parts[-1].attrs["best"]
-        table.attrs["neighbors"] = parts[0].attrs["neighbors"]
-        return table
+def _deliver(job: Job, table: pd.DataFrame) -> None:
+    truth, flat, noise = job.source.truth, table.reset_index(), job.settings["noise"]
+    n_known = None if truth is None else int((truth != UNLABELLED).sum())
+    indices = {
+        name: {"better": find_index(name).better, "best": table.attrs["best"][name]}
+        for name in job.settings["indices"]
+    }
+    answer = {"candidates": flat.to_dict("records"), "indices": indices, "noise": noise}
+    answer |= {key: table.attrs[key] for key in ("neighbors", "backend")}
+    record = job.record(answer | {"truth": n_known and {"n_rows": n_known}})
 
-    def finish(self, table: pd.DataFrame, warnings: list[str], as_json: bool) -> None:
-        """Write the folder, and print the table or the JSON."""
-        truth, flat = self.source.truth, table.reset_index()
-        record = {
-            "format_version": FORMAT_VERSION,
-            "command": "score",
-            "candidates": flat.to_dict("records"),
-            "indices": {
-                name: {"better": find_index(name).better, "best": table.attrs["best"][name]}
-                for name in self.settings["indices"]
-            },
-            "truth": None if truth is None else {"n_rows": int((truth != UNLABELLED).sum())},
-            **describe_source(self.source, warnings),
-            **{key: self.settings[key] for key in ("metric", "noise", "seed")},
-            "neighbors": table.attrs["neighbors"],
-            "backend": self.backend,
-            "versions": versions(),
-        }
-        if self.folder is not None:
-            record = self.folder.write({_SCORES: encode_frame(flat)}, record)
-        if as_json:
-            print(encode_json(record))
-            return
-        legend = "; * marks each index's choice" * (len(table) > 1)
-        headline = f"Scores of {count(len(table), 'clustering')}{legend}"
-        show(headline, self._facts(table, record), _lay_out(table, record["indices"]))
-
-    def _facts(self, table: pd.DataFrame, record: dict[str, Any]) -> list[tuple[str, str]]:
-        facts = source_facts(record, "no score for")
-        if table.n_noise.any():
-            facts.append(("Noise", f"rows labelled -1 {_NOISE[record['noise']]}"))
-        if record["truth"] and record["truth"]["n_rows"] < len(self.source.features.X):
-            facts.append(("Truth", f"known for {count(record['truth']['n_rows'], 'row')}"))
-        facts += [("Undefined", f"{name}: {why}") for name, why in table.reason.items() if why]
-        facts += [("Note", note) for note in record["notes"]]
-        if record["neighbors"] == "approximate":
-            facts.append(("Neighbours", "approximate"))
-        facts.append(("Ran on", self.backend))
-        if self.folder is not None:
-            facts.append(("Saved", f"{', '.join(self.folder.names)} in {self.folder.path}"))
-        return facts
+    facts = job.data_facts("score")
+    if table.n_noise.any():
+        facts.append(("Noise", f"rows labelled -1 {_NOISE[noise]}"))
+    if n_known and n_known < len(job.source.features.X):
+        facts.append(("Truth", f"known for {count(n_known, 'row')}"))
+    facts += [("Undefined", f"{names}: {why}") for why, names in by_reason(dict(table.reason))]
+    facts += job.run_facts(record)
+    legend = "; * marks each index's choice" * (len(table) > 1)
+    headline = f"Scores of {count(len(table), 'clustering')}{legend}"
+    rows = _lay_out(table, indices)
+    job.finish(record, lambda: {_SCORES: encode_frame(flat)}, headline, facts, rows)
 
 
 def _add_files(source: Source, files: Sequence[str]) -> Source:
@@ -140,11 +119,10 @@ def _add_files(source: Source, files: Sequence[str]) -> Source:
     paths, reserved = list(source.files), []
     for file in files:
         read = read_labelings(source.table, [file], "--labels")
-        option = f"--labels {file}"
-        found = of_complete_rows(read.arrays, source.table, source.features, option)
+        found = source.keep_complete(read.arrays, f"--labels {file}")
         names += [file if len(found) == 1 else f"{file}:{heading}" for heading in found]
         arrays += found.values()
-        paths.append(Path(file))
+        paths.append(read.file or Path(file))
         reserved += [name for name in read.columns if name in source.features.names]
     if reserved:  # it was read as a column, having been taken for a file and left among the data
         raise ValueError(f"--labels names {reserved[0]!r}, a file and a column. Rename the file.")

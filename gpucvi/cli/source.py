@@ -1,21 +1,26 @@
 """From a command's input options to the rows that it works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import typer
+from typer import BadParameter
 
 from gpucvi.io.cells import read_text
 from gpucvi.io.examples import TRUTH, make_example
 from gpucvi.io.features import Features, choose_features
 from gpucvi.io.formats import read_table
-from gpucvi.io.labels import UNLABELLED, Labelings, read_labelings
+from gpucvi.io.labels import UNLABELLED, Labelings, read_all_labelings, read_labelings
 from gpucvi.io.output import encode_csv, fingerprint
 from gpucvi.io.table import Table, list_names
 from gpucvi.progress import Report
+
+Arguments = Mapping[str, Any]
+"""A command's arguments, by the names of its parameters."""
+
+LAYOUT = "part", "header", "decimal"
 
 
 @dataclass(frozen=True)
@@ -45,81 +50,86 @@ class Source:
                 "cosine distance. Delete such rows, or use --metric euclidean."
             )
 
+    def keep_complete(self, arrays: dict[str, np.ndarray], option: str) -> dict[str, np.ndarray]:
+        """Keep the labels of the complete rows, each of which must have one."""
+        table, complete = self.table, self.features.complete
+        for name, labels in arrays.items():
+            if (gaps := (labels == UNLABELLED) & complete).any():
+                raise ValueError(
+                    f"{option}: column {name!r} has no label for {table.source}, "
+                    f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
+                )
+        return {name: labels[complete] for name, labels in arrays.items()}
+
 
 def read_source(
-    file: Path | None,
-    example: str | None,
-    report: Report,
-    *,
-    columns: Sequence[str] | None,
-    ignore: Sequence[str] | None,
-    ids: Sequence[str] | None,
-    truth: str | None,
-    part: str | None,
-    header: bool | None,
-    decimal: str | None,
-    partitions: tuple[str, Sequence[str] | None] = ("", None),
+    arguments: Arguments, report: Report, option: str, wanted: Sequence[str] | None
 ) -> Source:
-    """Read the file or the example. `partitions` is an option that gives labels, and its value."""
-    layout = {"part": part, "header": header, "decimal": decimal}
-    table, known = open_table(file, example, report, ids, truth, layout)
-    named = table.find(ids or (), "--id")
-    option, wanted = partitions
+    """Read the file or the example, with the labels that an `option` names."""
+    table, ids, known = _open(arguments, report)
     given = read_labelings(table, wanted or (), option)
-    uses = ("--id", named), (option, given.columns), ("--truth", known.columns)
+    uses = ("--id", ids), (option, given.columns), ("--truth", known.columns)
     reserved = {name: f"named by {use}" for use, names in uses for name in names}
-    if file is None:
+    if arguments["file"] is None:
         reserved[TRUTH] = "the true clusters"
-    features = choose_features(table, columns=columns or (), ignore=ignore or (), reserved=reserved)
-
-    classes = next((labels[features.complete] for labels in known.arrays.values()), None)
-    if classes is not None and (classes == UNLABELLED).all():
-        raise ValueError(f"--truth names {truth!r}, which has no label for any complete row.")
-    return Source(
-        table,
-        features,
-        {name: read_text(table, name) for name in named},
-        classes,
-        of_complete_rows(given.arrays, table, features, option),
-        [path for path in (file, given.file, known.file) if path is not None],
-    )
+    chosen = {key: arguments[key] or () for key in ("columns", "ignore")}
+    features = choose_features(table, **chosen, reserved=reserved)
+    source = _gather(arguments, table, features, ids, known, given)
+    return replace(source, partitions=source.keep_complete(given.arrays, option))
 
 
-def open_table(
-    file: Path | None,
-    example: str | None,
-    report: Report,
-    ids: Sequence[str] | None,
-    truth: str | None,
-    layout: Mapping[str, Any],
-) -> tuple[Table, Labelings]:
-    """Return the table of the file or the example, and its one column of known classes, if any."""
+def read_members(arguments: Arguments, report: Report) -> Source:
+    """Read --members, in which an empty cell leaves a row out, and no measurements."""
+    members, left_out = arguments["members"], dict[str, str]()
+    if alone := arguments["file"] is None and arguments["example"] is None:
+        if len(members) > 1 or not Path(members[0]).is_file():
+            raise BadParameter(f"without a FILE, --members must name a file, not {members[0]!r}.")
+        arguments = {**arguments, "file": Path(members[0])}
+    table, ids, known = _open(arguments, report)
+    if alone:
+        given, left_out = read_all_labelings(table, [*ids, *known.columns])
+    else:
+        given = read_labelings(table, members, "--members")
+    features = Features(np.empty((table.n_rows, 0)), [], left_out, np.ones(table.n_rows, bool), {})
+    return _gather(arguments, table, features, ids, known, given)
+
+
+def _open(arguments: Arguments, report: Report) -> tuple[Table, list[str], Labelings]:
+    """Return the table, its --id columns, and its one column of known classes, if any."""
+    file, example, truth, decimal = map(arguments.get, ("file", "example", "truth", "decimal"))
     if (file is None) == (example is None):
-        raise typer.BadParameter("give either a FILE or --example NAME, such as --example moons.")
-    if layout["decimal"] not in (None, ".", ","):
-        raise typer.BadParameter(f"--decimal must be '.' or ',', not {layout['decimal']!r}.")
+        raise BadParameter("give either a FILE or --example NAME, such as --example moons.")
+    if decimal not in (None, ".", ","):
+        raise BadParameter(f"--decimal must be '.' or ',', not {decimal!r}.")
+    ids, truths = arguments.get("ids") or (), [truth] if truth else []
     if file is None:
-        table, truth = make_example(str(example)), truth or TRUTH
+        table, truths = make_example(str(example)), truths or [TRUTH]
     else:
         if file.is_file():
             report(f"Reading {file}")
-        table = read_table(file, as_text=[*(ids or ()), *([truth] if truth else [])], **layout)
-    known = read_labelings(table, [truth] if truth else (), "--truth")
+        table = read_table(file, as_text=[*ids, *truths], **{key: arguments[key] for key in LAYOUT})
+    known = read_labelings(table, truths, "--truth")
     if len(known.arrays) > 1:
         raise ValueError(
             f"--truth needs one column of labels, but {truth!r} gives {list_names(known.arrays)}."
         )
-    return table, known
+    return table, table.find(ids, "--id"), known
 
 
-def of_complete_rows(
-    arrays: dict[str, np.ndarray], table: Table, features: Features, option: str
-) -> dict[str, np.ndarray]:
-    """Keep the labels of the complete rows, each of which must have one."""
-    for name, labels in arrays.items():
-        if (gaps := (labels == UNLABELLED) & features.complete).any():
-            raise ValueError(
-                f"{option}: column {name!r} has no label for {table.source}, "
-                f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
-            )
-    return {name: labels[features.complete] for name, labels in arrays.items()}
+def _gather(
+    arguments: Arguments,
+    table: Table,
+    features: Features,
+    ids: list[str],
+    known: Labelings,
+    given: Labelings,
+) -> Source:
+    truth = next((labels[features.complete] for labels in known.arrays.values()), None)
+    if truth is not None and (truth == UNLABELLED).all():
+        rows = "complete row" if features.names else "row"
+        raise ValueError(
+            f"--truth names {arguments['truth']!r}, which has no label for any {rows}."
+        )
+    files = [path for path in (arguments["file"], given.file, known.file) if path is not None]
+    texts = {name: read_text(table, name) for name in ids}
+    return Source(table, features, texts, truth, given.arrays, files)

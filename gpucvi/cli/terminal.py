@@ -3,12 +3,14 @@
 import sys
 import threading
 import warnings
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
 from gpucvi.cli.stopping import exiting_on_signals
 from gpucvi.progress import Report
+
+Facts = list[tuple[str, str]]  # titles and texts
 
 INTERRUPTED = 130  # as shells report SIGINT
 
@@ -62,9 +64,12 @@ def computing() -> Iterator[list[str]]:
         yield messages
 
 
-def show(
-    headline: str, facts: Iterable[tuple[str, str]], rows: Sequence[Sequence[str]] = ()
-) -> None:
+def format_number(value: float, spec: str) -> str:
+    """Format a number for the terminal, with a dash for NaN."""
+    return "-" if value != value else format(value, spec)
+
+
+def show(headline: str, facts: Facts, rows: Sequence[Sequence[str]] = ()) -> None:
     """Print a headline, facts under their titles, and a table whose first row is its header."""
     from rich.console import Console
     from rich.table import Table

@@ -1,6 +1,5 @@
 """Values and arrays that come back exactly as they were saved, without pickle."""
 
-import hashlib
 import io
 import json
 import math
@@ -10,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.io.output import FORMAT_VERSION, RESULT
+from gpucvi.io.output import FORMAT_VERSION, RESULT, digest_bytes
 
 _TAG = "$type"
 
@@ -101,6 +100,6 @@ def _read_checked(file: Path, digest: Any) -> bytes:
     if not file.is_file():
         raise ValueError(f"{file} is missing. {fix}")
     content = file.read_bytes()
-    if hashlib.sha256(content).hexdigest() != digest:
+    if digest_bytes(content) != digest:
         raise ValueError(f"{file} is damaged, or is not the one that {RESULT} lists. {fix}")
     return content

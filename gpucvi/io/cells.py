@@ -71,6 +71,8 @@ def read_numbers(table: Table, name: str, required: bool = False) -> np.ndarray 
 def _parse(table: Table, name: str, required: bool) -> np.ndarray | None:
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(table.columns[name]))
     cells = pc.if_else(pc.is_in(cells, pa.array(MISSING, cells.type)), None, cells)
+    if pc.all(pc.is_in(cells, pa.array(["true", "false", None], cells.type))).as_py():
+        return pc.equal(cells, "true").cast(pa.float64()).to_numpy(zero_copy_only=False)
     valid = pc.match_substring_regex(cells, f"^{number_pattern(table.decimal, table.grouped)}$")
     row = pc.index(valid, False).as_py()
     if row < 0:
@@ -106,17 +108,3 @@ def read_text(table: Table, name: str) -> pa.Array:
             f"Column {name!r} of {table.source} holds {column.type} values, which cannot serve as "
             "names or labels. Choose a column of text or numbers."
         ) from None
-
-
-def read_classes(table: Table, name: str) -> np.ndarray:
-    """Number a column's labels from 0, with -1 for the label -1 and -2 where one is missing."""
-    cells = pc.utf8_trim_whitespace(read_text(table, name))
-    encoded = cells.dictionary_encode()
-    labels = encoded.dictionary.to_pylist()
-    # Among words, "None" or "NA" may well be a class; among numbers it is a gap.
-    numeric = not any(is_word(label) for label in labels)
-    codes: dict[str, int] = {"": -2, "-1": -1}
-    if numeric:
-        labels = ["" if x.lower() in MISSING else re.sub(r"\.0*$", "", x) for x in labels]
-    lookup = [codes.setdefault(label, len(codes) - 2) for label in labels]
-    return np.array([*lookup, -2], np.int32)[encoded.indices.fill_null(len(lookup)).to_numpy()]

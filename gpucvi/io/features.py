@@ -60,6 +60,8 @@ def choose_features(
             f"{table.source} has no column of measurements ({reasons}). "
             "Name columns of numbers with --columns."
         )
+    if not chosen:
+        _check_days(table, kept)
     X, finite = _as_matrix(table, kept)
     X, complete, gaps = (X, np.ones(len(X), bool), {}) if finite else _drop_gaps(table, X, [*kept])
     _check_last_sum(table, X, complete)
@@ -73,7 +75,7 @@ def _judge(table: Table, name: str) -> Column | str:
     if reason := roles.reason_by_name(name):
         return reason
     column = table.columns[name]
-    if is_arrow_float64(column) and roles.starts_as_measurement(column):
+    if is_arrow_float64(column) and roles.starts_as_measurement(name, column):
         return column  # joining its chunks would copy it
     try:
         values = read_numbers(table, name)
@@ -118,6 +120,18 @@ def _drop_gaps(
             "Leave such columns out with --ignore, or fill or delete those rows."
         )
     return X[complete], complete, gaps
+
+
+def _check_days(table: Table, kept: dict[str, Column]) -> None:
+    """Refuse to guess whether a column beside other measurements is dates without their format."""
+    days = [name for name, c in kept.items() if isinstance(c, np.ndarray) and roles.may_be_days(c)]
+    if days and len(days) < len(kept) and table.matrix is None:
+        low, high = (int(end(kept[days[0]])) for end in (np.nanmin, np.nanmax))
+        raise ValueError(
+            f"Column {days[0]!r} of {table.source} holds whole numbers from {low} to {high}, as a "
+            f"spreadsheet writes the dates {roles.DAY_ZERO + low} to {roles.DAY_ZERO + high}. If "
+            "they are dates, leave it out with --ignore; if not, name the columns with --columns."
+        )
 
 
 def _check_last_label(table: Table) -> None:

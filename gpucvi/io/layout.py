@@ -1,27 +1,15 @@
-"""Finding the separator, the header and the decimal mark from the first lines of a text table."""
+"""Finding the header and the decimal mark from the first lines of a text table."""
 
-import csv
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
 from itertools import pairwise
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
+from gpucvi.io.separators import SEPARATORS, Record, find_separator, split_records
 from gpucvi.io.table import count, number_names, unique_names
 
-SPACES = " "
-_SEPARATORS = ("\t", ";", "|", ",")
-_MOST_CELLS = 100  # of a line, in judging a separator
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
-
-
-class Record(NamedTuple):
-    """The trimmed cells of one row of text, and its first and last line, counted from 1."""
-
-    cells: list[str]
-    line: int
-    last_line: int
 
 
 class Layout(NamedTuple):
@@ -40,26 +28,11 @@ class Layout(NamedTuple):
         return len(self.names) == 1
 
 
-def split_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
-    """Split lines into cells; a blank line has none."""
-    reader, line = _reader(lines, separator), 1
-    for row in reader:
-        cells = list(map(str.strip, row))
-        yield Record([] if cells == [""] else cells, line, reader.line_num)
-        line = reader.line_num + 1
-
-
-def _reader(lines: Iterable[str], separator: str) -> Any:
-    if separator == SPACES:
-        lines = (" ".join(line.split()) for line in lines)
-    return csv.reader(lines, delimiter=separator)
-
-
 def find_layout(
     lines: list[str], source: str, separator: str | None, header: bool | None, decimal: str | None
 ) -> Layout:
     """Work out whatever is given as None, or say why the lines leave it open."""
-    separator = separator or _find_separator(lines)
+    separator = separator or find_separator(lines)
     records = [record for record in split_records(lines, separator) if any(record.cells)]
     if not records:
         raise ValueError(f"{source} is empty.")
@@ -104,40 +77,6 @@ def _usual_width(records: list[Record]) -> int:
     rows = [record for record in rows if any(map(is_number, record.cells))] or rows
     widths = Counter(len(record.cells) for record in rows)
     return max(widths, key=lambda width: (widths[width], width))
-
-
-class _Fit(NamedTuple):
-    """How well a separator suits some lines; the greater, the better."""
-
-    uniform: bool = False  # every line splits into equally many cells, some of them numbers
-    digits: int = 0  # in the cells that are numbers
-    split: int = 0  # the lines that it splits, if that is most of them
-    pure: bool = False  # most lines hold numbers alone
-
-
-def _fit(lines: list[str], separator: str) -> _Fit:
-    try:
-        rows = [row for row in _reader(lines, separator) if len(row) > 1 or "".join(row).strip()]
-    except csv.Error:  # a cell too long to be one
-        return _Fit(digits=-1)
-    widths, rows = set(map(len, rows)), rows[-50:]
-    numbers = [list(filter(is_number, map(str.strip, cells[:_MOST_CELLS]))) for cells in rows]
-    digits = sum(map("".join(map("".join, numbers)).count, "0123456789"))
-    split = sum(len(cells) > 1 for cells in rows)
-    pure = sum(len(a) == len(b[:_MOST_CELLS]) for a, b in zip(numbers, rows, strict=True))
-    uniform = len(widths) == 1 and split > 0 and digits > 0
-    return _Fit(uniform, digits, split if 2 * split > len(rows) else 0, 2 * pure > len(rows))
-
-
-def _find_separator(lines: list[str]) -> str:
-    text = "".join(lines)
-    absent = [separator for separator in _SEPARATORS if separator not in text]  # all fit alike
-    fits = {each: _fit(lines, each) for each in _SEPARATORS if each not in absent[1:]}
-    best = max(fits, key=fits.__getitem__)
-    # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
-    spaced, other = _fit(lines, SPACES), fits[best]
-    plausible = spaced.split and (spaced.pure or not (other.digits and other.split))
-    return SPACES if plausible and spaced.digits > other.digits else best
 
 
 def _numeric_columns(rows: list[Record], width: int) -> list[int]:
@@ -236,7 +175,7 @@ def _check_titles(titles: list[Record], heading: Record | None, width: int, sour
         if _is_comment(record):
             continue
         # One word above two columns may be the header of one column with decimal commas.
-        several = len(cells) > 1 or any(separator in cells[0] for separator in _SEPARATORS)
+        several = len(cells) > 1 or any(separator in cells[0] for separator in SEPARATORS)
         misfit = record is titles[-1] and (several or (len(record.cells), width) == (1, 2))
         numbers = [is_number(cell) for cell in cells]
         if all(numbers) or (heading is None and (misfit or any(numbers))):

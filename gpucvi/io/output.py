@@ -128,7 +128,7 @@ class ResultFolder:
             and file.name not in self.names
             and file.is_file()
             and not any(map(file.samefile, self.inputs))
-            and digests[file.name] == _digest(file.read_bytes())
+            and digests[file.name] == digest_bytes(file.read_bytes())
         ]
 
     def _find_conflict(self, present: list[Path]) -> str | None:
@@ -138,14 +138,14 @@ class ResultFolder:
         if run != self.run:
             return f"{self.path} holds the result of another command or of other data"
         for file in present:
-            if file.name != RESULT and digests.get(file.name) != _digest(file.read_bytes()):
+            if file.name != RESULT and digests.get(file.name) != digest_bytes(file.read_bytes()):
                 return f"{file} has changed since gpucvi wrote it"
         return None
 
     def write(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> dict[str, Any]:
         """Write the files, and last result.json, which vouches for them; return what it holds."""
         self._check()  # again, for the work may have taken long
-        digests = {name: _digest(content) for name, content in files.items()}
+        digests = {name: digest_bytes(content) for name, content in files.items()}
         record = {**record, "run": self.run, "files": digests}
         contents = {**files, RESULT: (encode_json(record) + "\n").encode()}
         self.path.mkdir(parents=True, exist_ok=True)
@@ -162,5 +162,6 @@ class ResultFolder:
         return record
 
 
-def _digest(content: bytes) -> str:
+def digest_bytes(content: bytes) -> str:
+    """Return the digest under which result.json lists a file."""
     return hashlib.sha256(content).hexdigest()

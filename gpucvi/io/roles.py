@@ -21,6 +21,12 @@ _KIND = re.compile(
     r"(.* )?(class|classes|labels?|target|cluster|category|species|truth)( (code|encoded|num))?"
     r"|group|type|outcome|diagnosis|y (true|pred)"
 )
+_DATE = re.compile(
+    r"\b(dates?|datetime|timestamp|dob|birth(day|date)|created|updated|when|datum|fecha)\b"
+)
+# A spreadsheet stores a date as the days since DAY_ZERO, and shows those if it loses the format.
+DAY_ZERO = np.datetime64("1899-12-30")
+_DAYS_1920_TO_2050, _DAYS_2000_TO_2040 = (7306, 54789), (36526, 51136)
 _MOST_CLASSES = 100
 _FEWEST_COUNTED = 10  # fewer values can run 1, 2, 3 by chance
 _GLANCE = 64  # rows that settle most questions, so that a long column is rarely scanned
@@ -47,7 +53,9 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     words = _words(name)
     if _IDENTIFIER.fullmatch(words) and _is_whole(values):
         return "identifier"
-    if "date" in words.split()[-1:] and _is_whole(values):  # as a spreadsheet's day numbers
+    if _DATE.search(words) and (
+        _lies_in(values, *_DAYS_1920_TO_2050) or (words.split()[-1] == "date" and _is_whole(values))
+    ):
         return "dates or times"
     if _counts_rows(values[:_GLANCE]) and _counts_rows(values):
         return "row numbers"
@@ -59,10 +67,19 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     return None
 
 
-def starts_as_measurement(column: Column) -> bool:
+def starts_as_measurement(name: str, column: Column) -> bool:
     """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
     head = np.asarray(column[:_GLANCE])
-    return bool(np.isfinite(head).all()) and _varies(head) and not _is_whole(head)
+    fractions = bool(np.isfinite(head).all()) and _varies(head) and not _is_whole(head)
+    return fractions and not _DATE.search(_words(name))
+
+
+def may_be_days(values: np.ndarray) -> bool:
+    """Tell whether numbers could all be recent dates. Round ones are rather sums of money."""
+    return all(
+        _lies_in(part, *_DAYS_2000_TO_2040) and _is_whole(part)
+        for part in (values[:_GLANCE], values)
+    ) and bool((values % 10 > 0).any())
 
 
 def _words(name: str) -> str:
@@ -77,6 +94,10 @@ def _varies(values: np.ndarray) -> bool:
 
 def _is_whole(values: np.ndarray) -> bool:
     return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
+
+
+def _lies_in(values: np.ndarray, low: int, high: int) -> bool:
+    return not ((values < low) | (values > high)).any()
 
 
 def _counts_rows(values: np.ndarray) -> bool:

@@ -10,8 +10,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucvi.io.cells import is_number, is_text
-from gpucvi.io.layout import SPACES, Layout, Record, find_layout, split_records
+from gpucvi.io.layout import Layout, find_layout
 from gpucvi.io.parsing import parse_rows
+from gpucvi.io.separators import SPACES, Record, split_records
 from gpucvi.io.table import Table, count, match_names, split_names
 
 Opener = Callable[[], pa.NativeFile]

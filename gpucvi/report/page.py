@@ -1,8 +1,7 @@
 """The report: one HTML file that needs nothing else."""
 
-import textwrap
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,15 +14,14 @@ from gpucvi.report.scene import Scene
 from gpucvi.report.templating import render, tabulate
 from gpucvi.report.traits import find_traits, rows_for_traits
 
-PICTURE_ROWS = 20_000
+_PICTURE_ROWS = 20_000
 _THUMBNAIL_ROWS = 3000
 _MOST_CLUSTERS, _CLUSTERS_IN_NOTEBOOK, _MOST_CANDIDATES = 100, 12, 2000
-_LINE = 84
 
 
 def picture_rows(n_columns: int) -> int:
     """Return how many rows a page should be made from."""
-    return min(PICTURE_ROWS, 2 * rows_for_traits(n_columns))
+    return min(_PICTURE_ROWS, 2 * rows_for_traits(n_columns))
 
 
 class Sample(NamedTuple):
@@ -62,7 +60,7 @@ class Page:
     notes: Sequence[str] = ()
     rivals: Sequence[Rival] | None = None  # None if none were sought
     chosen: int | None = None  # the answer's row in the table
-    facts: Sequence[tuple[str, str]] = field(default_factory=list)
+    facts: Sequence[tuple[str, str]] = ()
 
 
 def write_page(page: Page) -> str:
@@ -118,25 +116,3 @@ def _percent(share: float) -> str:
     if 1e-9 < share < 0.005:
         return "under 1%"
     return "over 99%" if 0.995 <= share < 1 - 1e-9 else f"{share:.0%}"
-
-
-def write_call(start: str, arguments: Sequence[str], options: Mapping[str, Any]) -> str:
-    """Write a Python call, given up to its bracket, with the options that are not None."""
-    given = {name: value for name, value in options.items() if value is not None}
-    parts = [*arguments, *(f"{name}={value!r}" for name, value in given.items())]
-    if len(line := f"{start}({', '.join(parts)})") <= _LINE:
-        return line
-    parts = [*arguments, *(f"{name}={write_value(value)}" for name, value in given.items())]
-    return f"{start}(\n" + textwrap.indent("".join(f"{part},\n" for part in parts), "    ") + ")"
-
-
-def write_value(value: Any) -> str:
-    """Write a value as Python; a long list takes several lines."""
-    if not isinstance(value, list) or len(repr(value)) <= _LINE - 16:
-        return repr(value)
-    lines = [""]
-    for item in map(repr, value):
-        if lines[-1] and len(lines[-1]) + len(item) > _LINE - 10:
-            lines.append("")
-        lines[-1] += f"{item}, "
-    return "[\n" + "".join(f"    {line.rstrip()}\n" for line in lines) + "]"

@@ -12,7 +12,8 @@ from gpucvi.backend import get_backend
 from gpucvi.geometry.inputs import read_points
 from gpucvi.geometry.partitions import GIVEN
 from gpucvi.io.table import count
-from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_call, write_page
+from gpucvi.report.code import write_call
+from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_page
 from gpucvi.report.rows import choose_rows, on_host
 from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
 from gpucvi.report.scene import Scene, make_scene, name_columns

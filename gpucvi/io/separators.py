@@ -1,0 +1,69 @@
+"""Splitting lines of text into cells, and finding the separator that does it best."""
+
+import csv
+from collections.abc import Iterable, Iterator
+from typing import Any, NamedTuple
+
+from gpucvi.io.cells import is_number
+
+SPACES = " "
+SEPARATORS = ("\t", ";", "|", ",")
+_MOST_CELLS = 100  # of a line, in judging a separator
+
+
+class Record(NamedTuple):
+    """The trimmed cells of one row of text, and its first and last line, counted from 1."""
+
+    cells: list[str]
+    line: int
+    last_line: int
+
+
+def split_records(lines: Iterable[str], separator: str) -> Iterator[Record]:
+    """Split lines into cells; a blank line has none."""
+    reader, line = _reader(lines, separator), 1
+    for row in reader:
+        cells = list(map(str.strip, row))
+        yield Record([] if cells == [""] else cells, line, reader.line_num)
+        line = reader.line_num + 1
+
+
+def _reader(lines: Iterable[str], separator: str) -> Any:
+    if separator == SPACES:
+        lines = (" ".join(line.split()) for line in lines)
+    return csv.reader(lines, delimiter=separator)
+
+
+class _Fit(NamedTuple):
+    """How well a separator suits some lines; the greater, the better."""
+
+    uniform: bool = False  # every line splits into equally many cells, some of them numbers
+    digits: int = 0  # in the cells that are numbers
+    split: int = 0  # the lines that it splits, if that is most of them
+    pure: bool = False  # most lines hold numbers alone
+
+
+def _fit(lines: list[str], separator: str) -> _Fit:
+    try:
+        rows = [row for row in _reader(lines, separator) if len(row) > 1 or "".join(row).strip()]
+    except csv.Error:  # a cell too long to be one
+        return _Fit(digits=-1)
+    widths, rows = set(map(len, rows)), rows[-50:]
+    numbers = [list(filter(is_number, map(str.strip, cells[:_MOST_CELLS]))) for cells in rows]
+    digits = sum(map("".join(map("".join, numbers)).count, "0123456789"))
+    split = sum(len(cells) > 1 for cells in rows)
+    pure = sum(len(a) == len(b[:_MOST_CELLS]) for a, b in zip(numbers, rows, strict=True))
+    uniform = len(widths) == 1 and split > 0 and digits > 0
+    return _Fit(uniform, digits, split if 2 * split > len(rows) else 0, 2 * pure > len(rows))
+
+
+def find_separator(lines: list[str]) -> str:
+    """Return the separator under which the lines look most like a table of numbers."""
+    text = "".join(lines)
+    absent = [separator for separator in SEPARATORS if separator not in text]  # all fit alike
+    fits = {each: _fit(lines, each) for each in SEPARATORS if each not in absent[1:]}
+    best = max(fits, key=fits.__getitem__)
+    # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
+    spaced, other = _fit(lines, SPACES), fits[best]
+    plausible = spaced.split and (spaced.pure or not (other.digits and other.split))
+    return SPACES if plausible and spaced.digits > other.digits else best
