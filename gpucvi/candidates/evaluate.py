@@ -8,17 +8,17 @@ import pandas as pd
 
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName, NeighborSearch
-from gpucvi.candidates.batches import Column, Options, Wanted, attempt, score_batch
+from gpucvi.candidates.batches import Options, attempt
+from gpucvi.candidates.gathering import gather_scores
 from gpucvi.candidates.sample import make_seed
-from gpucvi.candidates.spread import score_apart, spread_batch
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset, standard_metric
+from gpucvi.geometry.dataset import ALL_METRICS, read_dataset, standard_metric
 from gpucvi.geometry.inputs import check_choice, is_sparse
-from gpucvi.geometry.labels import Partition, read_labels
-from gpucvi.geometry.noise import NOISE_RULES, Noise, treat_noise
+from gpucvi.geometry.labels import read_labels
+from gpucvi.geometry.noise import NOISE_RULES, Noise
 from gpucvi.geometry.partitions import read_candidate, read_partitions
-from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers, option_names
+from gpucvi.indices.base import InternalIndex, Score, as_numbers, option_names
 from gpucvi.indices.external import count_table
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, ExternalIndex, check_options, find_index
 from gpucvi.progress import Report, reporter
@@ -121,16 +121,15 @@ def evaluate(
         else:
             internal.append((index, options))
     with Runner(data.backend, executor, checkpoint) as runner:
-        run = _Run(data, len(found), report, runner)
-        run.score_all(found, internal, noise)
-    scores |= run.scores
+        internal_scores, rated = gather_scores(runner, data, found, internal, noise, report)
+    scores |= internal_scores
 
     table = pd.DataFrame(index=pd.Index([record.name for record in records], name="name"))
     table["n_clusters"] = [partition.n_clusters for partition in found]
     failed, best = [record.labels is None for record in records], {}
     for index, _ in wanted:
         values = table[index.name] = np.where(failed, np.nan, as_numbers(scores[index.name]))
-        ratings = run.ratings.get(index.name, values if index.better == "higher" else -values)
+        ratings = rated.get(index.name, values if index.better == "higher" else -values)
         top = np.fmax.reduce(ratings)
         best[index.name] = table.index[(ratings == top) & (top > -np.inf)].tolist()
     table["reason"] = [record.reason or _explain(scores, at) for at, record in enumerate(records)]
@@ -163,64 +162,6 @@ def read_indices(
             raise ValueError(f"The {index.name} index compares with reference labels; give truth.")
         wanted.append((index, options or {}))
     return wanted
-
-
-class _Run:
-    """Gathers the internal indices' scores, and the ratings of those with a rule of choice."""
-
-    def __init__(self, data: Dataset, n_candidates: int, report: Report, runner: Runner) -> None:
-        self._data, self._count, self._report, self._runner = data, n_candidates, report, runner
-        self.scores: dict[str, list[Score]] = {}
-        self.ratings: dict[str, np.ndarray] = {}
-
-    def score_all(self, found: Sequence[Partition], wanted: Wanted, noise: Noise) -> None:
-        """Score the partitions that keep every row in one batch, and the others one by one."""
-        data, whole, apart = self._data, {}, {}
-        self.scores = {index.name: [np.nan] * self._count for index, _ in wanted}
-        self.ratings = {
-            index.name: np.full(self._count, np.nan) for index, _ in wanted if index.merit
-        }
-        own_rule = [pair for pair in wanted if pair[0].own_noise and noise != "assign"]
-        treated = [pair for pair in wanted if not pair[0].own_noise or noise == "assign"]
-        for number, partition in enumerate(found if treated else ()):
-            outcome = attempt(treat_noise, data, partition, noise)
-            if isinstance(outcome, UndefinedScoreError):
-                for index, _ in treated:
-                    self.scores[index.name][number] = outcome
-            elif outcome[0] is data:
-                whole[number] = outcome[1]
-            else:
-                apart[number] = partition
-                if self._runner.is_plain:
-                    batch = Batch(outcome[0], [outcome[1]])
-                    self._record(
-                        [number], treated, score_batch(batch, treated, False, self._report)
-                    )
-        if not self._runner.is_plain:
-            each = score_apart(self._runner, data, [*apart.values()], treated, noise, self._report)
-            for number, columns in zip(apart, each, strict=True):
-                self._record([number], treated, columns)
-        self._score_whole(whole, treated)
-        self._score_whole(dict(enumerate(found)), own_rule)
-        if apart:  # a rule of choice reads one curve, which candidates on other rows are not on
-            self.ratings = {name: np.full(self._count, np.nan) for name in self.ratings}
-
-    def _score_whole(self, partitions: dict[int, Partition], wanted: Wanted) -> None:
-        if not partitions:
-            return
-        batch = Batch(self._data, list(partitions.values()))
-        if self._runner.is_plain:
-            columns = score_batch(batch, wanted, True, self._report)
-        else:
-            columns = spread_batch(self._runner, batch, wanted, self._report)
-        self._record(list(partitions), wanted, columns)
-
-    def _record(self, numbers: list[int], wanted: Wanted, columns: list[Column]) -> None:
-        for (index, _), (values, ratings) in zip(wanted, columns, strict=True):
-            for number, value in zip(numbers, values, strict=True):
-                self.scores[index.name][number] = value
-            if ratings is not None:
-                self.ratings[index.name][numbers] = ratings
 
 
 def _explain(scores: Mapping[str, Sequence[Score]], number: int) -> str:
