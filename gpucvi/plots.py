@@ -13,7 +13,7 @@ from gpucvi.backend.types import BackendName
 from gpucvi.candidates.evaluate import evaluate
 from gpucvi.ensemble.coassociation import coassociation
 from gpucvi.geometry.dataset import Dataset, read_dataset
-from gpucvi.geometry.inputs import check_choice, check_integer, read_points
+from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse, read_points
 from gpucvi.geometry.labels import read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting, read_partitions
 from gpucvi.geometry.peaks import as_parents, nearest_denser
@@ -171,10 +171,10 @@ def plot_silhouettes(
     The cost is quadratic, so above `max_rows` it is computed within a sample of about that size.
     """
     check_integer("max_rows", max_rows)
-    codes, names = _read_clusters(labels, len(X))
+    codes, names = _read_clusters(labels, X.shape[0] if is_sparse(X) else len(X))
     rows = choose_rows(codes, max_rows)
     if len(rows) < len(codes):
-        X = on_host(X, rows)
+        X = X.tocsr()[rows] if is_sparse(X) else on_host(X, rows)
         X = on_host(X.T, rows) if metric == "precomputed" else X
     widths = on_host(silhouette_samples(X, codes[rows], metric=metric, backend=backend))
     bands = [widths[codes[rows] == cluster] for cluster in range(len(names))]

@@ -9,6 +9,7 @@ import pandas as pd
 import pytest
 from matplotlib.colors import to_hex, to_rgb
 from matplotlib.figure import Figure
+from scipy import sparse
 from scipy.spatial.distance import cdist, pdist
 from sklearn import cluster, metrics
 from sklearn.decomposition import PCA
@@ -220,3 +221,11 @@ def test_reports_do_not_import_matplotlib(tmp_path):
     )
     subprocess.run([sys.executable, "-c", code], cwd=tmp_path, check=True, capture_output=True)
     assert (tmp_path / "out" / "report.html").exists()
+
+
+@pytest.mark.parametrize("max_rows", [60, 150])
+def test_silhouettes_of_sparse_rows(ax, max_rows):
+    dense = gpucvi.plot_silhouettes(X, GROUPS, max_rows=max_rows, ax=ax).get_xlabel()
+    ax.clear()
+    found = gpucvi.plot_silhouettes(sparse.coo_array(X), GROUPS, max_rows=max_rows, ax=ax)
+    assert found.get_xlabel() == dense
