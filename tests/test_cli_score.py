@@ -90,4 +90,4 @@ def test_a_results_folder_serves_as_labels(run):
 def test_columns_parted_by_spaces_get_a_hint(run):
     status, _, error = run("score data.csv --labels run1 run2")
     assert status == 2
-    assert "join columns with commas" in error
+    assert "join columns with commas" in error[-1]

@@ -3,6 +3,9 @@
 import multiprocessing
 import os
 import pickle
+import platform
+import subprocess
+import sys
 from concurrent.futures import Executor, Future, ProcessPoolExecutor, ThreadPoolExecutor
 
 import numpy as np
@@ -224,6 +227,30 @@ def test_a_sweep_takes_sparse_rows_to_the_workers():
     model, rows = DBSCAN(), sparse.csr_array(X)
     found = gpucvi.sweep(rows, model, eps=[0.5, 1], executor=Elsewhere())
     assert_same_candidates(found, gpucvi.sweep(rows, model, eps=[0.5, 1]))
+
+
+@pytest.mark.skipif(platform.libc_ver()[0] != "glibc", reason="The setting is glibc's")
+def test_dasks_trimming_is_lifted_only_while_a_run_is_held():
+    script = """
+import resource, numpy as np, gpucvi
+from gpucvi.candidates.tasks import worker
+
+def count_faults():
+    before = resource.getrusage(resource.RUSAGE_SELF).ru_minflt
+    for _ in range(200):
+        np.ones(1 << 18)
+    print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
+
+worker.serve(gpucvi.__version__, "run", worker.pack(worker.Bundle(abs, [], "cpu", False)), [])
+count_faults()
+worker.forget("run")
+count_faults()
+"""
+    env = {name: value for name, value in os.environ.items() if not name.startswith("MALLOC_")}
+    env["MALLOC_TRIM_THRESHOLD_"] = "65536"
+    output = subprocess.check_output([sys.executable, "-c", script], env=env)
+    during, after = map(int, output.split())
+    assert 5 * during < after
 
 
 def test_workers_hold_nothing_afterwards(client):

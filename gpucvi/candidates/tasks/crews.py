@@ -149,7 +149,7 @@ class Cluster(_Remote):
 
     def close(self) -> None:
         self._parcels.clear()
-        if self._shared:
+        if self._shared or self._supplied:
             with suppress(Exception):  # a cluster that is gone holds nothing
                 self._executor.run(worker.forget, self._run, on_error="ignore")
 

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import gpucvi
 from gpucvi.backend import get_backend
+from gpucvi.candidates.tasks.heap import reuse_freed_memory
 from gpucvi.candidates.tasks.results import Encoded, encode_result
 from gpucvi.geometry.dataset import Dataset
 
@@ -93,6 +94,8 @@ def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: A
             "Install the same version on both."
         )
     with _opening:
+        if not _held:
+            reuse_freed_memory(True)
         held = _held[run] = _held.pop(run, {})
         for stale in list(_held)[:-_RUNS_HELD]:
             del _held[stale]
@@ -107,4 +110,5 @@ def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: A
 def forget(run: str) -> None:
     """Free what a run has left on this worker."""
     with _opening:
-        _held.pop(run, None)
+        if _held.pop(run, None) is not None and not _held:
+            reuse_freed_memory(False)
