@@ -132,7 +132,7 @@ def test_a_blank_line_in_one_column_is_a_gap(read):
 
 
 def test_faults_far_past_the_first_lines_are_found(read):
-    rows = "1,2\n3,5\n" * 200_000  # several of Arrow's blocks
+    rows = "1,2\n3,5\n" * 400_000  # several of Arrow's blocks
     assert read(f"a,b\n{rows}0.5,7\n")[1].X[-1].tolist() == [0.5, 7]
     with pytest.raises(ValueError, match="line 40002, column 'b' holds 'x'"):
         read(f"a,b\n{rows[:160_000]}1,x\n")
@@ -184,6 +184,13 @@ def test_pieces_give_the_columns_of_the_whole_file(tmp_path, monkeypatch, early,
     monkeypatch.setattr("gpucvi.io.parsing._PIECE_LINES", 10)
     assert read_table(tmp_path / "data.csv").columns == whole
     assert len(whole["a"]) == 1000
+
+
+def test_many_padded_titles_above_a_wide_table(read):
+    X = np.random.default_rng(0).normal(size=(50, 400))
+    rows = [f"Title {n}" + "," * 399 for n in range(60)] + [",".join(f"c{j}" for j in range(400))]
+    rows += [",".join(map(repr, row)) for row in X.tolist()]
+    np.testing.assert_array_equal(read("\n".join(rows))[1].X, X)
 
 
 def test_lines_longer_than_the_csv_module_allows_a_cell(read):

@@ -13,7 +13,7 @@ from pyarrow import csv
 from gpucvi.io.cells import is_text
 from gpucvi.io.layout import Layout
 
-_PIECE_BYTES, _PIECE_LINES = 2**20, 256  # a piece has at least both
+_PIECE_BYTES, _PIECE_LINES = 2**21, 256  # a piece has at least both
 _WIDEST = pa.float64(), pa.string()
 _LINE_END = re.compile(b"\n")
 

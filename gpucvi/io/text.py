@@ -12,12 +12,13 @@ import pyarrow.compute as pc
 from gpucvi.io.cells import is_number, is_text
 from gpucvi.io.layout import Layout, find_layout
 from gpucvi.io.parsing import parse_rows
-from gpucvi.io.separators import SPACES, Record, split_records
+from gpucvi.io.separators import SEPARATORS, SPACES, Record, split_records
 from gpucvi.io.table import Table, count, match_names, split_names
 
 Opener = Callable[[], pa.NativeFile]
 
-_SAMPLE_LINES, _LEAST_LINES, _SAMPLE_CHARACTERS = 200, 20, 200_000
+_SAMPLE_LINES, _WIDE_LINES, _WIDE = 200, 30, 300  # a few lines of many characters say as much
+_PADDING = "".join(SEPARATORS) + " \n"  # which a spreadsheet puts after a title
 
 
 def read_text_table(
@@ -61,11 +62,11 @@ def _lines(open_bytes: Opener) -> Iterator[str]:
 
 
 def _read_sample(open_bytes: Opener) -> list[str]:
-    sample, size = [], 0
+    sample, wide = [], 0
     for line in islice(_lines(open_bytes), _SAMPLE_LINES):
         sample.append(line)
-        size += len(line)
-        if size > _SAMPLE_CHARACTERS and len(sample) >= _LEAST_LINES:
+        wide += len(line.rstrip(_PADDING)) > _WIDE
+        if wide == _WIDE_LINES:
             break
     return sample
 
