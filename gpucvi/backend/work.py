@@ -4,6 +4,7 @@
 """
 
 import math
+from collections.abc import Iterable
 from typing import Any, NamedTuple
 
 
@@ -25,3 +26,9 @@ CENTRES = Work(10_000, 2_000_000)  # each row against many centres
 NEIGHBORS = Work(5_000, 200_000)
 PAIRS = Work(10_000, 40_000)
 SELECTION = Work(100_000, 50_000_000)  # most of it is done on a small sample
+
+
+def together(kinds: Iterable[Work]) -> Work:
+    """Return the sizes from which any of several kinds of work on the same data gains."""
+    rows, values = zip(ONE_PASS, *kinds, strict=True)
+    return Work(min(rows), min(values))

@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucvi.backend.work import together
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName, NeighborSearch
 from gpucvi.candidates.batches import Options, attempt
@@ -101,7 +102,8 @@ def evaluate(
     wanted = read_indices(indices, metric, is_sparse(X), truth is not None)
     seed = make_seed(random_state)
     report = reporter(progress)
-    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True, neighbors=neighbors)
+    work = together(index.work for index, _ in wanted if isinstance(index, InternalIndex))
+    data = read_dataset(X, metric, backend, ALL_METRICS, True, neighbors, work)
     records = read_partitions(candidates, "candidates")
     found = data.backend.arrays.run_tasks(lambda record: read_candidate(data, record), records)
     tables = []

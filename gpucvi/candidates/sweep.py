@@ -9,6 +9,7 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
+from gpucvi.backend.work import NEIGHBORS
 from gpucvi.backend import get_backend
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
@@ -79,11 +80,12 @@ def sweep(
     if own and backend == "auto":
         backend = estimator.backend
     keys = [(model.metric if own else "euclidean", wanted_search(model)) for model in models]
+    work = estimator.work if own else NEIGHBORS
     if is_sparse(X) and not own:  # untouched: to the estimator, a stored zero may be a distance
         datasets = {keys[0]: Dataset(get_backend(backend, X), X)}
     else:
         datasets = {
-            key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1])
+            key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1], work=work)
             for key in dict.fromkeys(keys)
         }
     records = [

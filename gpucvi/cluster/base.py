@@ -23,7 +23,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     """
 
     metrics: ClassVar[tuple[str, ...]] = ALL_METRICS
-    _work: ClassVar[Work] = NEIGHBORS
+    work: ClassVar[Work] = NEIGHBORS
     metric: str
     backend: str
 
@@ -68,7 +68,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         backend, neighbors = "cuda" if needs_gpu else self.backend, wanted_search(self)
         try:
             data = read_dataset(
-                X, self.metric, backend, self.metrics, neighbors=neighbors, work=self._work
+                X, self.metric, backend, self.metrics, neighbors=neighbors, work=self.work
             )
         except ValueError as error:
             raise with_standard_wording(error, X) from None

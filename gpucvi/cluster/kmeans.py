@@ -70,7 +70,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """
 
     metrics = METRICS
-    _work = CENTRES
+    work = CENTRES
 
     def __init__(
         self,

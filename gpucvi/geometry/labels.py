@@ -96,6 +96,8 @@ def _is_numeric(column: Any) -> bool:
 
 def _as_column(backend: Backend, labels: Any, name: str) -> Any:
     """Return a one-dimensional array, or a pandas or cuDF column that needs encoding."""
+    if hasattr(labels, "n_clusters") and hasattr(labels, "labels"):
+        raise ValueError(f"{name} is a {type(labels).__name__}; give its .labels.")
     if hasattr(labels, "columns") and labels.shape[1] == 1:
         labels = labels.iloc[:, 0]
     if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
