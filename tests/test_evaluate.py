@@ -227,3 +227,8 @@ def test_the_diagonal_is_checked_as_scikit_learn_does(dtype):
     for module in theirs, metrics:
         with pytest.raises(ValueError, match="fill_diagonal"):
             module.silhouette_score(matrix, NOISY, **options)
+
+
+def test_a_mistyped_index_gets_a_suggestion():
+    with pytest.raises(ValueError, match=r"Did you mean 'silhouette'\?"):
+        gpucvi.evaluate([[0], [1], [5]], [[0, 0, 1]], indices=["silouette"])

@@ -143,3 +143,12 @@ def test_cudf_series_are_encoded_on_the_device(cuda):
         assert read(cuda, series) == read("cpu", series) == ([0, -1, 1, 0, 2], 3)
     with pytest.raises(ValueError, match=r"missing value .* row 1"):
         read(cuda, offer(["a", None]))
+
+
+def test_a_result_given_as_labels_is_named():
+    import gpucvi
+
+    X = np.arange(8.0)[:, None]
+    result = gpucvi.cvibi(X, [[0, 0, 0, 0, 1, 1, 1, 1]])
+    with pytest.raises(ValueError, match=r"give its \.labels"):
+        gpucvi.silhouette_score(X, result)

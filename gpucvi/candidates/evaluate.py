@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from gpucvi.backend.work import together
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName, NeighborSearch
+from gpucvi.backend.work import together
 from gpucvi.candidates.batches import Options, attempt
 from gpucvi.candidates.gathering import gather_scores
 from gpucvi.candidates.sample import make_seed

@@ -9,10 +9,10 @@ from typing import Any
 import pandas as pd
 from sklearn.base import clone
 
-from gpucvi.backend.work import NEIGHBORS
 from gpucvi.backend import get_backend
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
+from gpucvi.backend.work import NEIGHBORS
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset

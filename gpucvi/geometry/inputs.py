@@ -115,7 +115,11 @@ def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: 
 def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
     """Require an option to be one of `choices`."""
     if not isinstance(value, str) or value not in choices:
-        raise ValueError(f"{name} must be one of {', '.join(map(repr, choices))}, not {value!r}.")
+        from difflib import get_close_matches
+
+        listed, close = ", ".join(map(repr, choices)), get_close_matches(str(value), choices, 1)
+        hint = f" Did you mean {close[0]!r}?" if close and len(choices) > 5 else ""
+        raise ValueError(f"{name} must be one of {listed}, not {value!r}.{hint}")
 
 
 def check_integer(name: str, value: Any, least: int = 1) -> None:

@@ -7,7 +7,7 @@ centres in the running are those measured, so the answer is exactly that of meas
 import numpy as np
 
 from gpucvi.backend import get_backend
-from gpucvi.backend.assignment import Assignment
+from gpucvi.backend.assignment import WIDE, Assignment
 from gpucvi.backend.cpu import _centres
 from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.suppliers import Products
@@ -15,14 +15,19 @@ from gpucvi.backend.tile_types import WIDEST, Block
 from gpucvi.backend.types import Array, Tree
 
 _LEAST_WORK = 1 << 25  # multiplications that repay preparing the centres
-_TILE = 1 << 19  # values
+_CACHED = 1 << 17  # values of the factors and the bounds of a block
+_LEAST_ROWS = 192  # that repay reading the centres
 
 
 def is_worthwhile(X: Array, n_rows: int, centres: Array) -> bool:
     """Tell whether the products would outweigh packing each row and reading its bounds."""
     k, d = centres.shape
-    fewest = 16 + 1200 // d if X.dtype == np.float64 else 64 + 4000 // d
-    return k >= fewest and d <= WIDEST and n_rows * k * d >= _LEAST_WORK
+    if n_rows * k * d < _LEAST_WORK or d > WIDEST:
+        return False
+    fewest = 12 + 1200 // d
+    if X.dtype == np.float32 and _centres.fills_registers(X):  # differences are twice as fast
+        fewest = 28 if d >= WIDE else 8 * fewest
+    return k >= fewest
 
 
 def settle(X: Array, centres: Array, state: Assignment) -> None:
@@ -39,4 +44,4 @@ def settle(X: Array, centres: Array, state: Assignment) -> None:
         tile = supplier.tile(tree, None, block, rows[start:stop], 0)
         _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
 
-    run_ranges(settle_block, len(rows), min(max(_TILE // k, 128), 2048))
+    run_ranges(settle_block, len(rows), max(_CACHED // (k + d), _LEAST_ROWS))

@@ -10,6 +10,7 @@ from gpucvi.backend.cpu.lanes import (
     WIDTH,
     bits,
     convert,
+    fit_registers,
     fma,
     item,
     least,
@@ -21,6 +22,8 @@ from gpucvi.backend.cpu.lanes import (
     sqrt,
     store,
     total,
+    totals,
+    transpose,
     where,
 )
 from gpucvi.backend.tile_types import UNDERFLOW
@@ -30,64 +33,97 @@ BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
 _LANES = np.arange(WIDTH)
 
 
+@kernel
+def fills_registers(X: Array) -> bool:
+    return fit_registers(X)
+
+
 @inline
-def _add_squares(sums: Any, x: Any, y: Any, centre: Any) -> Any:
-    return fma(x - centre, x - centre, sums[0]), fma(y - centre, y - centre, sums[1])
+def _add_squares(sums: Any, x: Any, others: Any) -> Any:
+    """Add the squared differences between x and each of four others."""
+    a, b, c, d = x - others[0], x - others[1], x - others[2], x - others[3]
+    return fma(a, a, sums[0]), fma(b, b, sums[1]), fma(c, c, sums[2]), fma(d, d, sums[3])
+
+
+@inline
+def _four_starts(first: int, k: int, d: int) -> Any:
+    """Return the offsets of four of k centres; those past the last repeat it."""
+    last = k - 1
+    return first * d, min(first + 1, last) * d, min(first + 2, last) * d, min(first + 3, last) * d
+
+
+@inline
+def _load_four(values: Array, starts: Any, c: int) -> Any:
+    a, b = load(values, starts[0] + c), load(values, starts[1] + c)
+    return a, b, load(values, starts[2] + c), load(values, starts[3] + c)
+
+
+@inline
+def _only(fresh: Any, lanes: Any) -> Any:
+    a, b = where(fresh, lanes[0], 0), where(fresh, lanes[1], 0)
+    return a, b, where(fresh, lanes[2], 0), where(fresh, lanes[3], 0)
 
 
 @kernel
 def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) -> None:
-    """Do as `_measure` with columns in the lanes, for two rows and four centres at a time."""
-    k, d = centres.shape
-    zero = splat(X.dtype.type(0))
+    """Do as `_measure` with columns in the lanes, for four rows and some centres at a time."""
+    (k, d), zero = centres.shape, splat(X.dtype.type(0))
     fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
-    for j in range(0, k, 4):
-        j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
-        for i in range(0, size, 2):
-            one, other = item(rows, i) * d, item(rows, min(i + 1, size - 1)) * d
-            sums0 = sums1 = sums2 = sums3 = zero, zero
+    step, found = 4 if fit_registers(X) else 2, np.empty(WIDTH, X.dtype)
+    for j in range(0, k, step):
+        others = _four_starts(j, k, d)
+        for i in range(0, size, 4):
+            own = item(rows, i) * d, item(rows, i + 1) * d
+            starts = own[0], own[1], item(rows, i + 2) * d, item(rows, i + 3) * d
+            sums0 = sums1 = sums2 = sums3 = zero, zero, zero, zero
             for counted in range(0, d, WIDTH):
                 c = min(counted, d - WIDTH)
-                x, y = load(X, one + c), load(X, other + c)
-                c0, c1 = load(centres, j * d + c), load(centres, j1 * d + c)
-                c2, c3 = load(centres, j2 * d + c), load(centres, j3 * d + c)
+                x, y = _load_four(X, starts, c), _load_four(centres, others, c)
                 if c < counted:
-                    x, y = where(fresh, x, zero), where(fresh, y, zero)
-                    c0, c1 = where(fresh, c0, zero), where(fresh, c1, zero)
-                    c2, c3 = where(fresh, c2, zero), where(fresh, c3, zero)
-                sums0, sums1 = _add_squares(sums0, x, y, c0), _add_squares(sums1, x, y, c1)
-                sums2, sums3 = _add_squares(sums2, x, y, c2), _add_squares(sums3, x, y, c3)
-            out[j, i], out[j, i + 1] = total(sums0[0]), total(sums0[1])
-            out[j1, i], out[j1, i + 1] = total(sums1[0]), total(sums1[1])
-            out[j2, i], out[j2, i + 1] = total(sums2[0]), total(sums2[1])
-            out[j3, i], out[j3, i + 1] = total(sums3[0]), total(sums3[1])
+                    x, y = _only(fresh, x), _only(fresh, y)
+                sums0, sums1 = _add_squares(sums0, y[0], x), _add_squares(sums1, y[1], x)
+                if step == 4:
+                    sums2, sums3 = _add_squares(sums2, y[2], x), _add_squares(sums3, y[3], x)
+            store(found, 0, totals(sums0 + sums1 + sums2 + sums3))
+            for centre in range(min(step, k - j)):
+                for row in range(4):
+                    out[np.uint64(j + centre), np.uint64(i + row)] = item(found, 4 * centre + row)
 
 
 @kernel
 def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
     """Fill out[j, i] for centre j and rows[i], i < size. One row is in each lane."""
-    k, d = centres.shape
+    (k, d), zero = centres.shape, splat(X.dtype.type(0))
+    for i in range(size, BATCH if size else 0):
+        rows[i] = rows[0]
     if d >= WIDE:
         _measure_wide(X, rows, size, centres, out)
         return
-    for first in range(0, size, WIDTH):
-        for lane in range(WIDTH):
-            offset = item(rows, min(first + lane, size - 1)) * d
+    # It takes eight registers of sums to hide the latency of each.
+    paired = fit_registers(X)
+    for first in range(0, size, WIDTH << paired):
+        for part in range(1 << paired):
+            at, starts = part * WIDE * WIDTH, load(rows, first + part * WIDTH) * d
+            for counted in range(0, d if d >= WIDTH else 0, WIDTH):
+                c = min(counted, d - WIDTH)
+                transpose(columns, at + c * WIDTH, X, starts, c)
+            for lane in range(WIDTH if d < WIDTH else 0):
+                offset = item(rows, first + part * WIDTH + lane) * d
+                for c in range(d):
+                    columns[np.uint64(at + c * WIDTH + lane)] = item(X, offset + c)
+        for j in range(0, k, 4):
+            a, b, e, f = _four_starts(j, k, d)
+            left = right = zero, zero, zero, zero
             for c in range(d):
-                columns[np.uint64(c * WIDTH + lane)] = item(X, offset + c)
-        for j in range(0, k, 4):  # four independent sums hide the latency of each
-            j1, j2, j3 = min(j + 1, k - 1), min(j + 2, k - 1), min(j + 3, k - 1)
-            sum0 = sum1 = sum2 = sum3 = splat(X.dtype.type(0))
-            for c in range(d):
-                x = load(columns, c * WIDTH)
-                side0, side1 = x - item(centres, j * d + c), x - item(centres, j1 * d + c)
-                side2, side3 = x - item(centres, j2 * d + c), x - item(centres, j3 * d + c)
-                sum0, sum1 = fma(side0, side0, sum0), fma(side1, side1, sum1)
-                sum2, sum3 = fma(side2, side2, sum2), fma(side3, side3, sum3)
-            store(out, j * BATCH + first, sum0)
-            store(out, j1 * BATCH + first, sum1)
-            store(out, j2 * BATCH + first, sum2)
-            store(out, j3 * BATCH + first, sum3)
+                some = item(centres, a + c), item(centres, b + c)
+                others = some[0], some[1], item(centres, e + c), item(centres, f + c)
+                left = _add_squares(left, load(columns, c * WIDTH), others)
+                if paired:
+                    right = _add_squares(right, load(columns, (WIDE + c) * WIDTH), others)
+            for i in range(4):
+                store(out, min(j + i, k - 1) * BATCH + first, left[i])
+                if paired:
+                    store(out, min(j + i, k - 1) * BATCH + first + WIDTH, right[i])
 
 
 @inline
@@ -193,7 +229,7 @@ def try_seeds(
     sums: Array,
 ) -> None:
     n, k = len(X), len(centres)
-    rows, columns = np.empty(BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
     out = np.empty((k, BATCH), X.dtype)
     for first in range(start, stop, BATCH):
         size = min(BATCH, stop - first)
@@ -275,7 +311,7 @@ def assign(
     `parts`, unless empty, gets the change in each block's sums.
     """
     k, d = centres.shape
-    rows, columns = np.empty(BATCH, np.int64), np.empty(WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
     out, found = np.empty((k, BATCH), X.dtype), np.empty((2, WIDTH))
     tracked = len(travel) > 0
     while start < stop:

@@ -6,15 +6,14 @@ It is as fast as OpenBLAS, which would start threads inside ours unless held for
 from typing import Any
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
 
 from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, fma, item, load, splat, store
+from gpucvi.backend.cpu.lanes import WIDTH, fit_registers, fma, item, load, splat, store, transpose
 from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.types import Array
 
 _QUERIES = 6  # whose sums with one panel of WIDTH points fill the registers of AVX2 or NEON
-_PAIRED = bool(get_host_cpu_features().get("avx512f"))  # its registers hold two panels' sums
+_LANES = np.arange(WIDTH)
 _CACHED = 1 << 15  # values of the points that are transposed at a time
 
 
@@ -23,7 +22,7 @@ def multiply(queries: Array, points: Array) -> Array:
     n, d = points.shape
     panels = aligned((2 * max(_CACHED // (2 * WIDTH * d), 1), d, WIDTH), np.float32)
     products = aligned((len(queries), n), np.float32)
-    _multiply(queries, points, _PAIRED, panels, products)
+    _multiply(queries, points, panels, products)
     return products
 
 
@@ -53,13 +52,16 @@ def _starts(first: int, last: int, width: int) -> Any:
 
 
 @kernel
-def _multiply(queries: Array, points: Array, paired: bool, panels: Array, products: Array) -> None:
+def _multiply(queries: Array, points: Array, panels: Array, products: Array) -> None:
     (m, d), n = queries.shape, len(points)
-    zero = splat(np.float32(0))
+    zero, paired = splat(np.float32(0)), fit_registers(points)
     for first in range(0, n, len(panels) * WIDTH):
         count = min(len(panels), (n - first) // WIDTH)
         for panel in range(count):
-            for c in range(d):
+            own = load(_LANES, 0) + (first + panel * WIDTH)
+            for c in range(0, d - WIDTH + 1, WIDTH):
+                transpose(panels, (panel * d + c) * WIDTH, points, own * d, c)
+            for c in range(d - d % WIDTH, d):
                 for lane in range(WIDTH):
                     panels[panel, c, lane] = item(points, (first + panel * WIDTH + lane) * d + c)
         for q in range(0, m, _QUERIES):

@@ -251,6 +251,57 @@ def view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
 
+@_function(lambda array: types.boolean)
+def fit_registers(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Tell, as a constant, whether lanes of an array's type take one of 32 registers each."""
+    has_avx512 = "+avx512f" in context.codegen().magic_tuple()[2].split(",")
+    return ir.IntType(1)(int(has_avx512 and signature.args[0].dtype.bitwidth <= 32))
+
+
+def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
+    """Pick lanes from two vectors, those of the second counting on from WIDTH."""
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), WIDTH)(picks))
+
+
+@_function(lambda target, offset, source, starts, column: types.none)
+def transpose(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Write WIDTH vectors: lane i of the c-th is `source` at int64 `starts[i] + column + c`."""
+    kinds, (_, _, source, starts, column) = signature.args, values
+    data = context.make_array(kinds[2])(context, builder, source).data
+    data = builder.gep(data, [context.cast(builder, column, kinds[4], types.intp)])
+    target = _address(context, builder, signature, values)
+    vectors = [
+        builder.load(builder.bitcast(builder.gep(data, [start]), target.type), align=1)
+        for start in (builder.extract_element(starts, ir.IntType(32)(i)) for i in range(WIDTH))
+    ]
+    half = WIDTH // 2
+    while half:  # swap the off-diagonal blocks of each square of twice this side
+        lows = [i + (WIDTH - half) * bool(i & half) for i in range(WIDTH)]
+        for i in (i for i in range(WIDTH) if not i & half):
+            pair = vectors[i], vectors[i + half]
+            vectors[i] = _shuffle(builder, *pair, lows)
+            vectors[i + half] = _shuffle(builder, *pair, [pick + half for pick in lows])
+        half //= 2
+    for c, vector in enumerate(vectors):
+        builder.store(vector, builder.gep(target, [ir.IntType(32)(c)]), align=1)
+    return context.get_dummy_value()
+
+
+@_function(lambda vectors: vectors[0])
+def totals(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return the `total` of each of a tuple of 2, 4, 8 or 16 float vectors, in the first lanes."""
+    vectors, half = cgutils.unpack_tuple(builder, values[0]), WIDTH // 2
+    while half:
+        lows = [i // half * 2 * half + i % half for i in range(WIDTH)]
+        picks = lows, [low + half for low in lows]
+        vectors = [
+            builder.fadd(*(_shuffle(builder, *pair, side) for side in picks))
+            for pair in zip(vectors[::2], vectors[1::2] or vectors, strict=True)
+        ]
+        half //= 2
+    return vectors[0]
+
+
 @inline
 def before(value: Any, key: Any, other_value: Any, other_key: Any) -> Any:
     """Tell whether (value, key) sorts before the other pair, for scalars or lane by lane."""
