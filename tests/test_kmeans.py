@@ -1,7 +1,12 @@
 """KMeans and the primitives under it."""
 
+import os
+import subprocess
+import sys
+
 import numpy as np
 import pytest
+from llvmlite.binding import get_host_cpu_features
 from numpy.testing import assert_allclose, assert_array_equal
 from sklearn import cluster
 from sklearn.exceptions import ConvergenceWarning
@@ -194,3 +199,22 @@ def test_products_change_no_label_and_no_fit(d, k, kind, dtype, monkeypatch):
     bounded = KMeans(k, backend="cpu", **options).fit(X)
     assert_array_equal(bounded.labels_, plain.labels_)
     assert_array_equal(bounded.cluster_centers_, plain.cluster_centers_)
+
+
+def test_a_processor_without_avx512_gets_the_same_costs_and_products(tmp_path):
+    script = """if True:
+        import sys, numpy as np
+        from gpucvi.backend.cpu import centres, tiles
+        X = np.random.default_rng(0).integers(99, size=(80, 140)).astype(np.float32)
+        costs = [centres.distances(X[:, :d] / 7, X[:7, :d] / 3.0) for d in (5, 37, 140)]
+        np.savez(sys.argv[1], *costs, tiles.multiply(X[:7], X))
+    """
+    if not get_host_cpu_features().get("avx512f"):
+        pytest.skip("the other tests run without AVX-512 here")
+    older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
+    for name, environment in ("own", {}), ("older", older):
+        command = [sys.executable, "-c", script, tmp_path / name]
+        subprocess.run(command, env=os.environ | environment, check=True)
+    with np.load(tmp_path / "own.npz") as own, np.load(tmp_path / "older.npz") as other:
+        for name in own:
+            assert_array_equal(other[name], own[name])

@@ -284,10 +284,8 @@ def test_an_engine_that_cannot_serve_is_refused(norm, engine, message):
         make_index("cpu", np.zeros((3, 3)), norm, engine)
 
 
-@pytest.mark.parametrize("paired", [False, True])
 @pytest.mark.parametrize(("m", "n", "d"), [(1, 16, 1), (7, 48, 5), (12, 64, 66), (17, 112, 1100)])
-def test_products_of_whole_numbers_are_exact(m, n, d, paired, monkeypatch):
-    monkeypatch.setattr("gpucvi.backend.cpu._products._PAIRED", paired)
+def test_products_of_whole_numbers_are_exact(m, n, d):
     random = np.random.default_rng(0)
     queries, points = (random.integers(-9, 10, (rows, d)) for rows in (m, n))
     found = get_backend("cpu").tiles.multiply(queries.astype(np.float32), points.astype(np.float32))
