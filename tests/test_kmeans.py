@@ -30,9 +30,8 @@ def test_primitives_match_definitions(n, d, k, dtype, backend):
 
     measured = host(chosen.centres.distances(put(X), put(centres)))
     assert_allclose(measured, costs, rtol)
-    found, least = map(host, chosen.centres.nearest(put(X), put(centres)))
+    found, least = host(chosen.centres.nearest(put(X), put(centres))), measured.min(0)
     assert_array_equal(found, measured.argmin(0))
-    assert_array_equal(least, measured.min(0))
     assert_array_equal(host(chosen.centres.nearest_costs(put(X), put(centres), put(found))), least)
 
     capped, blocks = chosen.centres.try_seeds(put(X), put(weights), put(centres), put(measured[0]))
@@ -147,9 +146,7 @@ def test_the_tree_over_many_centres_finds_the_first_nearest(d, k, kind, dtype):
     X, centres = X[:600], X[600:].astype(np.float64)
     assert _centre_tree.is_worthwhile(X, centres)
     measured = cpu_centres.distances(X, centres)
-    found, least = cpu_centres.nearest(X, centres)
-    assert_array_equal(found, measured.argmin(0))
-    assert_array_equal(least, measured.min(0))
+    assert_array_equal(cpu_centres.nearest(X, centres), measured.argmin(0))
 
 
 @pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
@@ -193,9 +190,7 @@ def test_products_change_no_label_and_no_fit(d, k, kind, dtype, monkeypatch):
     plain = KMeans(k, backend="cpu", **options).fit(X)
     monkeypatch.setattr(_centre_products, "is_worthwhile", lambda X, n_rows, centres: n_rows > 0)
     measured = cpu_centres.distances(X, centres)
-    found, least = cpu_centres.nearest(X, centres)
-    assert_array_equal(found, measured.argmin(0))
-    assert_array_equal(least, measured.min(0))
+    assert_array_equal(cpu_centres.nearest(X, centres), measured.argmin(0))
     bounded = KMeans(k, backend="cpu", **options).fit(X)
     assert_array_equal(bounded.labels_, plain.labels_)
     assert_array_equal(bounded.cluster_centers_, plain.cluster_centers_)

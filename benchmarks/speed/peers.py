@@ -50,6 +50,11 @@ def _kmeans(module, d):
     return module.KMeans(d.k, random_state=0).fit_predict(d.X)
 
 
+def _predict(module, d):
+    centres = d.X[: d.k]
+    return module.KMeans(d.k, init=centres, max_iter=1).fit(centres).predict(d.X)
+
+
 def _pairwise_ari(genie, d):
     return np.array([[genie.adjusted_rand_score(a, b) for a in d.members] for b in d.members])
 
@@ -101,6 +106,8 @@ _CLUSTERERS = [
            Data(20_000, 128, "uniform", 500, F32)),
     *_each("KMeans", _kmeans, (sklearn("cluster", _kmeans, differs="other starting centres"),),
            Data(300, clusters=3), TALL),
+    Case("KMeans.predict", Data(100_000, 768, clusters=100, dtype=F32), _predict,
+         (sklearn("cluster", _predict),)),
     _dbscan(CURVES, 0.03),
     _dbscan(Data(50_000, 8, "repeated"), 1.0),
     _dbscan(Data(20_000, 50, dtype=F32), 7.5),

@@ -53,7 +53,7 @@ def lloyd(
         travel += lengths + lengths.max()
         centres, n_iter, shift = moved, n_iter + 1, squares.sum()
     if not masses.any():
-        labels = backend.centres.nearest(X, arrays.asarray(centres))[0]
+        labels = backend.centres.nearest(X, arrays.asarray(centres))
     return Solution(centres, labels, n_iter)
 
 

@@ -23,6 +23,7 @@ from gpucvi.geometry.inputs import (
     check_choice,
     check_integer,
     check_range,
+    largest_magnitude,
     make_random,
     read_points,
 )
@@ -130,14 +131,20 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         nearest = data.backend.centres.nearest(
             _points(data, centres), arrays.asarray(centres[numbers])
         )
-        return data.export(arrays.take(arrays.asarray(numbers), nearest[0]))
+        return data.export(arrays.take(arrays.asarray(numbers), nearest))
 
     def transform(self, X: Any) -> Array:
         """Return the distance from each row to each centre."""
         data, centres = self._read_new(X)
         backend, xp = data.backend, data.xp
         squares = backend.centres.distances(_points(data, centres), backend.arrays.asarray(centres))
-        return data.export(xp.ascontiguousarray(xp.sqrt(squares).T, data.X.dtype))
+        distances = xp.empty(squares.shape[::-1], data.X.dtype)
+
+        def fill(rows: slice) -> None:
+            distances[rows] = xp.sqrt(squares[:, rows]).T
+
+        backend.arrays.run_blocks(fill, *distances.shape)
+        return data.export(distances)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
         """Return minus the weighted sum of squared distances to the nearest centre."""
@@ -228,7 +235,7 @@ def _points(data: Dataset, centres: np.ndarray | None = None) -> Array:
     X = data.X
     if X.dtype == np.float64:
         return X
-    largest = data.shared("largest value", lambda: max(-float(X.min()), float(X.max())))
+    largest = data.shared("largest value", lambda: largest_magnitude(data.xp, X.reshape(-1)))
     if 1e-8 < largest < 1e15 and (centres is None or np.abs(centres).max() < 1e15):
         return X
     return data.shared("float64 rows", lambda: X.astype(np.float64))
@@ -240,5 +247,5 @@ def _inertia(
     """Add up the costs of the nearest centres, which are `labels` if those are known."""
     family = data.backend.centres
     inputs = _points(data, centres), data.backend.arrays.asarray(centres)
-    costs = family.nearest(*inputs)[1] if labels is None else family.nearest_costs(*inputs, labels)
+    costs = family.nearest_costs(*inputs, family.nearest(*inputs) if labels is None else labels)
     return float((costs if weights is None else costs * weights).sum())

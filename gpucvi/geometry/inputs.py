@@ -91,14 +91,19 @@ def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
     return f"row {row}, column {column if columns is None else columns[column]!r}"
 
 
-def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> None:
-    """Require flat values to be finite, and of a size whose squares float64 can hold."""
+def largest_magnitude(xp: Any, values: Array) -> float:
+    """Return the largest absolute value in a flat array; NaN if it holds one."""
     arrays = get_backend("cpu" if xp is np else "cuda").arrays
     # A block at a time, so that the second look at each value finds it in cache.
     ends = arrays.run_blocks(
         lambda block: (float(values[block].min()), float(values[block].max())), len(values)
     )
-    largest = float(np.abs(ends).max())
+    return float(np.abs(ends).max())
+
+
+def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> None:
+    """Require flat values to be finite, and of a size whose squares float64 can hold."""
+    largest = largest_magnitude(xp, values)
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
         return
     worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))

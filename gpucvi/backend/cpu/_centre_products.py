@@ -30,11 +30,15 @@ def is_worthwhile(X: Array, n_rows: int, centres: Array) -> bool:
     return k >= fewest
 
 
-def settle(X: Array, centres: Array, state: Assignment) -> None:
-    """Give the open rows their labels and margins. Some may be left open, as they were."""
-    rows = np.flatnonzero(state.margins <= state.travel[np.maximum(state.labels, 0)])
+def settle(X: Array, centres: Array, state: Assignment) -> int:
+    """Give the open rows their labels and margins, and return how many are left as they were."""
+
+    def is_open(rows: Array) -> Array:
+        return state.margins[rows] <= state.travel[np.maximum(state.labels[rows], 0)]
+
+    rows = np.flatnonzero(is_open(slice(None)))
     if not is_worthwhile(X, len(rows), centres):
-        return
+        return len(rows)
     rounded, (k, d) = centres.astype(X.dtype), centres.shape
     tree, block = Tree(rounded, None, None, None, None, "euclidean"), Block(X, None, None, None)
     supplier = Products(get_backend("cpu"), tree, [0])
@@ -45,3 +49,4 @@ def settle(X: Array, centres: Array, state: Assignment) -> None:
         _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
 
     run_ranges(settle_block, len(rows), max(_CACHED // (k + d), _LEAST_ROWS))
+    return int(is_open(rows).sum())

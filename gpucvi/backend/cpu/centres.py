@@ -38,22 +38,21 @@ def try_seeds(
     return capped, sums
 
 
-def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
-    """Return each row's nearest centre (int32, the first of equals) and its cost (float64)."""
+def nearest(X: Array, centres: Array) -> Array:
+    """Return each row's nearest centre, as int32: the first of equals."""
     labels, costs = np.empty(len(X), np.int32), np.empty(len(X))
     if _centre_tree.is_worthwhile(X, centres):
         _centre_tree.assign(X, centres, np.empty(0), 0.0, labels, costs)
     elif _centre_products.is_worthwhile(X, len(X), centres):
         labels[:], costs[:] = -1, 0
         _by_products(X, centres, Assignment(labels, costs, np.zeros(len(centres)), cost_slack(X)))
-        costs = nearest_costs(X, centres, labels)
     else:
         _by_differences(X, centres, Assignment(labels, costs, np.empty(0), 0.0))
-    return labels, costs
+    return labels
 
 
 def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
-    """Return the costs of `nearest`, when its `labels` are known."""
+    """Return each row's cost, as float64, to its `nearest` centre, which is given."""
     costs, inputs = np.empty(len(X)), (X, centres.astype(X.dtype), labels)
     run_ranges(_centres.own_costs, len(X), _step(centres[:1], _centres.BATCH), *inputs, costs)
     return costs
@@ -89,8 +88,8 @@ def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment)
 
 
 def _by_products(X: Array, centres: Array, state: Assignment) -> None:
-    _centre_products.settle(X, centres, state)
-    _by_differences(X, centres, state)  # for the rows that are still open
+    if n_open := _centre_products.settle(X, centres, state):
+        _by_differences(X, centres, state, spacing=len(X) // n_open)
 
 
 def _by_differences(
@@ -99,12 +98,14 @@ def _by_differences(
     state: Assignment,
     weights: Array | None = None,
     parts: Array | None = None,
+    spacing: int = 1,
 ) -> None:
+    """Measure the open rows, of which there is about one in `spacing`, against every centre."""
     block = _centres.BATCH if parts is None else sum_block(len(centres))
     inputs = X, present(weights, np.float64), centres.astype(X.dtype), centres
     bounds = state.travel, state.slack, state.labels, state.margins
     outputs = present(parts, np.float64).ravel(), block
-    run_ranges(_centres.assign, len(X), _step(centres, block), *inputs, *bounds, *outputs)
+    run_ranges(_centres.assign, len(X), _step(centres, block) * spacing, *inputs, *bounds, *outputs)
 
 
 def _change(

@@ -33,16 +33,14 @@ def try_seeds(
     return capped, padded.reshape(len(centres), -1, SEED_BLOCK).sum(axis=2)
 
 
-def nearest(X: Array, centres: Array) -> tuple[Array, Array]:
-    """Return each row's nearest centre (int32, the first of equals) and its cost (float64)."""
-    labels, costs = cupy.empty(len(X), np.int32), cupy.empty(len(X))
-    _measure(_assign, X, centres, None, 0.0, labels, costs)
-    return labels, costs
+def nearest(X: Array, centres: Array) -> Array:
+    """Return each row's nearest centre, as int32: the first of equals."""
+    return _search(X, centres)[0]
 
 
 def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
-    """Return the costs of `nearest`, when its `labels` are known."""
-    return nearest(X, centres)[1]
+    """Return each row's cost, as float64, to its `nearest` centre, which is given."""
+    return _search(X, centres)[1]
 
 
 def sums(X: Array, weights: Array | None, labels: Array, origins: Array) -> Array:
@@ -55,6 +53,12 @@ def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment)
     before = state.labels.copy()
     _measure(_assign, X, centres, state.travel, state.slack, state.labels, state.margins)
     return _change(X, weights, before, state.labels, centres)
+
+
+def _search(X: Array, centres: Array) -> tuple[Array, Array]:
+    labels, costs = cupy.empty(len(X), np.int32), cupy.empty(len(X))
+    _measure(_assign, X, centres, None, 0.0, labels, costs)
+    return labels, costs
 
 
 def _capped(X: Array, centres: Array, closest: Array | None) -> Array:
