@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
-# Runs the GPU benchmark and every GPU test, and stops within ten minutes.
+# Runs every GPU test and then, if they pass, the GPU benchmark. It stops within ten minutes.
 #
-#     pip install ".[cuda13,test]" && scripts/run_on_gpu.sh [FOLDER]
+#     pip install ".[cuda13,test]" pytest-xdist && PYTEST_ADDOPTS="-n 12" scripts/run_on_gpu.sh [FOLDER]
 #
 # FOLDER (gpu-results by default) gets speed.md, speed.json and tests.txt. PYTHON names the
 # interpreter. The status is not 0 if either part fails or runs out of time.
@@ -10,14 +10,11 @@ set -uo pipefail
 mkdir -p "${1:-gpu-results}" && out=$(cd "${1:-gpu-results}" && pwd) || exit
 cd "$(dirname "$0")/.." || exit
 python=${PYTHON:-python}
-status=0
 
 # Without a GPU the tests would be skipped, and so pass.
 "$python" -c 'import gpucvi.backend as b; raise SystemExit(b.cuda_problem())' || exit
 
-# An interrupt lets each part clean up and print what it has. The tests get all the time that is left.
-timeout -s INT -k 5 240 "$python" -m benchmarks.speed gpu --json "$out/speed.json" 2>&1 |
-    tee "$out/speed.md" || status=1
-timeout -s INT -k 5 $((580 - SECONDS)) "$python" -m pytest -m gpu -q 2>&1 |
-    tee "$out/tests.txt" || status=1
-exit $status
+# An interrupt lets each part clean up and print what it has.
+timeout -s INT -k 5 400 "$python" -m pytest -m gpu -q 2>&1 | tee "$out/tests.txt" || exit
+timeout -s INT -k 5 $((580 - SECONDS)) "$python" -m benchmarks.speed gpu --json "$out/speed.json" 2>&1 |
+    tee "$out/speed.md"
