@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 from gpucvi.backend import get_backend
+from gpucvi.backend.runs import Runs
 from gpucvi.backend.shortlists import search_all
 from gpucvi.backend.suppliers import Products
 from tests.dense import squared
@@ -21,7 +22,7 @@ def listed_index(X):
 
 def in_doubt(X, k=5):
     index = listed_index(X)
-    return search_all(index.backend, index.tree, k)[1]
+    return search_all(Runs(index.backend, index.tree), k)[1]
 
 
 @pytest.mark.parametrize("n_threads", [1, 4])

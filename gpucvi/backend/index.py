@@ -9,6 +9,7 @@ from gpucvi.backend.approximate import CellSearch
 from gpucvi.backend.cells import PROBES, Cells, train_centres
 from gpucvi.backend.engines import check_engine, choose_engine, query_work
 from gpucvi.backend.faiss_search import MOST_NEIGHBORS, FaissSearch
+from gpucvi.backend.runs import Runs, runs_fit
 from gpucvi.backend.shortlists import MOST_LISTED, search_all
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule, Tree
@@ -82,14 +83,15 @@ class Index:
             return self.backend.trees.search(self.tree, k, rule, queries, bounds, origin)
         plain = all(values is None for values in rule[:4])
         mutual = plain and source is None and len(queries) == len(self.tree.rows)
-        if self.engine == "shortlists" and mutual and k <= MOST_LISTED:
-            found, unsettled = search_all(self.backend, self.tree, k)
+        listed = self.engine == "shortlists" and mutual and k <= MOST_LISTED
+        if listed and runs_fit(self.backend, self.tree):
+            found, unsettled = search_all(self._searcher(Runs), k)
         elif self.engine == "faiss" and plain and k <= MOST_NEIGHBORS:
             found, unsettled = self._searcher(FaissSearch).search(k, queries, origin)
         else:
-            return self._searcher(TiledSearch).search(k, rule, queries, bounds, origin)
+            return self._search_tiles(k, rule, queries, bounds, origin)
         if len(redo := xp.flatnonzero(unsettled)):
-            exact = self._searcher(TiledSearch).search(k, rule, queries[redo], None, origin)
+            exact = self._search_tiles(k, rule, queries[redo], None, origin)
             found.positions[:, redo], found.costs[:, redo] = exact
         return found
 
@@ -105,6 +107,9 @@ class Index:
         self._announce_once(len(self.tree.rows))
         if self.engine == "tree":
             return self.backend.trees.sum_within(self.tree, radius, width, weights)
+        # Runs come in an order that threads may change, which only a count does not show.
+        if width is None and weights is None and (runs := self._known_runs()):
+            return runs.count_within(radius)
         return self._searcher(TiledSearch).sum_within(radius, width, weights)
 
     @property
@@ -117,6 +122,19 @@ class Index:
                 self._cells = Cells(centres, self.backend.xp.empty_like(by_position))
                 self._cells.probes[self.tree.rows] = by_position
             return self._cells
+
+    def _search_tiles(
+        self, k: int, rule: Rule, queries: Array, bounds: Array | None, source: Tree | None
+    ) -> Neighbors:
+        # The tree's own tiles keep groups together, and runs know nothing of other points.
+        if source is None and rule.groups is None and (runs := self._known_runs()):
+            return runs.find(k, rule, queries, bounds)
+        return self._searcher(TiledSearch).search(k, rule, queries, bounds, source)
+
+    def _known_runs(self) -> Runs | None:
+        """Return the runs that shortlists have left, if there is memory to search them."""
+        runs = self._searchers.get(Runs)
+        return runs if runs and runs_fit(self.backend, self.tree) else None
 
     def _quantiser(self, centres: Array) -> "Index":
         return Index(self.backend, centres, "euclidean", engine="tiles")

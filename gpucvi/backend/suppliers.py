@@ -83,13 +83,10 @@ class Products:
     Of |q|² + |r|² - 2 q·r, the first term stays in float64, so the error is a share of
     |r|² + 2|q||r|. Each tile has its own origin among its points, which keeps |r| small.
     Clipping moves no two points apart, so lower bounds hold for outliers too.
-    Tiles begin at `starts`, which by default are a `span` apart. They count along `order`, if the
-    positions are to be taken in another order than the tree's.
+    Tiles begin at `starts`, which by default are a `span` apart.
     """
 
-    def __init__(
-        self, backend: Backend, tree: Tree, starts: Sequence[int] = (), order: Array | None = None
-    ) -> None:
+    def __init__(self, backend: Backend, tree: Tree, starts: Sequence[int] = ()) -> None:
         xp, tiles = backend.xp, backend.tiles
         self.backend, self.span = backend, tiles.span()
         self.n, d = tree.points.shape
@@ -98,9 +95,7 @@ class Products:
         edges = [*(starts or range(0, self.n, self.span)), self.n]
 
         def prepare(number: int, following: int) -> tuple[Array, Array, Array]:
-            run = slice(edges[number], edges[following])
-            points = tree.points[run if order is None else order[run]]
-            points = points.astype(xp.float64, copy=False)
+            points = tree.points[edges[number] : edges[following]].astype(xp.float64, copy=False)
             centre = middle(backend, points).copy()
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)

@@ -5,13 +5,13 @@ for the queries that its box or the rule excludes, and the rest absorb its tile.
 """
 
 import threading
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.budget import fit_tile
-from gpucvi.backend.suppliers import Matrix, Products, Supplier, new_block, padded
+from gpucvi.backend.suppliers import Matrix, Products, Supplier, new_block
 from gpucvi.backend.tile_types import FAR, NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Neighbors, Rule, Tree
 
@@ -20,17 +20,11 @@ _BLOCK_TILES = 2  # a block's coordinates and matches hold at most as many value
 Ranges = list[tuple[np.ndarray, np.ndarray] | None]
 
 
-class TiledSearch:
-    """`trees.search` and `trees.sum_within`, with the same answers, for one tree."""
+class BlockSearch:
+    """`trees.search` and `trees.sum_within`, with the same answers, over nodes that hold tiles."""
 
-    def __init__(self, backend: Backend, tree: Tree) -> None:
-        self.backend, self.xp, self.tree = backend, backend.xp, tree
-        self.has_boxes = tree.norm != "precomputed"
-        self.supplier: Supplier = (Products if self.has_boxes else Matrix)(backend, tree)
-        # The nodes from n_tiles on are the tiles. They are numbered as in the tree.
-        self.n_tiles = 1 << (-(-len(tree.rows) // self.supplier.span) - 1).bit_length()
-        self.lower = tree.lower[: 2 * self.n_tiles].astype(self.xp.float64)
-        self.upper = tree.upper[: 2 * self.n_tiles].astype(self.xp.float64)
+    def __init__(self, backend: Backend, tree: Tree, supplier: Supplier) -> None:
+        self.backend, self.xp, self.tree, self.supplier = backend, backend.xp, tree, supplier
         self.rows = self._pad(tree.rows)
         self.first_rows = self._ranges(tree.rows)[0].tolist()
 
@@ -46,6 +40,11 @@ class TiledSearch:
         xp, tiles = self.xp, self.backend.tiles
         found = Neighbors(xp.empty((k, len(queries)), xp.int32), xp.empty((k, len(queries))))
         ranges = [None if values is None else self._ranges(values) for values in rule[:4]]
+        if rule.components is not None and rule.weights is not None:
+            # A point of infinite weight is no match, so it does not make its node a mixed one.
+            absent = rule.weights == xp.inf
+            least, last = (xp.where(absent, xp.int32(end), rule.components) for end in (NO_ROW, -1))
+            ranges[1] = self._ranges(least)[0], self._ranges(last)[1]
         groups, components, ranks, weights = (v if v is None else self._pad(v) for v in rule[:4])
         rule = Rule(groups, components, ranks, weights, rule.additive)
         lock = threading.Lock()
@@ -98,7 +97,7 @@ class TiledSearch:
 
     def _block_size(self, n_queries: int, k: int) -> int:
         height, span = self.backend.tiles.height(n_queries), self.supplier.span
-        each = 2 * k + 2 * self.lower.shape[1]
+        each = 2 * k + 2 * self.tree.lower.shape[1]
         most, memory = min(height, _BLOCK_TILES * height * span // each), self.backend.memory
         n_bytes = 8 * (span + each) * memory.tiles_at_once()
         return fit_tile(memory.free_bytes, LEAF_SIZE, most, n_bytes, "tile of the search")
@@ -107,35 +106,26 @@ class TiledSearch:
         self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges
     ) -> Iterator[Tile]:
         """Yield the tiles that can still improve the block's matches, the nearer ones first."""
-        xp, span = self.xp, self.supplier.span
-        columns = xp.ascontiguousarray(block.coordinates.T)
+        raise NotImplementedError
+
+    def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        """Return, on the host, the least and greatest of `values` in each node."""
+        raise NotImplementedError
+
+    def _selector(
+        self, queries: Array, block: Block, rule: Rule, ranges: Ranges
+    ) -> Callable[[int, Array], Array]:
+        """Return the function that lists the queries which a node, at given gaps, may serve."""
         own = [None if values is None else values[queries] for values in rule[:4]]
         own_rows = None if rule.ranks is None else self.rows[queries]
-        limits, last_keys = block.costs[-1], block.keys[-1]
-        stack = [(1, xp.zeros(len(queries)))]
-        while stack:
-            node, gaps = stack.pop()
-            first_row = self.first_rows[node]
-            if first_row == NO_ROW:
-                continue
+        xp, limits, last_keys = self.xp, block.costs[-1], block.keys[-1]
+
+        def select(node: int, gaps: Array) -> Array:
             floors = self._floors(node, gaps, own, own_rows, ranges, rule.additive)
-            useful = xp.where(last_keys > first_row << 32, floors <= limits, floors < limits)
-            members = xp.flatnonzero(useful)
-            if len(members) == 0:
-                continue
-            if node >= self.n_tiles:
-                start = (node - self.n_tiles) * span
-                yield self.supplier.tile(source or self.tree, queries, block, members, start)
-                continue
-            left, right = 2 * node, 2 * node + 1
-            pair, totals = [gaps, gaps], [0.0, 0.0]
-            if self.has_boxes:
-                boxes = self.lower[left : right + 1], self.upper[left : right + 1]
-                pair = self.backend.tiles.gaps(columns, *boxes)
-                totals = xp.take(pair, members, axis=1).sum(axis=1).tolist()
-            children = [(right, pair[1]), (left, pair[0])]
-            right_first = (totals[1], self.first_rows[right]) < (totals[0], self.first_rows[left])
-            stack += children[::-1] if right_first else children
+            wins_ties = last_keys > self.first_rows[node] << 32
+            return xp.flatnonzero(xp.where(wins_ties, floors <= limits, floors < limits))
+
+        return select
 
     def _floors(
         self, node: int, gaps: Array, own: list[Array], rows: Array, ranges: Ranges, additive: bool
@@ -160,12 +150,49 @@ class TiledSearch:
         return floors
 
     def _pad(self, values: Array, length: int = 0) -> Array:
-        """Repeat the last value up to `length`, or to whole leaves."""
-        spare = (length or padded(len(values))) - len(values)
+        """Repeat the last value up to `length`, or so that a leaf can be read from any position."""
+        spare = (length or len(values) + LEAF_SIZE) - len(values)
         return self.xp.concatenate([values, self.xp.broadcast_to(values[-1:], (spare,))])
 
+
+class TiledSearch(BlockSearch):
+    """The search whose nodes are the top of the tree, numbered as they are there."""
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        self.has_boxes = tree.norm != "precomputed"
+        supplier: Supplier = (Products if self.has_boxes else Matrix)(backend, tree)
+        # The nodes from n_tiles on are the tiles.
+        self.n_tiles = 1 << (-(-len(tree.rows) // supplier.span) - 1).bit_length()
+        self.lower = tree.lower[: 2 * self.n_tiles].astype(backend.xp.float64)
+        self.upper = tree.upper[: 2 * self.n_tiles].astype(backend.xp.float64)
+        super().__init__(backend, tree, supplier)
+
+    def _walk(
+        self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges
+    ) -> Iterator[Tile]:
+        xp, span = self.xp, self.supplier.span
+        columns = xp.ascontiguousarray(block.coordinates.T)
+        select = self._selector(queries, block, rule, ranges)
+        stack = [(1, xp.zeros(len(queries)))]
+        while stack:
+            node, gaps = stack.pop()
+            if self.first_rows[node] == NO_ROW or len(members := select(node, gaps)) == 0:
+                continue
+            if node >= self.n_tiles:
+                start = (node - self.n_tiles) * span
+                yield self.supplier.tile(source or self.tree, queries, block, members, start)
+                continue
+            left, right = 2 * node, 2 * node + 1
+            pair, totals = [gaps, gaps], [0.0, 0.0]
+            if self.has_boxes:
+                boxes = self.lower[left : right + 1], self.upper[left : right + 1]
+                pair = self.backend.tiles.gaps(columns, *boxes)
+                totals = xp.take(pair, members, axis=1).sum(axis=1).tolist()
+            children = [(right, pair[1]), (left, pair[0])]
+            right_first = (totals[1], self.first_rows[right]) < (totals[0], self.first_rows[left])
+            stack += children[::-1] if right_first else children
+
     def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
-        """Return, on the host, the least and greatest of `values` in each node."""
         span, to_host = self.supplier.span, self.backend.arrays.to_host
         runs = self._pad(values, -(-len(values) // span) * span).reshape(-1, span)
         empty = np.inf if values.dtype.kind == "f" else NO_ROW

@@ -1,4 +1,4 @@
-"""The kernel that keeps each point's lowest bounds, from tiles that serve rows and columns alike.
+"""The kernels that keep each point's lowest bounds, from tiles that serve rows and columns alike.
 
 An entry is a float64 bound whose lowest 32 bits are replaced by the row of the other point. Bounds
 are not negative, so entries sort as integers do, by (bound, row). A list ascends from its second
@@ -14,6 +14,7 @@ from gpucvi.backend.cpu.lanes import (
     ceil,
     convert,
     item,
+    least,
     load,
     lowest_bit,
     maximum,
@@ -25,6 +26,28 @@ from gpucvi.backend.types import Array
 
 ROW = 0xFFFFFFFF
 EMPTY = int(np.float64(np.inf).view(np.int64))
+
+_ROUNDING = 2.0**-22  # more than two roundings to float32
+
+
+@kernel
+def least_bounds(values: Array, offsets: Array) -> tuple[Array, Array]:
+    """Return the least bound in each row and each column of a float32 tile, rounded down."""
+    height, width = values.shape
+    by_row, by_column = np.empty(height, np.float32), np.empty(width, np.float32)
+    for j in range(0, width, WIDTH):
+        store(by_column, j, np.inf)
+    for i in range(height):
+        offset = item(offsets, i) - abs(item(offsets, i)) * _ROUNDING
+        lowest = load(values, i * width) + offset
+        for j in range(0, width, WIDTH):
+            lows = load(values, i * width + j) + offset
+            lowest = minimum(lowest, lows)
+            store(by_column, j, minimum(load(by_column, j), lows))
+        by_row[i] = least(lowest) * (1 - _ROUNDING)
+    for j in range(0, width, WIDTH):
+        store(by_column, j, load(by_column, j) * (1 - _ROUNDING))
+    return by_row, by_column
 
 
 @kernel

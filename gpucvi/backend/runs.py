@@ -1,0 +1,169 @@
+"""Exact search on the CPU where boxes prune little, by what earlier products have shown.
+
+The points are gathered round pivots into runs of one tile each. At first only the runs' balls keep
+them apart. Once two runs have been compared, each of their points knows how near the other run
+comes, so a later search under any rule leaves out nearly all that cannot serve it.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+
+import numpy as np
+
+from gpucvi.backend import Backend
+from gpucvi.backend.budget import fit_tile
+from gpucvi.backend.cpu._shortlists import least_bounds
+from gpucvi.backend.suppliers import Products, new_block
+from gpucvi.backend.tile_types import FAR, UNDERFLOW, Block, Tile
+from gpucvi.backend.tiled import BlockSearch, Ranges
+from gpucvi.backend.types import Array, Neighbors, Rule, Tree
+
+_MOST_PIVOTS = 128
+_SPARE_PIVOTS = 32  # few rows may have this many, if they hold as many clusters
+_CANDIDATES = 8  # sampled points for each pivot
+_MOST_FLOORS = 1 << 26  # beyond these, points share their run's floors
+_SCOUTS = 16  # one query in this many goes ahead to lower the bounds
+
+
+def runs_fit(backend: Backend, tree: Tree) -> bool:
+    """Tell whether the limits on memory allow a tile of two whole runs."""
+    span, memory = backend.tiles.span(), backend.memory
+    n_bytes = 8 * (span + 2 * tree.points.shape[1]) * memory.tiles_at_once()
+    return fit_tile(memory.free_bytes, 1, span, n_bytes, "tile of the search") == span
+
+
+class Runs(BlockSearch):
+    """A tree's points, numbered run by run: number i is position `order[i]`.
+
+    No point of run a is nearer than `gaps[a, b]` to run b, nor number i than `floors[b, i]`. Both
+    are in the units of the supplier's tiles.
+    """
+
+    supplier: Products
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        n, take = len(tree.rows), backend.arrays.take
+        self.order, self.starts = _gather(backend, tree)
+        self.numbers = np.empty(n, np.int32)
+        self.numbers[self.order] = np.arange(n)
+        self.runs = [slice(*ends) for ends in pairwise([*self.starts, n])]
+        self.owners = np.repeat(np.arange(len(self.runs)), np.diff([*self.starts, n]))
+        tree = tree._replace(points=take(tree.points, self.order), rows=tree.rows[self.order])
+        super().__init__(backend, tree, Products(backend, tree, self.starts))
+        self.spacings, self.gaps = self._measure_balls()
+        self.floors = np.zeros((min(len(self.runs), _MOST_FLOORS // n), n), np.float32)
+        self.compared = np.eye(len(self.runs), dtype=bool)
+
+    def block(self, run: int) -> Block:
+        """Return a run's points as queries for `compare`."""
+        own = self.runs[run]
+        return new_block(np, self.supplier, self.tree, None, np.arange(own.start, own.stop), 0, FAR)
+
+    def compare(self, run: int, block: Block, other: int) -> Tile:
+        """Return the tile from a run, whose block is given, to another; and raise their floors."""
+        queries, theirs = block.positions, self.runs[other]
+        tile = self.supplier.tile(self.tree, queries, block, np.arange(len(queries)), theirs.start)
+        if not self.compared[run, other]:
+            by_row, by_column = least_bounds(tile.values, tile.offsets)
+            self.floors[other : other + 1, self.runs[run]] = by_row
+            self.floors[run : run + 1, theirs] = by_column[: theirs.stop - theirs.start]
+            pair = [run, other], [other, run]
+            self.gaps[pair], self.compared[pair] = max(self.gaps[run, other], by_row.min()), True
+        return tile
+
+    def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
+        """Search as `trees.search` does, by the positions of the tree that was given."""
+        arrays = (values if values is None else values[self.order] for values in rule[:4])
+        rule = Rule(*arrays, additive=rule.additive)  # type: ignore[misc]
+        numbers = self.numbers[queries]
+        ascending = np.sort(numbers)
+        if bounds is not None and rule.components is not None:
+            self._compare_within(ascending, bounds[rule.components[ascending]])
+            self.search(k, rule, ascending[::_SCOUTS].copy(), bounds)
+        found = self.search(k, rule, ascending, bounds)
+        positions, costs = (part.take(ascending.searchsorted(numbers), axis=1) for part in found)
+        return Neighbors(np.where(positions < 0, -1, self.order[positions]), costs)
+
+    def count_within(self, radius: float) -> Array:
+        """Count as `trees.sum_within` does, by the positions of the tree that was given."""
+        return self.sum_within(radius)[self.numbers]
+
+    def _compare_within(self, queries: Array, limits: Array) -> None:
+        """Compare each run with those that most of its points would visit: it serves both ends."""
+        reaches = np.full(len(self.order), -1.0)
+        reaches[queries] = limits
+        typical = [np.sort(reaches[own])[(own.stop - own.start) // 2] for own in self.runs]
+        wanted = (self.gaps * self.supplier.scale**-2 <= typical) & ~self.compared
+        wanted = np.triu(wanted | wanted.T)
+
+        def compare_with_later(run: int, _: int) -> None:
+            if others := np.flatnonzero(wanted[run]).tolist():
+                block = self.block(run)
+                for other in others:
+                    self.compare(run, block, other)
+
+        self.backend.tiles.run(compare_with_later, len(self.runs), 1)
+
+    def _measure_balls(self) -> tuple[Array, Array]:
+        """Return the distances between the runs' centres, and the gaps between their balls."""
+        supplier, everyone = self.supplier, np.arange(len(self.runs))
+        centres, radii = supplier.balls()
+        norms = [
+            self.backend.tiles.pack(centres, everyone, at, supplier.scale)[1] for at in centres
+        ]
+        spacings = np.sqrt(np.maximum(norms, 0))
+        gaps = np.maximum(spacings - radii - radii[:, None], 0)
+        return spacings, np.maximum(gaps**2 * (1 - supplier.error) - UNDERFLOW, 0)
+
+    def _walk(
+        self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges
+    ) -> Iterator[Tile]:
+        gaps = self.gaps.take(self.owners[queries], axis=1)
+        known = gaps[: len(self.floors)]
+        np.maximum(known, self.floors.take(queries, axis=1), out=known)
+        gaps *= self.supplier.scale**-2
+        select, nearest = self._selector(queries, block, rule, ranges), gaps.min(axis=1)
+        runs = np.flatnonzero((gaps <= block.costs[-1]).any(axis=1))
+        for run in runs[nearest[runs].argsort()].tolist():
+            if nearest[run] > block.costs[-1].max():
+                return
+            if len(members := select(run, gaps[run])):
+                yield self.supplier.tile(self.tree, queries, block, members, self.starts[run])
+
+    def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
+
+
+def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
+    """Order the positions by their nearest pivot; return them, and where each run starts."""
+    n, span = len(tree.rows), backend.tiles.span()
+
+    def bounds(supplier: Products, queries: Array) -> tuple[Array, Array]:
+        block = new_block(np, supplier, tree, None, queries, 0, FAR)
+        tile = supplier.tile(tree, queries, block, np.arange(len(queries)), 0)
+        return tile.values[:, : tile.stop], tile.offsets
+
+    def among(positions: Array) -> Products:
+        return Products(backend, tree._replace(points=tree.points[positions]), [0])
+
+    # Each pivot is the farthest from those before, so that every distinct cluster gets one.
+    count = min(-(-2 * n // span), _MOST_PIVOTS)
+    most = max(count, min(8 * count, _SPARE_PIVOTS))
+    sample = np.arange(0, n, -(-n // (_CANDIDATES * most)))
+    ((values, offsets),) = backend.tiles.run(lambda *_: bounds(among(sample), sample), 1, 1)
+    pivots, widest, gaps = [], [], np.full(len(sample), np.inf)
+    for _ in range(most):
+        pivots.append(gaps.argmax())
+        widest.append(gaps.max())
+        gaps = np.minimum(gaps, offsets + values[:, pivots[-1]])
+    distinct = np.count_nonzero(np.array(widest) > 2 * max(gaps.max(), 0))
+    supplier = among(sample[pivots[: max(count, distinct)]])
+    nearest = backend.tiles.run(
+        lambda *ends: bounds(supplier, np.arange(*ends))[0].argmin(axis=1), n, span // 4
+    )
+    cells = np.concatenate(nearest).astype(np.int16)
+    starts = []
+    for start, stop in pairwise([0, *np.bincount(cells).cumsum().tolist()]):
+        parts = -(-(stop - start) // span)
+        starts += [start + (stop - start) * part // parts for part in range(parts)]
+    return np.argsort(cells, kind="stable").astype(np.int32), starts
