@@ -80,13 +80,13 @@ def test_lists_settle_every_row(kind, short_runs):
 
 @pytest.mark.parametrize(("case", "share"), [("random", 0.6), ("tight", 0.3), ("equal", 0.3)])
 def test_no_pair_is_multiplied_twice_or_in_vain(case, share, short_runs, monkeypatch):
-    sizes, tile = [], Products.tile
+    sizes, tile = [], Products.bound
 
     def counted(*arguments):
         made = tile(*arguments)
         sizes.append(len(made.members) * (made.stop - made.start))
         return made
 
-    monkeypatch.setattr(Products, "tile", counted)
+    monkeypatch.setattr(Products, "bound", counted)
     in_doubt(hard_rows(case, 1500))
     assert 0 < sum(sizes) < share * 1500**2

@@ -111,12 +111,10 @@ def _probe(backend: Backend, tree: Tree) -> tuple[float, float]:
         parts = backend.arrays.run_blocks(measure, len(lower), lower.shape[1])
         return xp.concatenate(parts, axis=1)
 
-    def radius(probe: Array, leaves: Array) -> Array:
-        sides = tree.points[(leaves[:, None] * LEAF_SIZE + xp.arange(LEAF_SIZE)).ravel()] - probe
-        return xp.sort(xp.einsum("ij,ij->i", sides, sides))[_NEIGHBORS : _NEIGHBORS + 1]
-
     leaf_gaps = gaps(LEAF_SIZE)
     nearest = xp.argsort(leaf_gaps, axis=1, kind="stable")[:, :_NEAR_LEAVES]
-    radii = xp.stack([radius(*pair) for pair in zip(probes, nearest, strict=True)])
+    near = (nearest[:, :, None] * LEAF_SIZE + xp.arange(LEAF_SIZE)).reshape(len(probes), -1)
+    distances = backend.tiles.measure(probes, tree.points, near)
+    radii = xp.sort(distances, axis=1)[:, _NEIGHBORS : _NEIGHBORS + 1]
     leaves, tiles = (float((g < radii).sum()) / len(probes) for g in (leaf_gaps, gaps(span)))
     return max(leaves, 1) * LEAF_SIZE, min(max(tiles, 1) * span, n)

@@ -1,20 +1,21 @@
 """Exact search on the CPU where boxes prune little, by what earlier products have shown.
 
-The points are gathered round pivots into runs of one tile each. At first only the runs' balls keep
-them apart. Once two runs have been compared, each of their points knows how near the other run
+The points are gathered round pivots into runs of one tile each. At first only the gaps along the
+lines between their centres keep them apart. Once two runs have been compared, each of their points knows how near the other run
 comes, so a later search under any rule leaves out nearly all that cannot serve it.
 """
 
 from collections.abc import Iterator
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.budget import fit_tile
 from gpucvi.backend.cpu._shortlists import least_bounds
-from gpucvi.backend.suppliers import Products, new_block
-from gpucvi.backend.tile_types import FAR, UNDERFLOW, Block, Tile
+from gpucvi.backend.suppliers import Products
+from gpucvi.backend.tile_types import UNDERFLOW, Block, Tile
 from gpucvi.backend.tiled import BlockSearch, Ranges
 from gpucvi.backend.types import Array, Neighbors, Rule, Tree
 
@@ -22,6 +23,7 @@ _MOST_PIVOTS = 128
 _SPARE_PIVOTS = 32  # few rows may have this many, if they hold as many clusters
 _CANDIDATES = 8  # sampled points for each pivot
 _MOST_FLOORS = 1 << 26  # beyond these, points share their run's floors
+_FEW = 2  # it pays to pick out a tile's columns if under one in this many is wanted
 _SCOUTS = 16  # one query in this many goes ahead to lower the bounds
 
 
@@ -50,22 +52,17 @@ class Runs(BlockSearch):
         self.owners = np.repeat(np.arange(len(self.runs)), np.diff([*self.starts, n]))
         tree = tree._replace(points=take(tree.points, self.order), rows=tree.rows[self.order])
         super().__init__(backend, tree, Products(backend, tree, self.starts))
-        self.spacings, self.gaps = self._measure_balls()
+        self.spacings, self.gaps = self._project()
         self.floors = np.zeros((min(len(self.runs), _MOST_FLOORS // n), n), np.float32)
         self.compared = np.eye(len(self.runs), dtype=bool)
 
-    def block(self, run: int) -> Block:
-        """Return a run's points as queries for `compare`."""
-        own = self.runs[run]
-        return new_block(np, self.supplier, self.tree, None, np.arange(own.start, own.stop), 0, FAR)
-
-    def compare(self, run: int, block: Block, other: int) -> Tile:
-        """Return the tile from a run, whose block is given, to another; and raise their floors."""
-        queries, theirs = block.positions, self.runs[other]
-        tile = self.supplier.tile(self.tree, queries, block, np.arange(len(queries)), theirs.start)
+    def compare(self, run: int, other: int) -> Tile:
+        """Return the tile from one run to another, and raise their floors to its bounds."""
+        own, theirs = self.runs[run], self.runs[other]
+        tile = self.supplier.bound(self.tree.points, np.arange(own.start, own.stop), theirs.start)
         if not self.compared[run, other]:
             by_row, by_column = least_bounds(tile.values, tile.offsets)
-            self.floors[other : other + 1, self.runs[run]] = by_row
+            self.floors[other : other + 1, own] = by_row
             self.floors[run : run + 1, theirs] = by_column[: theirs.stop - theirs.start]
             pair = [run, other], [other, run]
             self.gaps[pair], self.compared[pair] = max(self.gaps[run, other], by_row.min()), True
@@ -97,23 +94,28 @@ class Runs(BlockSearch):
         wanted = np.triu(wanted | wanted.T)
 
         def compare_with_later(run: int, _: int) -> None:
-            if others := np.flatnonzero(wanted[run]).tolist():
-                block = self.block(run)
-                for other in others:
-                    self.compare(run, block, other)
+            for other in np.flatnonzero(wanted[run]).tolist():
+                self.compare(run, other)
 
         self.backend.tiles.run(compare_with_later, len(self.runs), 1)
 
-    def _measure_balls(self) -> tuple[Array, Array]:
-        """Return the distances between the runs' centres, and the gaps between their balls."""
-        supplier, everyone = self.supplier, np.arange(len(self.runs))
-        centres, radii = supplier.balls()
-        norms = [
-            self.backend.tiles.pack(centres, everyone, at, supplier.scale)[1] for at in centres
-        ]
-        spacings = np.sqrt(np.maximum(norms, 0))
-        gaps = np.maximum(spacings - radii - radii[:, None], 0)
-        return spacings, np.maximum(gaps**2 * (1 - supplier.error) - UNDERFLOW, 0)
+    def _project(self) -> tuple[Array, Array]:
+        """Return the distances between the runs' centres, and the runs' gaps along those lines.
+
+        With centres a and b, |x - b|² - |x - a|² changes by at most 2 |a - b| for each unit that x
+        moves. A run's margin is the least of that among its points.
+        """
+        centres, error = self.supplier.centres(), self.supplier.error
+
+        def measure(run: int, _: int) -> tuple[Array, Array]:
+            tile: Any = self.supplier.bound(centres, np.arange(len(centres)), self.starts[run])
+            inner = tile.lengths**2 * (1 + error) + UNDERFLOW
+            return tile.query_lengths, tile.offsets + (tile.values - inner).min(axis=1)
+
+        parts = self.backend.tiles.run(measure, len(centres), 1)
+        spacings, margins = map(np.array, zip(*parts, strict=True))
+        gaps = np.maximum(margins + margins.T, 0) / (2 * (1 + error) * spacings + UNDERFLOW**0.5)
+        return spacings, np.maximum(gaps**2 * (1 - error) - UNDERFLOW, 0)
 
     def _walk(
         self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges
@@ -128,7 +130,23 @@ class Runs(BlockSearch):
             if nearest[run] > block.costs[-1].max():
                 return
             if len(members := select(run, gaps[run])):
-                yield self.supplier.tile(self.tree, queries, block, members, self.starts[run])
+                yield from self._tiles(block, members, self.runs[run], rule)
+
+    def _tiles(self, block: Block, members: Array, run: slice, rule: Rule) -> Iterator[Tile]:
+        """Yield a run's tile. Queries of its main component are multiplied with the rest alone."""
+        if rule.components is not None:
+            theirs = rule.components[run]
+            main = np.sort(theirs)[len(theirs) // 2]
+            inside, rest = rule.components[block.positions[members]] == main, theirs != main
+            if rule.weights is not None:
+                rest &= rule.weights[run] < np.inf
+            if inside.any() and _FEW * np.count_nonzero(rest) < len(rest):
+                if rest.any():
+                    wanted = np.flatnonzero(rest)
+                    yield self.supplier.bound(block.coordinates, members[inside], run.start, wanted)
+                members = members[~inside]
+        if len(members):
+            yield self.supplier.bound(block.coordinates, members, run.start)
 
     def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
         return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
@@ -139,8 +157,7 @@ def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
     n, span = len(tree.rows), backend.tiles.span()
 
     def bounds(supplier: Products, queries: Array) -> tuple[Array, Array]:
-        block = new_block(np, supplier, tree, None, queries, 0, FAR)
-        tile = supplier.tile(tree, queries, block, np.arange(len(queries)), 0)
+        tile = supplier.bound(tree.points, queries, 0)
         return tile.values[:, : tile.stop], tile.offsets
 
     def among(positions: Array) -> Products:

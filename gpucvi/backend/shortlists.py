@@ -69,7 +69,7 @@ class _Shortlists:
 
     def _compare(self, run: int, others: list[int]) -> None:
         """Enter the pairs of `run` and each of `others`."""
-        runs, limits, block = self.runs, self.limits, None
+        runs, limits = self.runs, self.limits
         own, floors = runs.runs[run], (runs.gaps[run].view(np.int64) & ~ROW).tolist()
         for other in others:
             theirs = runs.runs[other]
@@ -78,8 +78,7 @@ class _Shortlists:
                 and floors[other] | runs.first_rows[run] >= limits[theirs].max()
             ):
                 continue
-            block = block or runs.block(run)
-            tile = runs.compare(run, block, other)
+            tile = runs.compare(run, other)
             ends = own.start, theirs.start, theirs.stop
             with self.locks[run], self.locks[other]:  # in ascending order, so never in a ring
                 sift(tile.values, tile.offsets, *ends, self.grain, self.rows, self.lists, limits)

@@ -9,11 +9,11 @@ from collections.abc import Sequence
 from typing import Any, Protocol
 
 from gpucvi.backend import Backend
-from gpucvi.backend.tile_types import NO_KEY, UNDERFLOW, Block, Tile
+from gpucvi.backend.tile_types import NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, Array, Tree
 
 _CENTRE_ROWS = 15
-_SCALE_ROWS = 256
+_SCALE_ROWS = 64
 _MOST_SCALE = 450  # a power of two that keeps float64's own underflow below UNDERFLOW
 
 
@@ -95,7 +95,7 @@ class Products:
         edges = [*(starts or range(0, self.n, self.span)), self.n]
 
         def prepare(number: int, following: int) -> tuple[Array, Array, Array]:
-            points = tree.points[edges[number] : edges[following]].astype(xp.float64, copy=False)
+            points = tree.points[edges[number] : edges[following]]
             centre = middle(backend, points).copy()
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
@@ -110,21 +110,29 @@ class Products:
             edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)
         }
 
-    def balls(self) -> tuple[Array, Array]:
-        """Return each tile's centre, and its radius times `scale`, rounded up."""
-        xp, runs = self.backend.xp, self._runs.values()
-        radii = xp.stack([lengths.max() for _, _, _, lengths in runs])
-        centres = xp.stack([centre for _, centre, _, _ in runs])
-        return centres, radii * (1 + self.error) + UNDERFLOW**0.5
+    def centres(self) -> Array:
+        """Return each tile's origin."""
+        return self.backend.xp.stack([centre for _, centre, _, _ in self._runs.values()])
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)
 
     def tile(self, source: Tree, queries: Array, block: Block, members: Array, start: int) -> Tile:
-        tiles = self.backend.tiles
+        return self.bound(block.coordinates, members, start)
+
+    def bound(
+        self, coordinates: Array, members: Array, start: int, wanted: Array | None = None
+    ) -> Tile:
+        """Return the tile of some rows of `coordinates`; columns not `wanted` are infinite."""
+        xp, tiles = self.backend.xp, self.backend.tiles
         stop, centre, factors, lengths = self._runs[start]
-        own, norms, own_lengths = tiles.pack(block.coordinates, members, centre, self.scale)
-        values = tiles.multiply(own, factors)
+        own, norms, own_lengths = tiles.pack(coordinates, members, centre, self.scale)
+        if wanted is None:
+            values = tiles.multiply(own, factors)
+        else:
+            wanted = xp.resize(wanted, padded(len(wanted)))
+            values = xp.full((len(own), len(factors)), xp.inf, xp.float32)
+            values[:, wanted] = tiles.multiply(own, factors[wanted])
         return Tile(
             members, start, stop, values, self.scale**-2, self.error, norms, own_lengths, lengths
         )

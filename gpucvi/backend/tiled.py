@@ -40,11 +40,6 @@ class BlockSearch:
         xp, tiles = self.xp, self.backend.tiles
         found = Neighbors(xp.empty((k, len(queries)), xp.int32), xp.empty((k, len(queries))))
         ranges = [None if values is None else self._ranges(values) for values in rule[:4]]
-        if rule.components is not None and rule.weights is not None:
-            # A point of infinite weight is no match, so it does not make its node a mixed one.
-            absent = rule.weights == xp.inf
-            least, last = (xp.where(absent, xp.int32(end), rule.components) for end in (NO_ROW, -1))
-            ranges[1] = self._ranges(least)[0], self._ranges(last)[1]
         groups, components, ranks, weights = (v if v is None else self._pad(v) for v in rule[:4])
         rule = Rule(groups, components, ranks, weights, rule.additive)
         lock = threading.Lock()

@@ -56,11 +56,16 @@ def _compare(start: int, stop: int, matrix: Array) -> tuple[float, float, float]
 
 @kernel
 def _take_lesser(start: int, stop: int, matrix: Array, even: Array) -> None:
+    """Fill rows `start:stop` from the diagonal on, and their mirror image."""
     n, tile = len(matrix), np.empty((_SIDE, _SIDE), matrix.dtype)
-    for first in range(0, n, _SIDE):
+    for first in range(start, n, _SIDE):
         last = min(first + _SIDE, n)
         _mirror(matrix, start, stop, first, last, tile)
         for row in range(start, stop):
             own, other, out = matrix[row, first:last], tile[row - start], even[row, first:last]
             for c in range(last - first):
-                out[c] = min(own[c], other[c])
+                out[c] = other[c] = min(own[c], other[c])
+        for column in range(first, last):
+            for row in range(start, stop):
+                at = (row - start) * _SIDE + column - first
+                even[np.uint64(column), np.uint64(row)] = item(tile, at)
