@@ -120,7 +120,9 @@ class DBSCAN(Clusterer):
             own = data.by_position(weights)
             is_core = data.index.sum_within(radius, weights=own) + own >= min_samples
         rule = Rule(weights=data.xp.where(is_core, 0.0, data.xp.inf))
-        return is_core, spanning_forest(data, rule, lists, radius).components, lists
+        # An approximate search finds more edges if it is always made.
+        forest = spanning_forest(data, rule, lists, radius, minimum=data.approximate)
+        return is_core, forest.components, lists
 
     def _connect_by_cuml(
         self, data: Dataset, weights: Array | None

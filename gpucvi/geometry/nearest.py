@@ -12,14 +12,24 @@ def no_matches(data: Dataset, wanted: Array | None = None) -> Neighbors:
 
 
 def update_matches(
-    data: Dataset, rule: Rule, lists: Neighbors, best: Neighbors, bounds: Array | None = None
+    data: Dataset,
+    rule: Rule,
+    lists: Neighbors,
+    best: Neighbors,
+    bounds: Array | None = None,
+    enough: float | None = None,
 ) -> Neighbors:
     """Bring `best` up to date in place, and return it; the arguments are those of `lists.scan`.
 
-    With `bounds`, only a point that holds its component's cheapest match is sure to get it.
+    With `bounds`, only a point that holds its component's cheapest match is sure to get it. With
+    `enough` too, a component is spared the search if it holds any match of at most that cost.
     """
     xp = data.xp
     queries = data.backend.lists.scan(lists, data.rows, rule, best, bounds)
+    if enough is not None and rule.components is not None and len(queries):
+        served = xp.zeros(data.n_rows, bool)
+        served[rule.components[(best.positions >= 0) & (best.costs <= enough)]] = True
+        queries = queries[~served[rule.components[queries]]]
     if len(queries):
         positions, costs = (part[0] for part in data.index.search(1, rule, queries, bounds))
         if bounds is not None and rule.components is not None:

@@ -8,6 +8,7 @@ from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.nearest import no_matches, update_matches
 
 _LIST_CELLS = 1 << 25  # longer lists give their last entry and are not kept
+_FEW_TREES = 1024  # sorting the exits of so few costs less than a search
 
 
 class Forest(NamedTuple):
@@ -55,11 +56,14 @@ def spanning_tree(data: Dataset, min_samples: int = 1) -> Forest:
     return data.shared(("spanning tree", min_samples), grow)
 
 
-def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = math.inf) -> Forest:
+def spanning_forest(
+    data: Dataset, rule: Rule, lists: Neighbors, limit: float = math.inf, *, minimum: bool = True
+) -> Forest:
     """Return the minimum spanning forest of the edges that `rule` admits at a cost up to `limit`.
 
     Edges are ordered by (cost, lower row, higher row), so the forest is unique. An edge of
-    infinite cost does not exist. `lists` is as for `lists.scan`.
+    infinite cost does not exist. `lists` is as for `lists.scan`. Without `minimum`, the components
+    are the same, but the edges are any that connect them.
     """
     backend, xp, take = data.backend, data.xp, data.backend.arrays.take
     components, sizes = xp.arange(data.n_rows, dtype=xp.int32), xp.ones(data.n_rows)
@@ -70,11 +74,12 @@ def spanning_forest(data: Dataset, rule: Rule, lists: Neighbors, limit: float = 
         bounds = xp.full(len(sizes), limit, xp.float64)
         largest = _largest(data, sizes, owners)
         bounds[largest] = -1
-        update_matches(data, rule._replace(components=components), lists, best, bounds)
+        enough = limit if not minimum and len(sizes) <= _FEW_TREES else None
+        update_matches(data, rule._replace(components=components), lists, best, bounds, enough)
         exits = backend.forests.cheapest_exits(best, data.rows, components, len(sizes))
         exits[largest] = -1
         heads, costs = take(best.positions, exits), take(best.costs, exits)
-        if data.approximate:
+        if data.approximate or enough is not None:
             _share_exits(data, components, exits, heads, costs)
 
         numbers = xp.arange(len(sizes), dtype=xp.int32)
@@ -99,8 +104,9 @@ def _share_exits(
 ) -> None:
     """Let a component leave by an edge that arrives at it, if that is cheaper than its own exit.
 
-    An approximate search may see an edge from one end only. After this, edges get no costlier along
-    a chain of exits, so the only cycles are pairs that share an edge. The arrays are changed.
+    Lists and approximate searches may see an edge from one end only. After this, edges get no
+    costlier along a chain of exits, so the only cycles are pairs that share an edge. The arrays are
+    changed.
     """
     xp = data.xp
     leavers = xp.flatnonzero(tails >= 0)
