@@ -98,6 +98,10 @@ def test_spanning_forest_keeps_to_its_rule_and_limit(kind, parts, limit, backend
     forest = spanning_forest(data, rule, data.neighbors(3), limit)
     assert edges(data, forest) == dense.kruskal(np.where(costs <= limit, costs, np.inf))
     assert len(np.unique(host(data, forest.components))) == 140 - len(forest.costs)
+    quick = spanning_forest(data, rule, data.neighbors(3), limit, minimum=False)
+    ours, theirs = (host(data, found.components) for found in (quick, forest))
+    assert len(quick.costs) == len(forest.costs)
+    assert ((ours[:, None] == ours) == (theirs[:, None] == theirs)).all()
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "manhattan"])

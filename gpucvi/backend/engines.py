@@ -19,6 +19,7 @@ _DETOURS = 5  # queries that walk the tree together visit this many times the le
 _TREE_COLUMN = 7  # one column of a distance in the tree
 _TILE_VALUE = 40  # writing and reading one value of a tile
 _TILE_QUERY = 300_000  # keeping and measuring one query's matches
+_LISTED_QUERY = 200_000  # the same with shortlists
 _PLAIN_COLUMN = 3  # one column of a distance, at the rate by which long work is announced
 
 
@@ -72,6 +73,8 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
         return "tree"
     in_leaves, in_tiles = _probe(backend, tree)
     by_tree, by_tiles = _costs(d, in_leaves, in_tiles)
+    if backend.name == "cpu":
+        by_tiles = min(by_tiles, (d + _TILE_VALUE) * n / 2 + _LISTED_QUERY)
     if by_tree <= by_tiles:
         return "tree"
     # Shortlists may compare every pair once, and FAISS does twice: they gain where tiles skip few.
@@ -116,5 +119,5 @@ def _probe(backend: Backend, tree: Tree) -> tuple[float, float]:
     near = (nearest[:, :, None] * LEAF_SIZE + xp.arange(LEAF_SIZE)).reshape(len(probes), -1)
     distances = backend.tiles.measure(probes, tree.points, near)
     radii = xp.sort(distances, axis=1)[:, _NEIGHBORS : _NEIGHBORS + 1]
-    leaves, tiles = (float((g < radii).sum()) / len(probes) for g in (leaf_gaps, gaps(span)))
-    return max(leaves, 1) * LEAF_SIZE, min(max(tiles, 1) * span, n)
+    leaves, tiles = (float((g < radii).mean()) * n for g in (leaf_gaps, gaps(span)))
+    return max(leaves, LEAF_SIZE), max(tiles, min(span, n))

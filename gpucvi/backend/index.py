@@ -69,7 +69,7 @@ class Index:
         source: "Index | None" = None,
     ) -> Neighbors:
         """Search as `trees.search` does; the queries default to every position."""
-        xp, origin = self.backend.xp, source and source.tree
+        xp, origin = self.backend.xp, source.tree if source else None
         if queries is None:
             queries = xp.arange(len((source or self).tree.rows), dtype=xp.int32)
         if self.engine == "cells":

@@ -1,8 +1,9 @@
 """Exact search on the CPU where boxes prune little, by what earlier products have shown.
 
 The points are gathered round pivots into runs of one tile each. At first only the gaps along the
-lines between their centres keep them apart. Once two runs have been compared, each of their points knows how near the other run
-comes, so a later search under any rule leaves out nearly all that cannot serve it.
+lines between their centres keep them apart. Once two runs have been compared, each of their points
+knows how near the other run comes, so a later search under any rule leaves out nearly all that
+cannot serve it.
 """
 
 from collections.abc import Iterator
@@ -70,8 +71,8 @@ class Runs(BlockSearch):
 
     def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
         """Search as `trees.search` does, by the positions of the tree that was given."""
-        arrays = (values if values is None else values[self.order] for values in rule[:4])
-        rule = Rule(*arrays, additive=rule.additive)  # type: ignore[misc]
+        groups, components, ranks, weights = (v if v is None else v[self.order] for v in rule[:4])
+        rule = Rule(groups, components, ranks, weights, rule.additive)
         numbers = self.numbers[queries]
         ascending = np.sort(numbers)
         if bounds is not None and rule.components is not None:
@@ -173,6 +174,7 @@ def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
         pivots.append(gaps.argmax())
         widest.append(gaps.max())
         gaps = np.minimum(gaps, offsets + values[:, pivots[-1]])
+    # A spare pivot is kept only if it lay much farther out than any point that is left.
     distinct = np.count_nonzero(np.array(widest) > 2 * max(gaps.max(), 0))
     supplier = among(sample[pivots[: max(count, distinct)]])
     nearest = backend.tiles.run(

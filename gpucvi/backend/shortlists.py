@@ -15,11 +15,12 @@ from gpucvi.backend.cpu import _absorb
 from gpucvi.backend.cpu._shortlists import EMPTY, ROW, sift
 from gpucvi.backend.runs import Runs
 from gpucvi.backend.suppliers import padded
-from gpucvi.backend.tile_types import NO_KEY
+from gpucvi.backend.tile_types import NO_KEY, Tile
 from gpucvi.backend.types import NO_ROW, Array, Neighbors
 
 MOST_LISTED = 128  # neighbours; the cost of an entry grows with the list
 
+_STRIP = 192  # rows: whole leaves, and enough to repay laying out the columns
 _CHECKED = 1 << 17  # values at a time
 _TRIALS = 64  # points that show whether shortlists can settle this data
 
@@ -51,7 +52,7 @@ class _Shortlists:
     def __init__(self, runs: Runs, k: int) -> None:
         self.runs, self.tree, self.k = runs, runs.tree, k
         n, d = self.tree.points.shape
-        self.locks = [threading.RLock() for _ in runs.runs]
+        self.locks = [threading.Lock() for _ in runs.runs]
         # Bounds loosen with the columns, so more of them come between the true neighbours'.
         self.lists = np.full((n, 1 + padded(k + 3 + k // 8 + min(d // 256, 32))), EMPTY)
         self.lists[:, 0] = 0
@@ -62,27 +63,29 @@ class _Shortlists:
         self.grain = runs.supplier.scale**2 if _are_whole(self.tree.points) else 0.0
 
     def compare_within(self, run: int, _: int) -> None:
-        self._compare(run, [run])
+        """Enter a run's own pairs, in strips that begin at the diagonal."""
+        own, supplier = self.runs.runs[run], self.runs.supplier
+        for first in range(own.start, own.stop, _STRIP):
+            members = np.arange(first, min(first + _STRIP, own.stop))
+            self._sift(supplier.bound(self.tree.points, members, own.start, skip=first - own.start))
 
     def compare_with_later(self, run: int, following: int) -> None:
-        self._compare(run, (following + self.runs.spacings[run, following:].argsort()).tolist())
-
-    def _compare(self, run: int, others: list[int]) -> None:
-        """Enter the pairs of `run` and each of `others`."""
+        """Enter the pairs of a run and each later one that is near enough, the nearest first."""
         runs, limits = self.runs, self.limits
         own, floors = runs.runs[run], (runs.gaps[run].view(np.int64) & ~ROW).tolist()
-        for other in others:
-            theirs = runs.runs[other]
+        for other in (following + runs.spacings[run, following:].argsort()).tolist():
             if (
-                floors[other] | runs.first_rows[other] >= limits[own].max()
-                and floors[other] | runs.first_rows[run] >= limits[theirs].max()
+                floors[other] | runs.first_rows[other] < limits[own].max()
+                or floors[other] | runs.first_rows[run] < limits[runs.runs[other]].max()
             ):
-                continue
-            tile = runs.compare(run, other)
-            ends = own.start, theirs.start, theirs.stop
-            with self.locks[run], self.locks[other]:  # in ascending order, so never in a ring
-                sift(tile.values, tile.offsets, *ends, self.grain, self.rows, self.lists, limits)
-            del tile  # so that the next one can take its memory
+                tile = runs.compare(run, other)
+                with self.locks[run], self.locks[other]:  # in ascending order, so never in a ring
+                    self._sift(tile)
+                del tile  # so that the next one can take its memory
+
+    def _sift(self, tile: Tile) -> None:
+        ends = int(tile.members[0]), tile.start, tile.stop
+        sift(tile.values, tile.offsets, *ends, self.grain, self.rows, self.lists, self.limits)
 
     def settle(self, numbers: slice) -> tuple[Array, Array, Array]:
         """Return the positions and costs of some points' matches, and whether each is in doubt."""

@@ -121,11 +121,20 @@ class Products:
         return self.bound(block.coordinates, members, start)
 
     def bound(
-        self, coordinates: Array, members: Array, start: int, wanted: Array | None = None
+        self,
+        coordinates: Array,
+        members: Array,
+        start: int,
+        wanted: Array | None = None,
+        skip: int = 0,
     ) -> Tile:
-        """Return the tile of some rows of `coordinates`; columns not `wanted` are infinite."""
+        """Return the tile of some rows of `coordinates`, from `skip` (whole leaves) after `start`.
+
+        If only some columns are `wanted`, the others are infinite.
+        """
         xp, tiles = self.backend.xp, self.backend.tiles
         stop, centre, factors, lengths = self._runs[start]
+        start, factors, lengths = start + skip, factors[skip:], lengths[skip:]
         own, norms, own_lengths = tiles.pack(coordinates, members, centre, self.scale)
         if wanted is None:
             values = tiles.multiply(own, factors)

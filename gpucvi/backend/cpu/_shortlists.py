@@ -66,7 +66,7 @@ def sift(
 
     Unless it is 0, `grain` is a power of two that divides every distance, and bounds are rounded up
     to it. `limits` holds each list's last entry; it and `rows` are int64, with WIDTH to spare.
-    Where the two runs are one, only the values above the diagonal are read.
+    Where `first` is `start`, only the values above the diagonal are read.
     """
     width, slots = values.shape[1], lists.shape[1]
     entries = np.empty(2 * WIDTH, np.int64)
