@@ -23,7 +23,6 @@ from gpucvi.geometry.inputs import (
     check_choice,
     check_integer,
     check_range,
-    largest_magnitude,
     make_random,
     read_points,
 )
@@ -235,8 +234,7 @@ def _points(data: Dataset, centres: np.ndarray | None = None) -> Array:
     X = data.X
     if X.dtype == np.float64:
         return X
-    largest = data.shared("largest value", lambda: largest_magnitude(data.xp, X.reshape(-1)))
-    if 1e-8 < largest < 1e15 and (centres is None or np.abs(centres).max() < 1e15):
+    if 1e-8 < data.largest_value < 1e15 and (centres is None or np.abs(centres).max() < 1e15):
         return X
     return data.shared("float64 rows", lambda: X.astype(np.float64))
 

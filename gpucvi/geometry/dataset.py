@@ -12,7 +12,13 @@ from gpucvi.backend.index import Index
 from gpucvi.backend.types import Array, Neighbors, NeighborSearch, Norm, Rule
 from gpucvi.backend.work import NEIGHBORS, PAIRS, Work
 from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.inputs import check_choice, is_sparse, read_points, zero_row_error
+from gpucvi.geometry.inputs import (
+    check_choice,
+    is_sparse,
+    largest_magnitude,
+    read_and_measure,
+    zero_row_error,
+)
 from gpucvi.geometry.pair_matrix import check_pair_matrix
 from gpucvi.geometry.sparse import read_sparse
 
@@ -82,6 +88,11 @@ class Dataset(Memo):
     def search(self) -> NeighborSearch:
         """How neighbours are searched, as results record it."""
         return "approximate" if self.approximate else "exact"
+
+    @property
+    def largest_value(self) -> float:
+        """The largest absolute value in dense `X`."""
+        return self.shared("largest value", lambda: largest_magnitude(self.xp, self.X.reshape(-1)))
 
     @property
     def index(self) -> Index:
@@ -195,7 +206,7 @@ def read_dataset(
     chosen = get_backend(backend, X, work)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
-    points = read_points(chosen, X)
+    points, largest = read_and_measure(chosen, X)
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
@@ -203,7 +214,10 @@ def read_dataset(
         # A search needs a pair to cost the same from either end. A sum over all pairs does not.
         if not is_even and work is not PAIRS:
             points = chosen.squares.lesser_half(points)
-    return Dataset(chosen, points, metric, on_device(X), approximate=approximate)
+    data = Dataset(chosen, points, metric, on_device(X), approximate=approximate)
+    if metric != "cosine":
+        data.shared("largest value", lambda: largest)
+    return data
 
 
 def unit_rows(backend: Backend, X: Array) -> Array:

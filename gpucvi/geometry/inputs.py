@@ -28,6 +28,11 @@ def zero_row_error(row: int) -> ValueError:
 
 def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
     """Return `X` as a C-contiguous matrix of finite float32 or float64 values on `backend`."""
+    return read_and_measure(backend, X, name)[0]
+
+
+def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, float]:
+    """Do as `read_points`, and also return the largest absolute value."""
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, and this needs dense data; use {name}.toarray().")
     columns = list(X.columns) if hasattr(X, "columns") else None
@@ -44,13 +49,12 @@ def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
     single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
     points = backend.xp.ascontiguousarray(points, np.float32 if single else np.float64)
     width = points.shape[1]
-    check_values(
+    return points, check_values(
         backend.xp,
         points.reshape(-1),
         lambda at: _name_cell(at // width, at % width, columns),
         name,
     )
-    return points
 
 
 def _numbers(X: Any, columns: list[Any] | None, name: str) -> np.ndarray:
@@ -101,11 +105,11 @@ def largest_magnitude(xp: Any, values: Array) -> float:
     return float(np.abs(ends).max())
 
 
-def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> None:
-    """Require flat values to be finite, and of a size whose squares float64 can hold."""
+def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> float:
+    """Require flat values to be finite, with squares that float64 holds; return the largest."""
     largest = largest_magnitude(xp, values)
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
-        return
+        return largest
     worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))
     cell, value = name_cell(worst), float(values[worst])
     if not math.isfinite(value):

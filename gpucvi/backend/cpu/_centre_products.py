@@ -11,7 +11,7 @@ from gpucvi.backend.assignment import WIDE, Assignment
 from gpucvi.backend.cpu import _centres
 from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.suppliers import Products
-from gpucvi.backend.tile_types import WIDEST, Block
+from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import Array, Tree
 
 _LEAST_WORK = 1 << 25  # multiplications that repay preparing the centres
@@ -40,12 +40,11 @@ def settle(X: Array, centres: Array, state: Assignment) -> int:
     if not is_worthwhile(X, len(rows), centres):
         return len(rows)
     rounded, (k, d) = centres.astype(X.dtype), centres.shape
-    tree, block = Tree(rounded, None, None, None, None, "euclidean"), Block(X, None, None, None)
-    supplier = Products(get_backend("cpu"), tree, [0])
+    supplier = Products(get_backend("cpu"), Tree(rounded, None, None, None, None, "euclidean"), [0])
     vanishing = d * float(np.finfo(X.dtype).tiny)
 
     def settle_block(start: int, stop: int) -> None:
-        tile = supplier.tile(tree, None, block, rows[start:stop], 0)
+        tile = supplier.bound(X, rows[start:stop], 0)
         _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
 
     run_ranges(settle_block, len(rows), max(_CACHED // (k + d), _LEAST_ROWS))
