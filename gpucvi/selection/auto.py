@@ -4,8 +4,8 @@ import copy
 from typing import Any, Self
 
 import numpy as np
-from sklearn.base import BaseEstimator, ClusterMixin, TransformerMixin
-from sklearn.utils.validation import _check_feature_names_in, check_is_fitted, validate_data
+from sklearn.base import BaseEstimator, ClusterMixin, OneToOneFeatureMixin, TransformerMixin
+from sklearn.utils.validation import check_is_fitted, validate_data
 
 from gpucvi.backend import on_device
 from gpucvi.backend.allowance import limits
@@ -16,7 +16,7 @@ from gpucvi.progress import Report
 from gpucvi.selection.select import select
 
 
-class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
+class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEstimator):
     """Clustering that chooses its own algorithm, settings and number of clusters.
 
     The parameters are those of `select`. Label arrays cannot follow a pipeline's rows through
@@ -96,8 +96,7 @@ class AutoCluster(ClusterMixin, TransformerMixin, BaseEstimator):
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
         """Name the columns of `transform`: the input's own, or autocluster0... if projected."""
-        check_is_fitted(self)
-        names = _check_feature_names_in(self, input_features)
+        names = super().get_feature_names_out(input_features)
         if (axes := self.selection_.view.components) is None:
             return names
         return np.array([f"autocluster{number}" for number in range(axes.shape[1])], object)
