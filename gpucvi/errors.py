@@ -7,3 +7,7 @@ class UndefinedScoreError(ValueError):
 
 class TooLargeError(MemoryError, ValueError):
     """The input is past what fits; the message gives the size and the way out."""
+
+
+class TooFewRowsError(ValueError):
+    """A clusterer's option counts more rows, or distinct rows, than the data has."""

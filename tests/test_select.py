@@ -276,3 +276,16 @@ def test_options_that_the_data_cannot_meet_are_named():
     with pytest.raises(gpucvi.UndefinedScoreError, match="two clusters of min_cluster_size"):
         gpucvi.select(X[20:], n_clusters=2, min_cluster_size=85)
     assert "clusters of 101 rows or more" in gpucvi.select(X, min_cluster_size=101).notes[0]
+
+
+def test_the_pool_skips_a_setting_only_for_lack_of_rows(monkeypatch):
+    X = np.repeat([[0.0, 0], [1, 1]], 100, axis=0)
+    assert "DensityPeaks(n_clusters=3, density=neighbors)" not in gpucvi.select(X).table.index
+    assert "DensityPeaks(n_clusters=2, density=neighbors)" in gpucvi.select(X).table.index
+
+    def fail(self, data):
+        raise ValueError("another fault")
+
+    monkeypatch.setattr(gpucvi.TreeCut, "_partition", fail)
+    with pytest.raises(ValueError, match="another fault"):
+        gpucvi.select(X)

@@ -10,6 +10,7 @@ import numpy as np
 from gpucvi.candidates.pool import MOST_CLUSTERS, Setting, graph_neighbors
 from gpucvi.candidates.sweep import shared_work
 from gpucvi.candidates.tasks.runner import Runner
+from gpucvi.errors import TooFewRowsError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import fill_noise
@@ -84,7 +85,7 @@ def _hear(
     """Return a setting's partition as found and with its noise assigned, or nothing."""
     try:
         found = without_specks(data, fit(setting), least)
-    except ValueError:  # it asks for more clusters than there are distinct rows
+    except TooFewRowsError:
         return ()
     if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
         return ()

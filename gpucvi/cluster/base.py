@@ -10,6 +10,7 @@ from sklearn.utils.validation import check_array, validate_data
 from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
 from gpucvi.backend.work import NEIGHBORS, Work
+from gpucvi.errors import TooFewRowsError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
 from gpucvi.geometry.labels import Partition
@@ -106,7 +107,7 @@ def number_clusters(data: Dataset, labels: Array) -> Partition:
 def check_enough_rows(data: Dataset, name: str, value: int) -> None:
     """Require the data to have as many rows as an option counts."""
     if value > data.n_rows:
-        raise ValueError(
+        raise TooFewRowsError(
             f"{name}={value} needs at least {value} rows, but X has n_samples={data.n_rows}. "
             f"Lower {name}."
         )

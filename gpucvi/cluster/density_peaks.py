@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucvi.backend.types import Array, BackendName, Rule
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.errors import TooFewRowsError
 from gpucvi.geometry.dataset import METRICS, Dataset
 from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
@@ -134,7 +135,7 @@ class DensityPeaks(Clusterer):
             drops = scores[:-1] / scores[1:]
             return peaks, 2 + int(drops.argmax()) if len(drops) else 1 + len(scores)
         if self.n_clusters > len(peaks.centres):
-            raise ValueError(
+            raise TooFewRowsError(
                 f"n_clusters={self.n_clusters}, but X has only {len(peaks.centres)} distinct rows. "
                 "Lower n_clusters."
             )
