@@ -18,6 +18,7 @@ from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import fill_noise
+from gpucvi.report.rows import on_host
 from gpucvi.selection.islands import add_islands, least_island
 from gpucvi.selection.repeats import rounding_steps, unround
 from gpucvi.selection.result import Selection
@@ -184,7 +185,7 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
         raise UndefinedScoreError(f"The winner, {best.name!r}, is labels without a recipe. {fix}")
     # The sweep may have been run on other columns than the selection, such as an embedding of them.
     method, n_rows = UserMethod(X, best.estimator, backend), len(best.labels)
-    wanted = number_labels(np.where(to_numpy(best.noise), -1, to_numpy(best.labels)), n_rows)
+    wanted = number_labels(np.where(on_host(best.noise), -1, on_host(best.labels)), n_rows)
     problem = f"The estimator that was swept does not give the labels of {best.name} on X. {fix}"
     try:
         found = number_labels(method.fit(X, 0, reseed=False), n_rows)
@@ -195,13 +196,7 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
     return method
 
 
-def to_numpy(values: Any) -> np.ndarray:
-    """Return any library's array on the host."""
-    arrays = get_backend("cuda" if on_device(values) else "cpu").arrays
-    return arrays.to_host(arrays.asarray(values)) if on_device(values) else np.asarray(values)
-
-
 def number_labels(labels: Any, n_rows: int) -> np.ndarray:
     """Check the labels that a method returned, and number them by first row, on the host."""
-    labels = to_numpy(labels) if on_device(labels) else labels
+    labels = on_host(labels) if on_device(labels) else labels
     return read_labels(get_backend("cpu"), labels, n_rows, "The clustering").labels

@@ -17,6 +17,7 @@ from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.inputs import check_choice, check_integer, check_range, is_sparse
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
+from gpucvi.report.rows import on_host
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, match_columns, read_rows
 
@@ -176,7 +177,7 @@ def stability(
             side_by_side=not isinstance(inner, refit.UserMethod) or inner.is_own,
         )
     scores = np.column_stack(found)
-    return _summarise(scores, refit.to_numpy(labels).reshape(-1), codes, len(rows))
+    return _summarise(scores, np.ravel(on_host(labels)), codes, len(rows))
 
 
 def _run_resample(resample: Resample, seed: int) -> np.ndarray:
@@ -224,8 +225,8 @@ def _repeat_selection(
     """Return the winner's refit, the rows of X that it numbers, and the labels to judge."""
     data = read_rows(best, X, backend)
     _require_same_rows(best, data)
-    labels, assign = refit.to_numpy(best.labels), noise == "assign"
-    labels = labels if assign else np.where(refit.to_numpy(best.noise), -1, labels)
+    labels, assign = on_host(best.labels), noise == "assign"
+    labels = labels if assign else np.where(on_host(best.noise), -1, labels)
     if best.algorithm == "none" and best.n_clusters == 1:
         raise UndefinedScoreError(
             "The answer is one cluster, which no algorithm made and no resample could change. "
