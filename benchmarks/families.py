@@ -98,12 +98,43 @@ def embeddings(rng):
     return bent + rng.uniform(0.05, 0.3) * rng.normal(size=bent.shape), labels
 
 
+def crowded(rng):
+    """Many oval groups that touch."""
+    k, d = rng.choice([5, 8, 12, 20, 35]), rng.choice([2, 2, 3, 6])
+    centres, n = _centres(rng, k, d, rng.uniform(3.2, 5)), rng.integers(40, 2500 // k)
+    shapes = [rng.uniform(0.6, 1.25, (d, 1)) * _rotation(rng, d) for _ in range(k)]
+    return _stack([c + rng.normal(size=(n, d)) @ shapes.pop() for c in centres])
+
+
+def skewed(rng):
+    """Groups in log-normal columns."""
+    X, labels = blobs(rng, gaps=(4, 6.5), uneven=4, d=rng.choice([2, 4, 8, 16]))
+    return np.exp((X - X.mean(0)) / X.std(0) * rng.uniform(0.1, 0.8, X.shape[1])), labels
+
+
+def latent(rng):
+    """Groups that touch in a few factors, mixed into many noisy columns."""
+    X, labels = blobs(rng, gaps=(3.5, 6), uneven=5, d=rng.choice([3, 5, 8]))
+    mixed = X @ rng.normal(size=(X.shape[1], rng.choice([12, 30, 60]))) / np.sqrt(X.shape[1])
+    return mixed + rng.uniform(0.3, 1.2) * rng.normal(size=mixed.shape), labels
+
+
+def coded(rng):
+    """Groups beside columns of two to four values that have nothing to do with them."""
+    X, labels = blobs(rng, gaps=(5, 8), d=rng.choice([2, 3, 5]))
+    codes = rng.integers(
+        rng.choice([2, 2, 3, 4], count := rng.integers(1, 5)), size=(len(X), count)
+    )
+    return np.c_[X / X.std(0) * 10 ** rng.uniform(-0.5, 2), codes], labels
+
+
 FAMILIES = blobs, touching, uneven, stretched, curves, cluttered, outliers, units, embeddings
+TABLES = crowded, skewed, latent, coded
 
 
-def load_families(count, seed=0):
+def load_families(count, seed=0, families=FAMILIES):
     """Yield `count` problems of each family."""
-    for number, family in enumerate(FAMILIES):
+    for number, family in enumerate(families):
         for trial in range(count):
             rng = np.random.default_rng([seed, number, trial])
             X, labels = family(rng)

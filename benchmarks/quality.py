@@ -14,7 +14,7 @@ from sklearn import cluster, datasets
 from sklearn.preprocessing import scale
 
 import gpucvi
-from benchmarks.families import load_families, load_structureless
+from benchmarks.families import TABLES, load_families, load_structureless
 from benchmarks.suite import Problem, load_suite
 
 UNSEEN_SEED = 2028  # the rule was designed on other draws of the generated problems
@@ -74,6 +74,7 @@ def main():
     print_row("Pendigits", measure([Problem("", "", pen[:, :-1].astype(float), [pen[:, -1]])]))
     generated = measure(load_families(10, UNSEEN_SEED))
     print_row("generated families", generated)
+    print_row("generated tables", measure(load_families(10, UNSEEN_SEED, TABLES)))
 
     for title, table in ("the suite", suite), ("the generated families", generated):
         print(f"\nRank correlation of confidence and ARI on {title}: ", end="")
