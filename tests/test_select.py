@@ -3,10 +3,14 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import load_wine, make_circles, make_moons
+from sklearn.datasets import load_iris, load_wine, make_circles, make_moons
 
 import gpucvi
 from gpucvi.candidates import sample
+from gpucvi.candidates.leaks import measure_cuts
+from gpucvi.candidates.pool import graph_neighbors
+from gpucvi.geometry.dataset import read_dataset
+from gpucvi.geometry.labels import read_labels
 from gpucvi.indices.registry import INTERNAL
 from tests import dense
 
@@ -72,6 +76,79 @@ def test_data_without_structure_is_one_cluster(d, draw):
     assert (best.n_clusters, best.name, best.alternatives) == (1, "one cluster", [])
     assert best.table.index[0] == best.name
     assert not best.labels.any()
+
+
+def test_small_uniform_samples_are_seldom_split():
+    draws = np.random.default_rng(0).random((25, 200, 2))
+    assert sum(gpucvi.select(X).n_clusters > 1 for X in draws) <= 1
+
+
+def test_separate_groups_in_many_columns_are_not_sliced():
+    truth = np.arange(6000) % 7
+    X = np.random.default_rng(0).normal(size=(6000, 10)) + 9 * np.eye(10)[truth]
+    assert ari(truth, gpucvi.select(X).labels) == 1
+
+
+@pytest.mark.parametrize("kind", ["tied", "plain"])
+def test_leak_and_modularity_match_their_definitions(kind, backend):
+    X = dense.make_rows("tied", 130) if kind == "tied" else blobs(130, gap=2)[0]
+    labels = np.r_[np.digitize(X[:-4, 0], np.quantile(X[:, 0], [0.3, 0.6])), [3] * 4]
+    data = read_dataset(X, backend=backend)
+    k, distances = graph_neighbors(data), dense.squared(X, X) + np.diag(np.full(130, np.inf))
+    listed = np.zeros((130, 130), bool)
+    np.put_along_axis(listed, distances.argsort(axis=1, kind="stable")[:, :k], True, axis=1)
+    members = labels[:, None] == np.unique(labels)
+    flows = members.T @ (listed & listed.T).astype(float) @ members
+    volumes, total = flows.sum(axis=1), flows.sum()
+    borders = (flows - np.diag(flows.diagonal())) / np.minimum.outer(volumes, volumes)
+    worst = np.maximum(borders.max(axis=1), 1 - members.sum(axis=0) / k)
+
+    cuts = measure_cuts(data, [read_labels(data.backend, labels)])
+    np.testing.assert_allclose(cuts.leak, np.sqrt(np.mean(worst**2)))
+    np.testing.assert_allclose(
+        cuts.modularity, flows.trace() / total - volumes @ volumes / total**2
+    )
+
+
+@pytest.mark.parametrize("unit", [0.1, 1000])
+def test_columns_of_few_values_do_not_split_real_clusters(unit, backend, tmp_path):
+    X, truth = blobs(120)
+    rng = np.random.default_rng(0)
+    table = pd.DataFrame(unit * X, columns=["x", "y"])
+    table = table.assign(member=rng.integers(2, size=120), region=rng.integers(4, size=120))
+    best = gpucvi.select(table, backend=backend)
+    np.testing.assert_array_equal(best.labels, truth)
+    assert best.notes == [best.notes[0]]
+    assert "left out: member, region" in best.notes[0]
+    assert not best.transform(table)[:, 2:].any()
+    assert "3 clusters" in best.to_html()
+    best.save(tmp_path)
+    np.testing.assert_array_equal(gpucvi.load(tmp_path).predict(table.assign(region=99)), truth)
+
+
+def test_columns_of_few_values_count_when_asked_or_when_nothing_else_does():
+    X, truth = blobs(300)
+    flag = np.arange(300) % 2
+    assert ari(2 * truth + flag, gpucvi.select(np.c_[X, 12 * flag], scale="raw").labels) == 1
+    best = gpucvi.select(np.c_[blobs(300, gap=0)[0] / 12, flag])
+    assert ari(flag, best.labels) == 1
+    assert best.confidence <= 0.5
+    assert "only repeat the few values of: column 2" in best.notes[0]
+
+
+def test_a_finer_level_is_an_alternative_and_a_slicing_is_not():
+    assert [each.n_clusters for each in gpucvi.select(load_iris().data).alternatives] == [3]
+    assert gpucvi.select(make_moons(400, noise=0.05, random_state=0)[0]).alternatives == []
+
+
+@pytest.mark.parametrize("options", [{"min_cluster_size": 160}, {"n_clusters": 1}])
+def test_one_cluster_that_the_options_force_has_no_confidence(options):
+    forced = gpucvi.select(blobs(300)[0], **options)
+    assert (forced.n_clusters, forced.confidence, forced.supported) == (1, 0, False)
+    assert "options rule them out" in forced.notes[-1]
+    true = gpucvi.select(blobs(300, gap=0)[0], **options)
+    assert true.supported
+    assert true.confidence > 0.5
 
 
 @pytest.mark.parametrize("X", [[[1.0]], [[0, 0], [1, 1]], np.ones((400, 3))])

@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi.candidates.leaks import measure_cuts
 from gpucvi.candidates.pool import MOST_CLUSTERS, Setting, graph_neighbors
 from gpucvi.candidates.sweep import shared_work
 from gpucvi.candidates.tasks.runner import Runner
@@ -118,11 +119,11 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
         support += np.cbrt(votes[:, kinds == kind].sum(axis=1))
 
     known = [*rated, *(() if guests is None else voters)]
-    leaks, modularity = measure_cuts(data, known, graph_neighbors(data))[:, :2].T
+    leaks, modularity = measure_cuts(data, known)
     counts = np.array([partition.n_clusters for partition in known])
-    tightest_finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1)
-    slack = negligible_leak(leaks[-len(voters) :])
-    finality = (np.where(np.isinf(tightest_finer), leaks, tightest_finer) + slack) / (leaks + slack)
+    # Leaks under the slack count as none. It is less on curves, where any cut leaks little.
+    slack = max(min(0.2 * float(np.median(leaks[-len(voters) :])), 0.03), 1 / data.n_rows)
+    finality = _finality(leaks + slack, counts)
 
     # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
     # under that, and shapes that no centroid describes well over it: neither comes by chance.
@@ -133,28 +134,12 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     return Rating(*factors, np.prod(factors, axis=0).round(9), leaks[: len(rated)])
 
 
-def negligible_leak(leaks: np.ndarray) -> float:
-    """Return the leak under which all count as none: less on curves, where any cut leaks little."""
-    return min(max(0.1 * float(np.median(leaks)), 1e-4), 0.02)
-
-
-def measure_cuts(data: Dataset, partitions: Sequence[Partition], k: int) -> np.ndarray:
-    """Return each partition's worst leak, modularity and mean leak, in the graph of k neighbours.
-
-    A cluster's leak is the share of its edges, in either direction, that cross its border.
-    """
-    xp, near, to_host = data.xp, data.neighbors(k).positions, data.backend.arrays.to_host
-    degrees = data.shared(("degrees", k), lambda: xp.bincount(near.ravel(), None, data.n_rows) + k)
-
-    def measure(partition: Partition) -> tuple[float, float, float]:
-        groups = partition.labels[data.rows]
-        foreign = data.backend.lists.count(near, groups, groups, greater=False)
-        inside = 2 * to_host(xp.bincount(groups, k - foreign))
-        volumes = to_host(xp.bincount(groups, degrees))
-        leaks, shares = 1 - inside / volumes, volumes / volumes.sum()
-        return leaks.max(), inside.sum() / volumes.sum() - shares @ shares, leaks.mean()
-
-    return np.array(data.backend.arrays.run_tasks(measure, partitions)).reshape(-1, 3)
+def _finality(leaks: np.ndarray, counts: np.ndarray) -> np.ndarray:
+    """Compare each partition's leak with the least of those that have more clusters."""
+    finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1)
+    ratios = np.where(np.isinf(finer), 1.0, finer / leaks)
+    # A cleaner, finer partition counts in full against it; one wide gap must not hide all the rest.
+    return np.minimum(ratios, np.sqrt(ratios))
 
 
 def without_specks(data: Dataset, partition: Partition, least: int) -> Partition:

@@ -1,7 +1,6 @@
 """From the winning candidate to labels for every row."""
 
 from dataclasses import replace
-from functools import cached_property
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array
@@ -32,11 +31,7 @@ class Labeller:
 
     def __init__(self, data: Dataset, hearing: Hearing, field: Field, given: bool) -> None:
         self.data, self.hearing, self.field, self.given = data, hearing, field, given
-
-    @cached_property
-    def nearest(self) -> tuple[Array, Array]:
-        """Each row's nearest in the sample, and the reduced distance to it."""
-        return self.hearing.nearest(self.data)
+        self.nearest = hearing.nearest(data)
 
     def extend(self, partition: Partition) -> Partition:
         """Return one of the field's partitions as a partition of all rows."""

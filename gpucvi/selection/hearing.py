@@ -1,6 +1,7 @@
 """Fitting and rating the default pool on a sample, in each view that is worth trying."""
 
 import time
+from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,12 +13,12 @@ from gpucvi.candidates.sample import draw_sample, nearest_rows
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.progress import Report
-from gpucvi.selection.repeats import rounding_steps, thin_repeats, unround
-from gpucvi.selection.structure import chance_merit, confidence, has_valleys
+from gpucvi.selection.repeats import find_codes, rounding_steps, thin_repeats, unround
+from gpucvi.selection.structure import weigh_evidence
 from gpucvi.selection.views import View, fit_view, list_views
 from gpucvi.selection.wishes import Wishes, least_rows
 
-_SURE = 0.9  # an answer this confident needs no other view
+_AMPLE_MERIT = 8  # with this much, no other view is tried
 _HANDICAP = 2  # the factor by which another view must beat the one that the scales suggest
 _POOL_SHARE = 0.6  # of the time budget; rating and labelling take the rest
 
@@ -32,7 +33,13 @@ class Hearing(NamedTuple):
     pool: list[Entry]
     skipped: list[Setting]
     rating: Rating
-    has_structure: bool
+    evidence: float  # for clusters; see `weigh_evidence`
+    decisive_codes: Sequence[int] = ()  # columns of codes, without which it has no structure
+
+    @property
+    def has_structure(self) -> bool:
+        """Whether the pool found more than chance would give."""
+        return self.evidence > 1
 
     @property
     def merit(self) -> float:
@@ -59,28 +66,38 @@ def hold_hearing(
     unrounded = unround(sample, steps, random)
     least = least_rows(len(rows), data.n_rows, wishes.min_cluster_size, wishes.fewest)
 
-    def hear(name: str) -> Hearing:
-        view = fit_view(sample, name)
+    def hear(view: View) -> Hearing:
         seen = view.apply(sample)
         arena = seen if unrounded is sample else view.apply(unrounded)
         settings = default_settings(arena, seed, wishes.counts)
-        report(f"Trying {len(settings)} settings on {len(rows):,} rows ({name} view)")
-        deadline = wishes.deadline(_POOL_SHARE)
-        pool, skipped = fit_pool(runner, arena, settings, least, deadline)
-        hearing = Hearing(view, rows, seen, arena, pool, skipped, rate(arena, pool), bool(pool))
-        if pool and hearing.merit < chance_merit(len(rows)):
-            report("Comparing with data that has no clusters")
-            return hearing._replace(has_structure=has_valleys(arena, random))
-        return hearing
+        report(f"Trying {len(settings)} settings on {len(rows):,} rows ({view.name} view)")
+        pool, skipped = fit_pool(runner, arena, settings, least, wishes.deadline(_POOL_SHARE))
+        rating = rate(arena, pool)
+        evidence = weigh_evidence(arena, float(rating.merit.max()), random) if pool else 0.0
+        return Hearing(view, rows, seen, arena, pool, skipped, rating, evidence)
 
-    first, *others = list_views(sample, wishes.scale)
-    best = hear(first)
-    one_view = time.monotonic() - wishes.started
+    # A column of codes has perfect gaps whatever it means, so the other columns are heard first.
+    codes = find_codes(sample, steps) & (wishes.scale == "auto")
+    if codes.any():
+        measured = View().without(codes).apply(sample)
+        views = (fit_view(measured, name).without(codes) for name in list_views(measured, "auto"))
+        if (best := _choose_view(hear, views, wishes)).has_structure:
+            return best
+    views = (fit_view(sample, name) for name in list_views(sample, wishes.scale))
+    best = _choose_view(hear, views, wishes)
+    return best._replace(decisive_codes=np.flatnonzero(codes & best.has_structure).tolist())
+
+
+def _choose_view(hear: Callable[[View], Hearing], views: Iterator[View], wishes: Wishes) -> Hearing:
+    """Hear the first view, and the others while there is doubt and time."""
+    began = time.monotonic()
+    best = hear(next(views))
+    one_view = time.monotonic() - began
     standing = best.has_structure, _HANDICAP * best.merit
-    for name in others:
-        if confidence(best.merit) > _SURE or time.monotonic() + one_view > wishes.deadline(0.8):
+    while best.merit < _AMPLE_MERIT and time.monotonic() + one_view <= wishes.deadline(0.8):
+        if (view := next(views, None)) is None:
             break
-        rival = hear(name)
+        rival = hear(view)
         if (rival.has_structure, rival.merit) > standing:
             best, standing = rival, (rival.has_structure, rival.merit)
     return best

@@ -1,7 +1,7 @@
-"""Preparing rounded and repeated rows for the pool.
+"""Preparing coded, rounded and repeated values for the pool.
 
 Where many rows are equal, each one's neighbours are its own copies, and every distinct value looks
-like a cluster. Neither step here changes the rows that are labelled, only those that are voted on.
+like a cluster. No step here changes the rows that are labelled, only those that are voted on.
 """
 
 import numpy as np
@@ -10,6 +10,8 @@ from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.distinct import collapse
 
+MOST_CODES = 12  # a column of more values than this holds no codes
+_MOST_CODED = 20  # columns
 _LEAST_LEVELS = 5  # fewer are categories rather than a rounded measurement
 _CROWDED = 30  # rows a level, from which a level can hold whole neighbourhoods
 _LEAST_POINTS = 50  # fewer distinct rows may well be the clusters themselves
@@ -20,13 +22,34 @@ def rounding_steps(sample: Dataset) -> np.ndarray:
     steps = np.zeros(sample.n_features)
     if sample.metric == "cosine" or sample.n_rows < _LEAST_LEVELS * _CROWDED:
         return steps
-    columns = np.array(sample.backend.arrays.to_host(sample.X).T, order="C")
-    columns.sort()
-    levels = 1 + (columns[:, 1:] != columns[:, :-1]).sum(axis=1)
+    levels, to_host = _count_levels(sample), sample.backend.arrays.to_host
     for column in np.flatnonzero((levels >= _LEAST_LEVELS) & (levels * _CROWDED <= sample.n_rows)):
-        gaps = np.diff(np.unique(columns[column]).astype(np.float64))
+        gaps = np.diff(np.unique(to_host(sample.X[:, column])).astype(np.float64))
         steps[column] = gaps.min() if np.median(gaps) < 1.5 * gaps.min() else 0.0
     return steps
+
+
+def find_codes(sample: Dataset, steps: np.ndarray) -> np.ndarray:
+    """Mark the few columns of few values that stand beside measured ones; `steps` marks rounding.
+
+    Many such columns, as in answers or genotypes, are the data itself, and none is marked.
+    """
+    if sample.metric == "cosine":
+        return np.zeros(sample.n_features, bool)
+    levels = _count_levels(sample)
+    is_uneven = (levels <= MOST_CODES) & (levels * _CROWDED <= sample.n_rows) & (steps == 0)
+    codes = (levels > 1) & ((levels < _LEAST_LEVELS) | is_uneven)
+    has_measures = (levels > 2 * MOST_CODES).any()
+    return codes & (has_measures and codes.sum() <= _MOST_CODED)
+
+
+def _count_levels(sample: Dataset) -> np.ndarray:
+    def count() -> np.ndarray:
+        columns = np.array(sample.backend.arrays.to_host(sample.X).T, order="C")
+        columns.sort()
+        return 1 + (columns[:, 1:] != columns[:, :-1]).sum(axis=1)
+
+    return sample.shared("levels", count)
 
 
 def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> Dataset:

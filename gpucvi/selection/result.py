@@ -58,11 +58,12 @@ class Selection:
     confidence : float
         From 0 to 1: about the ARI that answers with this much evidence reach on labelled data.
     supported : bool
-        False if the data shows no clusters, or the default pool finds nothing like the winner.
+        False for a split of data without clusters, a winner that the default pool finds nothing
+        like, or one cluster where the data has more.
     alternatives : list of Alternative
         Up to three other well-supported partitions, each clearly different.
     scale : {"raw", "standard", "pca"}
-        The view that was scored; `view` holds its parts.
+        The view that was scored; `view` holds its parts. Columns that were left out are 0 in it.
     table : DataFrame
         One row a candidate, best first: `algorithm`, `params`, `n_clusters`, `noise` (a share of
         the rows), `support`, `merit`, the criterion's `score`, and the `reason` if it has none.

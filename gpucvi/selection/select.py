@@ -1,6 +1,6 @@
 """Choosing one clustering from many."""
 
-from collections.abc import Iterator
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
@@ -14,11 +14,11 @@ from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
 from gpucvi.selection.answer import Answer, Labeller
-from gpucvi.selection.doubt import WELL_SUPPORTED, find_alternatives
-from gpucvi.selection.field import Field, given_field, pool_field, rank, tabulate
+from gpucvi.selection.doubt import WELL_SUPPORTED, estimate_confidence, find_alternatives
+from gpucvi.selection.field import given_field, pool_field, rank, tabulate
 from gpucvi.selection.hearing import Hearing, hold_hearing
+from gpucvi.selection.notes import note_answer, note_view
 from gpucvi.selection.result import Alternative, Landmarks, Selection, column_names
-from gpucvi.selection.structure import chance_merit, confidence
 from gpucvi.selection.wishes import Wishes, read_wishes
 
 
@@ -67,7 +67,8 @@ def select(
     metric : {"euclidean", "cosine"}
     scale : {"auto", "raw", "standard", "pca"}
         The columns as given, standardised, or projected on 10 principal axes; False and True are
-        the first two. "auto" chooses, but takes "raw" for cosine and for given candidates.
+        the first two. "auto" chooses, and leaves out columns of a few values if the rest have
+        clusters. It takes "raw" for cosine and for given candidates.
     time_budget : float, optional
         Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
         settings and the labelling always run, so a very small budget is exceeded.
@@ -119,7 +120,12 @@ def select(
     found = [read_candidate(data, record) for record in records]
 
     with Runner(data.backend, executor, checkpoint) as runner:
-        hearing = hold_hearing(data, wishes, seed, report, runner)
+        hearing = unlimited = hold_hearing(data, wishes, seed, report, runner)
+        if min_cluster_size and not (given or hearing.has_structure):
+            # One cluster is no sure answer if the limit is what hides the others.
+            unlimited = hold_hearing(
+                data, replace(wishes, min_cluster_size=None), seed, report, runner
+            )
     seen = hearing.sample if len(hearing.rows) == data.n_rows else hearing.view.apply(data)
     field = (
         given_field(seen, hearing, wishes, records, found)
@@ -135,18 +141,25 @@ def select(
     answer = labeller.answer(winner, wishes)
     record, supports = answer.record, field.by_number(field.rating.support)
     alternatives = []
-    for number in find_alternatives(field, winner) if hearing.has_structure else ():
-        labels, count = labeller.extend(field.filled[number])
-        name = field.records[number].name
-        alternatives.append(Alternative(name, count, float(supports[number]), data.export(labels)))
-    supported = winner is None or bool(
-        hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2
-    )
+    if winner is None:
+        confidence, supported = max(1 - unlimited.evidence, 0.0), not unlimited.has_structure
+    else:
+        confidence = estimate_confidence(hearing, field, winner, wishes)
+        supported = bool(hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2)
+        for number in find_alternatives(field, winner) if hearing.has_structure else ():
+            labels, count = labeller.extend(field.filled[number])
+            name, support = field.records[number].name, float(supports[number])
+            alternatives.append(Alternative(name, count, support, data.export(labels)))
+    notes = [
+        *["Neighbours among all rows were approximate."] * seen.approximate,
+        *note_view(hearing, column_names(X)),
+        *note_answer(hearing, answer, supported, min_cluster_size),
+    ]
     to_host, marks = data.backend.arrays.to_host, answer.landmarks
     return Selection(
         n_clusters=answer.partition.n_clusters,
         name=record.name,
-        confidence=_confidence(field, hearing, winner),
+        confidence=confidence,
         supported=supported,
         scale=hearing.view.name,
         criterion=criterion,
@@ -159,7 +172,7 @@ def select(
         params=record.params,
         alternatives=alternatives,
         table=_with_row(table, answer),
-        notes=list(_notes(hearing, wishes, answer, supported, seen.approximate)),
+        notes=notes,
         skipped=[setting.record().name for setting in hearing.skipped],
         view=hearing.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
@@ -216,32 +229,3 @@ def _with_row(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
     row = tabulate([answer.record], [answer.partition])
     row = row.assign(noise=float(answer.noise.mean()), reason="").reindex(columns=table.columns)
     return pd.concat([row, table]) if len(table) else row
-
-
-def _confidence(field: Field, hearing: Hearing, winner: int | None) -> float:
-    if winner is not None:
-        return confidence(float(field.by_number(field.rating.merit)[winner]))
-    return max(1 - (hearing.merit / chance_merit(len(hearing.rows))) ** 2, 0.0)
-
-
-def _notes(
-    hearing: Hearing, wishes: Wishes, answer: Answer, supported: bool, approximate: bool
-) -> Iterator[str]:
-    if approximate:
-        yield "Neighbours among all rows were approximate."
-    if hearing.view.scale is not None:
-        yield "The columns were standardised."
-    if hearing.view.components is not None:
-        yield "The rows were projected on their main principal axes."
-    if hearing.arena is not hearing.sample:
-        yield "Rounded values were spread over their intervals for the vote."
-    if not hearing.has_structure:
-        least = wishes.min_cluster_size
-        split = f"split into clusters of {least:,} rows or more" if least else "split"
-        yield f"No {split} is clearer than those that uniform or Gaussian data allows."
-    elif not supported:
-        yield "The winner has no support: no other algorithm finds anything like it."
-    if answer.n_islands:
-        yield f"Small, well-separated groups were made clusters: {answer.n_islands}."
-    if hearing.skipped:
-        yield f"Settings skipped for lack of time: {len(hearing.skipped)}."

@@ -128,9 +128,9 @@ def _show(best: Selection, X: Any, columns: list[str] | None, most: int) -> _Sho
 
 
 def _own_units(best: Selection, seen: np.ndarray) -> np.ndarray | None:
-    """Undo the view, unless it has lost something: the rows' lengths, or the minor axes."""
+    """Undo the view, unless it has lost something: the rows' lengths, axes or columns."""
     view = best.view
-    if best.metric == "cosine" or view.components is not None:
+    if best.metric == "cosine" or view.components is not None or view.ignored:
         return None
     return seen if view.scale is None else seen * view.scale + view.center
 

@@ -1,30 +1,48 @@
 """The ways of scaling and projecting columns that `select` chooses among."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from gpucvi.geometry.dataset import Dataset, unit_rows
+from gpucvi.selection.repeats import MOST_CODES
 
 SCALES = "raw", "standard", "pca"
 _OTHER_UNITS = 10  # a column this many times as wide as the median one is in other units
 _UNEVEN = 2  # columns within this factor of each other leave nothing to standardise
 _COMPONENTS = 10
-_FEW_LEVELS = 12
 
 
 @dataclass(frozen=True, eq=False)
 class View:
-    """The map (X - center) / scale @ components, of which absent parts are left out."""
+    """The map (X - center) / scale @ components, of which absent parts are left out.
+
+    A column whose scale is infinite is ignored: it becomes 0.
+    """
 
     name: str = "raw"
     center: np.ndarray | None = None
     scale: np.ndarray | None = None
     components: np.ndarray | None = None  # (columns, components)
 
+    @property
+    def ignored(self) -> list[int]:
+        """The numbers of the columns that play no part."""
+        return [] if self.scale is None else np.flatnonzero(np.isinf(self.scale)).tolist()
+
+    @property
+    def standardises(self) -> bool:
+        """Whether the columns in use are divided by their spreads."""
+        return self.scale is not None and bool((self.scale[np.isfinite(self.scale)] != 1).any())
+
+    def without(self, columns: np.ndarray) -> "View":
+        """Return this view, ignoring the columns of a mask."""
+        kept = 1.0 if self.scale is None else self.scale
+        return replace(self, scale=np.where(columns, np.inf, kept))
+
     def apply(self, data: Dataset) -> Dataset:
         """Return the dataset as this view sees it."""
-        if self.name == "raw":
+        if self.scale is None and self.components is None:
             return data
         X, asarray = data.X, data.backend.arrays.asarray
         width = data.n_features if self.components is None else self.components.shape[1]
@@ -120,4 +138,4 @@ def _is_coded(X: np.ndarray, spreads: np.ndarray) -> bool:
     """Tell whether a column of a few codes outweighs the rest: raw clusters would be its levels."""
     variances = spreads**2
     is_dominant = variances.max() > 2 * (variances.sum() - variances.max())
-    return bool(is_dominant) and len(np.unique(X[:, variances.argmax()])) <= _FEW_LEVELS
+    return bool(is_dominant) and len(np.unique(X[:, variances.argmax()])) <= MOST_CODES
