@@ -164,3 +164,11 @@ def test_auto_takes_the_gpu_only_for_work_that_gains(cuda, monkeypatch):
     X = np.random.default_rng(0).normal(size=(100_000, 2))
     assert get_backend("auto", X, work.NEIGHBORS).name == "cuda"
     assert gpucvi.KMeans(2, max_iter=1).fit(X).backend_ == "cpu"
+
+
+@pytest.mark.parametrize("arrange", [np.asarray, np.asfortranarray, lambda X: X[::-1, ::2]])
+@pytest.mark.parametrize("dtype", ["<f8", ">f8"])
+def test_a_large_array_arrives_whole(cuda, arrange, dtype):
+    X = arrange(np.random.default_rng(0).random((20_000, 60)).astype(dtype))
+    X.flags.writeable = False
+    np.testing.assert_array_equal(get_backend(cuda).arrays.asarray(X).get(), X)

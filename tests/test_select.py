@@ -12,6 +12,7 @@ from gpucvi.candidates.pool import graph_neighbors
 from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.labels import read_labels
 from gpucvi.indices.registry import INTERNAL
+from gpucvi.selection import hearing
 from tests import dense
 
 ari = gpucvi.adjusted_rand_score
@@ -366,3 +367,33 @@ def test_the_pool_skips_a_setting_only_for_lack_of_rows(monkeypatch):
     monkeypatch.setattr(gpucvi.TreeCut, "_partition", fail)
     with pytest.raises(ValueError, match="another fault"):
         gpucvi.select(X)
+
+
+@pytest.mark.parametrize("n_rows", [4, 6, 8, 12, 20])
+def test_a_handful_of_rows_in_two_far_groups_is_split(n_rows):
+    for seed in range(5):
+        X = np.random.default_rng(seed).normal(size=(n_rows, 2))
+        X[n_rows // 2 :] += 30
+        assert gpucvi.select(X).labels.tolist() == [0] * (n_rows // 2) + [1] * (n_rows // 2)
+
+
+@pytest.mark.parametrize("sample_size", [150, 1000])
+def test_auto_hears_device_input_on_the_cpu_and_answers_on_the_device(
+    cuda, sample_size, monkeypatch
+):
+    import cupy
+
+    monkeypatch.delenv("GPUCVI_BACKEND", raising=False)
+    monkeypatch.setattr("gpucvi.candidates.sample.SAMPLE_SIZE", sample_size)
+    X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
+    X[:, 1] = (1000 * X[:, 1]).round(-2)  # standardised, and with rounding undone
+    fitted, fit_pool = [], hearing.fit_pool
+    monkeypatch.setattr(hearing, "fit_pool", lambda *all: fitted.append(all[1]) or fit_pool(*all))
+    for options in {}, {"candidates": [np.arange(300) // 100, np.arange(300) // 200]}:
+        expected, found = gpucvi.select(X, **options), gpucvi.select(cupy.asarray(X), **options)
+        assert (expected.backend, found.backend, found.name) == ("cpu", "cuda", expected.name)
+        np.testing.assert_array_equal(found.labels.get(), expected.labels)
+        np.testing.assert_allclose(found.certainty.get(), expected.certainty)
+    merged = gpucvi.DCEIVI().fit(cupy.asarray(X)).labels_
+    np.testing.assert_array_equal(merged.get(), gpucvi.DCEIVI().fit(X).labels_)
+    assert {data.backend.name for data in fitted} == {"cpu"}

@@ -22,10 +22,11 @@ class Work(NamedTuple):
 
 
 ONE_PASS = Work(math.inf, math.inf)  # the CPU reads the values faster than it can send them
-CENTRES = Work(10_000, 2_000_000)  # each row against many centres
+CENTRES = Work(10_000, 1_000_000)  # each row against many centres
+LABELINGS = Work(500_000, 0)  # many of them, grouped or compared
 NEIGHBORS = Work(5_000, 200_000)
-PAIRS = Work(10_000, 40_000)
-SELECTION = Work(100_000, 50_000_000)  # most of it is done on a small sample
+PAIRS = Work(10_000, 0)
+SELECTION = Work(100_000, 5_000_000)  # most of it is done on a small sample
 
 
 def together(kinds: Iterable[Work]) -> Work:

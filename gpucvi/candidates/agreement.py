@@ -2,7 +2,7 @@
 
 import math
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -43,15 +43,6 @@ class Rating(NamedTuple):
     leak: np.ndarray
 
 
-def fit_settings(
-    data: Dataset, settings: Iterable[Setting], fit: Callable[[Setting], Partition]
-) -> list[Entry]:
-    """Return the entries that have two clusters or more; `fit` gives a partition of `data`."""
-    settings = list(settings)
-    outcomes = data.backend.arrays.run_tasks(lambda each: _hear(data, each, fit, 1), settings)
-    return _list_entries(settings, outcomes)
-
-
 def fit_pool(
     runner: Runner, data: Dataset, settings: Sequence[Setting], least: int, deadline: float
 ) -> tuple[list[Entry], list[Setting]]:
@@ -76,16 +67,11 @@ def fit_pool(
 
 
 def _hear_setting(data: Dataset, task: tuple[Setting, int]) -> tuple[Partition, ...]:
-    data.neighbors(graph_neighbors(data))  # on a worker too, one search serves every setting
-    return _hear(data, task[0], lambda setting: setting.partition(data), task[1])
-
-
-def _hear(
-    data: Dataset, setting: Setting, fit: Callable[[Setting], Partition], least: int
-) -> tuple[Partition, ...]:
     """Return a setting's partition as found and with its noise assigned, or nothing."""
+    setting, least = task
+    data.neighbors(graph_neighbors(data))  # on a worker too, one search serves every setting
     try:
-        found = without_specks(data, fit(setting), least)
+        found = without_specks(data, setting.partition(data), least)
     except TooFewRowsError:
         return ()
     if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):

@@ -13,7 +13,6 @@ from gpucvi.cluster.density_peaks import DensityPeaks
 from gpucvi.cluster.graph_linkage import GraphLinkage
 from gpucvi.cluster.hdbscan import HDBSCAN
 from gpucvi.cluster.kmeans import KMeans
-from gpucvi.cluster.optics import OPTICS
 from gpucvi.cluster.tree_cut import TreeCut
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy
@@ -102,16 +101,6 @@ def hdbscan_settings(data: Dataset) -> Iterator[Setting]:
             for method in "eom", "leaf":
                 params = {"min_cluster_size": size, "min_samples": min_samples}
                 yield Setting(HDBSCAN, {**params, "cluster_selection_method": method})
-
-
-def optics_settings(data: Dataset) -> Iterator[Setting]:
-    """Yield OPTICS's steep-area clusters, for several degrees of steepness and cluster sizes."""
-    for min_samples in (size for size in (5, 10) if size < data.n_rows):
-        for size in _cluster_sizes(data):
-            for xi in 0.01, 0.03, 0.1, 0.3:
-                yield Setting(
-                    OPTICS, {"min_samples": min_samples, "xi": xi, "min_cluster_size": size}
-                )
 
 
 def _cluster_sizes(data: Dataset) -> list[int]:

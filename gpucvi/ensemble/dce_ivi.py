@@ -113,7 +113,7 @@ class DCEIVI(Clusterer):
         """Return the chosen partition, and the fitted attributes."""
         report, run_tasks = reporter(self.progress), data.backend.arrays.run_tasks
         if self.members is None:
-            roster = chosen_members(data, self.scale, self.random_state, report)
+            roster = chosen_members(data, self.scale, self.backend, self.random_state, report)
         else:
             columns = list(getattr(self, "feature_names_in_", ()))
             roster = given_members(data, self.members, columns)

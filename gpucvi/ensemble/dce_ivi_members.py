@@ -5,6 +5,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
 from gpucvi.candidates.agreement import Entry
 from gpucvi.candidates.sample import make_seed, nearest_rows
@@ -52,7 +53,9 @@ def given_members(data: Dataset, members: Any, columns: list[str]) -> Roster:
     return Roster(tuple(r for r in read_partitions(members, "members") if r.labels is not None))
 
 
-def chosen_members(data: Dataset, scale: Any, random_state: Any, report: Report) -> Roster:
+def chosen_members(
+    data: Dataset, scale: Any, backend: str, random_state: Any, report: Report
+) -> Roster:
     """Return up to ten partitions from `select`'s pool, tuned without labels.
 
     The paper tunes each member to the true labels. In their place stands the *leader*, the
@@ -60,30 +63,30 @@ def chosen_members(data: Dataset, scale: Any, random_state: Any, report: Report)
     algorithm that cannot describe it gives no member, since it would only outvote those that can.
     """
     wishes = read_wishes("agreement", None, None, None, data.metric, scale, None)
-    with Runner(data.backend, None, None) as runner:
+    with Runner(get_backend(backend if data.backend.name == "cuda" else "cpu")) as runner:
         hearing = hold_hearing(data, wishes, make_seed(random_state), report, runner)
     sampled = len(hearing.rows) < data.n_rows
     roster = Roster((one_cluster(data),), hearing.view.name, len(hearing.rows) if sampled else None)
     if not hearing.has_structure:
         return roster
-    arena, backend, leader = hearing.arena, data.backend, _leader(hearing)
+    arena, arrays, leader = hearing.arena, data.backend.arrays, _leader(hearing)
     entries = _closest_settings(hearing, leader)
     k = min(_REACH_NEIGHBOR, arena.n_rows - 1)
     reaches = _REACH**2 * arena.by_row(arena.neighbors(k).costs[-1])  # reduced, hence squared
-    grown = backend.arrays.run_tasks(lambda entry: _grow(arena, entry.found, reaches), entries)
-    likeness = adjusted_rand_matrix(backend, grown, [leader])[:, 0].round(9)
+    grown = arrays.run_tasks(lambda entry: _grow(arena, entry.found, reaches), entries)
+    likeness = adjusted_rand_matrix(data.backend, grown, [leader])[:, 0].round(9)
 
     donors, distances = hearing.nearest(hearing.view.apply(data) if sampled else hearing.sample)
-    far = distances > backend.arrays.take(reaches, donors)
+    far = distances > arrays.take(reaches, donors)
 
     def spread(number: int) -> Candidate:
-        labels = backend.arrays.take(grown[number].labels, donors)
+        labels = arrays.take(grown[number].labels, donors)
         labels[far] = -1
         return entries[number].setting.record(Partition(labels, grown[number].n_clusters))
 
     kept = np.flatnonzero(likeness >= min(_LEAST_LIKENESS * likeness.max(), likeness.max()))
     smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // arena.n_rows
-    records = tuple(backend.arrays.run_tasks(spread, kept))
+    records = tuple(arrays.run_tasks(spread, kept))
     return roster._replace(records=records, fragment=smallest // 2)
 
 

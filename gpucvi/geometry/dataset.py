@@ -176,6 +176,13 @@ class Dataset(Memo):
             part._cells = self.index.cells._replace(probes=self.index.cells.probes[rows])
         return part
 
+    def on(self, backend: Backend) -> "Dataset":
+        """Return the dataset of the same dense rows on a backend."""
+        if backend is self.backend:
+            return self
+        X = backend.arrays.asarray(self.X)
+        return Dataset(backend, X, self.metric, self.device_output, None, self.approximate)
+
     def export(self, array: Array) -> Array:
         """Return a result where the user's data lives: CuPy for device input, else NumPy."""
         return export(self.backend, array, self.device_output)

@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple
 
 from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.backend.work import LABELINGS
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, read_partitions
 
@@ -23,7 +24,7 @@ def read_members(members: Any, backend: str, name: str = "members") -> Members:
     if not given:
         raise ValueError(f"None of the {name} has labels. {records[0].reason}".strip())
     example = next((record for record in given if on_device(record.labels)), given[0]).labels
-    device = get_backend(backend, example)
+    device = get_backend(backend, example, LABELINGS)
     partitions: list[Partition] = []
     for record in given:
         n_rows = len(partitions[0].labels) if partitions else None

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 from gpucvi.candidates.agreement import Entry, Rating, fit_pool, rate
 from gpucvi.candidates.pool import Setting, default_settings
 from gpucvi.candidates.sample import draw_sample, nearest_rows
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition
 from gpucvi.progress import Report
 from gpucvi.selection.repeats import find_codes, rounding_steps, thin_repeats, unround
 from gpucvi.selection.structure import weigh_evidence
@@ -46,6 +48,24 @@ class Hearing(NamedTuple):
         """The highest merit in the pool."""
         return float(self.rating.merit.max(initial=0))
 
+    def on(self, backend: Backend) -> "Hearing":
+        """Return this hearing with its arrays on a backend."""
+        if backend is self.sample.backend:
+            return self
+
+        def move(partition: Partition) -> Partition:
+            return partition._replace(labels=backend.arrays.asarray(partition.labels))
+
+        sample = self.sample.on(backend)
+        return self._replace(
+            rows=backend.arrays.asarray(self.rows),
+            sample=sample,
+            arena=sample if self.arena is self.sample else self.arena.on(backend),
+            pool=[
+                Entry(setting, move(found), move(filled)) for setting, found, filled in self.pool
+            ],
+        )
+
     def nearest(self, data: Dataset) -> tuple[Array, Array]:
         """Return each row's nearest in the sample, and the reduced distance to it."""
         if self.arena is data:
@@ -56,15 +76,32 @@ class Hearing(NamedTuple):
 def hold_hearing(
     data: Dataset, wishes: Wishes, seed: int, report: Report, runner: Runner
 ) -> Hearing:
-    """Return the hearing of the best view."""
-    random = np.random.default_rng(seed)
+    """Return the hearing of the best view. It is held on the runner's backend.
+
+    The pool is hundreds of small tasks, which a CPU finishes sooner than it can hand them to a GPU.
+    """
+    random, bench = np.random.default_rng(seed), runner.backend
     rows = draw_sample(data, random)
     sample = data if len(rows) == data.n_rows else data.subset(rows)
+    parts = bench.arrays.asarray(rows), sample.on(bench), data.n_rows
+    return _hear_sample(*parts, wishes, seed, random, report, runner).on(data.backend)
+
+
+def _hear_sample(
+    rows: Array,
+    sample: Dataset,
+    n_rows: int,
+    wishes: Wishes,
+    seed: int,
+    random: np.random.Generator,
+    report: Report,
+    runner: Runner,
+) -> Hearing:
     steps = rounding_steps(sample)
     if not steps.any() and (kept := thin_repeats(sample)) is not None:
         rows, sample = rows[kept], sample.subset(kept)
     unrounded = unround(sample, steps, random)
-    least = least_rows(len(rows), data.n_rows, wishes.min_cluster_size, wishes.fewest)
+    least = least_rows(len(rows), n_rows, wishes.min_cluster_size, wishes.fewest)
 
     def hear(view: View) -> Hearing:
         seen = view.apply(sample)
@@ -72,8 +109,12 @@ def hold_hearing(
         settings = default_settings(arena, seed, wishes.counts)
         report(f"Trying {len(settings)} settings on {len(rows):,} rows ({view.name} view)")
         pool, skipped = fit_pool(runner, arena, settings, least, wishes.deadline(_POOL_SHARE))
-        rating = rate(arena, pool)
-        evidence = weigh_evidence(arena, float(rating.merit.max()), random) if pool else 0.0
+        rating, evidence = rate(arena, pool), 0.0
+        if pool:
+            leader = int(rating.merit.argmax())
+            evidence = weigh_evidence(
+                arena, pool[leader].filled, float(rating.merit[leader]), random
+            )
         return Hearing(view, rows, seen, arena, pool, skipped, rating, evidence)
 
     # A column of codes has perfect gaps whatever it means, so the other columns are heard first.

@@ -5,8 +5,10 @@ from typing import Any
 
 import pandas as pd
 
+from gpucvi.backend import get_backend
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName, NeighborSearch
+from gpucvi.backend.work import SELECTION
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
@@ -76,6 +78,7 @@ def select(
         For the searches among all rows, as when judging given candidates; the sample's are exact.
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
+        "auto" tries the settings on the CPU, and leaves the searches among all rows to a GPU.
     random_state : int, default=0
     progress : bool or callable
         Print each stage, or pass it to this function.
@@ -111,7 +114,7 @@ def select(
         criterion, n_clusters, algorithms, min_cluster_size, metric, view, time_budget
     )
     seed, report = make_seed(random_state), reporter(progress)
-    data = read_dataset(X, metric, backend, neighbors=neighbors)
+    data = read_dataset(X, metric, backend, neighbors=neighbors, work=SELECTION)
     if wishes.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
@@ -119,7 +122,7 @@ def select(
     records = read_partitions(candidates, "candidates") if given else ()
     found = [read_candidate(data, record) for record in records]
 
-    with Runner(data.backend, executor, checkpoint) as runner:
+    with Runner(get_backend(backend), executor, checkpoint) as runner:
         hearing = unlimited = hold_hearing(data, wishes, seed, report, runner)
         if min_cluster_size and not (given or hearing.has_structure):
             # One cluster is no sure answer if the limit is what hides the others.

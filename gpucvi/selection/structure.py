@@ -9,26 +9,41 @@ from gpucvi.candidates.pool import graph_neighbors
 from gpucvi.candidates.sample import draw_sample
 from gpucvi.cluster.graph_linkage import GraphLinkage
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.spanning import spanning_tree
 from gpucvi.selection.views import principal_spreads
 
 _COUNTS = 2, 3, 4, 6, 9, 14, 20
 _TEST_ROWS = 3000
+_HANDFUL = 30  # fewer rows allow too few settings for much merit, however clear their gaps
 
 
-def weigh_evidence(data: Dataset, merit: float, random: np.random.Generator) -> float:
-    """Return a figure that uniform and Gaussian data keep under 1, given the pool's best merit.
+def weigh_evidence(
+    data: Dataset, best: Partition, merit: float, random: np.random.Generator
+) -> float:
+    """Return a figure that uniform and Gaussian data keep under 1, given the pool's best partition.
 
-    It has two signs, each as a share of what chance seldom exceeds at this number of rows. Their
-    fourth powers are added, so that either suffices, and so do both if they nearly do.
+    It has up to three signs, each as a share of what chance seldom exceeds at this number of rows.
+    Their fourth powers are added, so that any one suffices, and so do two if they nearly do.
     """
-    # Chance leaves wider gaps in fewer rows, but a handful allows too few settings for much merit.
-    chance = min(2.5 + 50 / math.sqrt(data.n_rows), 6.5, 1 + data.n_rows / 2)
+    chance = min(2.5 + 50 / math.sqrt(data.n_rows), 6.5)  # it leaves wider gaps in fewer rows
     evidence = (merit / chance) ** 4
+    if data.n_rows < _HANDFUL:
+        evidence += (_separation(data, best) / (2.5 + 8 / max(data.n_rows - 2, 1))) ** 4
     if not 0.4 < merit / chance <= 1:  # settled, for under this the valleys are noise
         return evidence
     if data.n_rows > _TEST_ROWS:
         data = data.subset(draw_sample(data, random, _TEST_ROWS))
     return evidence + (_valley_depth(data, random) / (0.25 + 4.5 / math.sqrt(data.n_rows))) ** 4
+
+
+def _separation(data: Dataset, partition: Partition) -> float:
+    """Return the spanning tree's shortest edge between clusters, over its longest within one."""
+    tree, groups = spanning_tree(data), data.by_position(partition.labels)
+    crosses = data.backend.arrays.to_host(groups[tree.tails] != groups[tree.heads])
+    costs = data.backend.arrays.to_host(tree.costs)
+    within = costs[~crosses].max(initial=0)
+    return math.sqrt(min(costs[crosses].min(), 1e6 * within) / within) if within else 0.0
 
 
 def _valley_depth(data: Dataset, random: np.random.Generator) -> float:

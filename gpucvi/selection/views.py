@@ -138,4 +138,5 @@ def _is_coded(X: np.ndarray, spreads: np.ndarray) -> bool:
     """Tell whether a column of a few codes outweighs the rest: raw clusters would be its levels."""
     variances = spreads**2
     is_dominant = variances.max() > 2 * (variances.sum() - variances.max())
-    return bool(is_dominant) and len(np.unique(X[:, variances.argmax()])) <= MOST_CODES
+    n_values = len(np.unique(X[:, variances.argmax()]))
+    return bool(is_dominant) and n_values <= min(MOST_CODES, len(X) // 2)

@@ -13,6 +13,7 @@ from gpucvi.backend.cuda.launch import Kernel
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 25  # values that fill the device, and whose temporaries fit a small one
+_LARGE = 1 << 22  # bytes
 
 _move_at = Kernel(
     "extremes.cu", "move_at", VALUE=(np.int32, np.float64), INDEX=(np.int32, np.int64)
@@ -29,12 +30,21 @@ def asarray(data: Any) -> Array:
         if host.dtype.kind not in "biufc":
             raise ValueError(f"The GPU holds only numbers, not {host.dtype}.")
         wide = host.dtype.kind == "f" and host.dtype.itemsize > 8
-        return cupy.asarray(host, np.float64 if wide else host.dtype.newbyteorder("="))
+        return _upload(host, np.float64 if wide else host.dtype.newbyteorder("="))
     if hasattr(data, "to_cupy"):
         return asarray(_from_cudf(data))
     if hasattr(data, "__dlpack__"):  # first, because it also orders the producer's stream
         return asarray(cupy.from_dlpack(data))
     return asarray(cupy.asarray(data))
+
+
+def _upload(host: np.ndarray, dtype: Any) -> Array:
+    if host.nbytes < _LARGE or host.dtype != dtype or not host.flags.forc:
+        return cupy.asarray(host, dtype)
+    # That would first copy it all to pinned memory, and keep the memory.
+    array = cupy.empty(host.shape, dtype, "C" if host.flags.c_contiguous else "F")
+    array.set(host)
+    return array
 
 
 def _from_cudf(table: Any) -> Array:

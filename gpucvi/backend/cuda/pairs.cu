@@ -11,7 +11,8 @@ struct __align__(16) Bundle {
 
 // One thread owns QUERIES neighbouring queries, and keeps their distances to a panel in registers.
 // The block streams the points through shared memory, where all its threads read the same address.
-// Row y of the grid takes the y-th `length` points from `offset` on, and has the y-th table.
+// Column x of the grid takes the x-th `length` points from `offset` on, and has the x-th table. So
+// the blocks that run together share their queries, which then stay in cache however wide they are.
 extern "C" __global__ void __launch_bounds__(128) fold(
     long long n, long long d, long long start, long long stop, long long offset, long long length,
     const REAL* __restrict__ points, bool root, const int* __restrict__ atoms,
@@ -20,10 +21,10 @@ extern "C" __global__ void __launch_bounds__(128) fold(
 ) {
     constexpr int BUNDLES = PANEL / QUERIES;  // in a line
     __shared__ Bundle staged[LINES * BUNDLES];
-    offset += blockIdx.y * length, n = min(n, offset + length);
-    values += blockIdx.y * (EXTREMES ? 3 : 1) * n_slots * width;
+    offset += blockIdx.x * length, n = min(n, offset + length);
+    values += blockIdx.x * (EXTREMES ? 3 : 1) * n_slots * width;
     const Table table{n_partitions, n_atoms, slots, n_slots, width, values, EXTREMES};
-    const long long column = thread_number() * QUERIES;
+    const long long column = ((long long)blockIdx.y * blockDim.x + threadIdx.x) * QUERIES;
     const bool active = start + column < stop;  // the others only help to stage
     const Bundle* own = (const Bundle*)(points + packed_at(active ? start + column : start, d));
     const Bundle* stream = (const Bundle*)(points + offset * d);

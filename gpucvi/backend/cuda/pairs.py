@@ -62,7 +62,7 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     def launch(offset: int, n_parts: int, tables: Array) -> None:
         sizes = n, values.shape[1], start, stop, offset, length
         inputs = values, metric == "euclidean", *_fields(groups, tables)
-        _fold.launch((blocks, n_parts), BLOCK, *sizes, *inputs, **macros)
+        _fold.launch((n_parts, blocks), BLOCK, *sizes, *inputs, **macros)
 
     if length >= n:
         return launch(0, 1, table)

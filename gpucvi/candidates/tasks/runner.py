@@ -20,7 +20,7 @@ class Runner:
     """Runs one call's tasks. With neither option, nothing is copied, digested or encoded."""
 
     def __init__(self, backend: Backend, executor: Any = None, checkpoint: Folder = None) -> None:
-        self._backend = backend
+        self.backend = backend
         self._crew = None if executor is None else hire(executor, backend.name)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint)
         self._digests: dict[int, tuple[Any, str]] = {}  # the object keeps its id from reuse
@@ -75,7 +75,7 @@ class Runner:
                     self._keep(key, encode_result(results[number]))
 
         def bundle(numbers: Iterable[int]) -> Bundle:
-            return Bundle(work, [tasks[at] for at in numbers], self._backend.name, side_by_side)
+            return Bundle(work, [tasks[at] for at in numbers], self.backend.name, side_by_side)
 
         left = []
         for number, key in enumerate(keys):
@@ -89,7 +89,7 @@ class Runner:
             order = _leaders_first(groups)
             if order and priority(tasks[order[0]]) > 0:
                 run_here(order.pop(0))
-            list((self._backend.arrays.run_tasks if side_by_side else map)(run_here, order))
+            list((self.backend.arrays.run_tasks if side_by_side else map)(run_here, order))
             return results
         dealer = Dealer(groups)
         finishing: Any = dealer.run(self._crew, shared, lambda n: admit(n) is not False, bundle)
@@ -118,7 +118,7 @@ class Runner:
             if id(each) not in self._digests:
                 self._digests[id(each)] = each, digest(each)
         known = [self._digests[id(each)][1] for each in shared]
-        return digest([code_digest(), self._backend.name, name, known, task])
+        return digest([code_digest(), self.backend.name, name, known, task])
 
     def _recall(self, key: str | None) -> bytes | None:
         return self._checkpoint.read(key) if self._checkpoint and key else None

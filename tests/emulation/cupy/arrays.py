@@ -82,6 +82,12 @@ class ndarray:
     def get(self, stream=None, order="C", out=None, blocking=True):
         return self._host.copy(order)
 
+    def set(self, arr, stream=None):
+        assert isinstance(arr, np.ndarray)
+        assert (arr.shape, arr.dtype) == (self.shape, self.dtype)
+        assert self._host.flags.forc
+        self._host[...] = arr
+
     def __iter__(self):
         return (self[i] for i in range(len(self)))
 
