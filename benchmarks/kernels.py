@@ -21,6 +21,7 @@ from benchmarks.speed import case as work
 from benchmarks.speed import rivals
 from benchmarks.speed.case import external, fit, score
 from benchmarks.speed.inputs import Data
+from gpucvi.backend import get_backend
 
 _PEAK = "avg.pct_of_peak_sustained_elapsed"
 METRICS = {
@@ -34,19 +35,17 @@ METRICS = {
 
 def _rank_candidates(_, d):
     """Measure 24 points for each row, as the search through FAISS does."""
-    from gpucvi.backend import get_backend
-
-    cuda = get_backend("cuda")
-    positions = cuda.xp.asarray(np.random.default_rng(0).integers(len(d.X), size=(len(d.X), 24)))
-    cuda.tiles.measure(d.X.astype(np.float64), d.X, positions)
+    backend = get_backend("auto", d.X)
+    positions = np.random.default_rng(0).integers(len(d.X), size=(len(d.X), 24))
+    return backend.tiles.measure(d.X.astype(np.float64), d.X, backend.arrays.asarray(positions))
 
 
 def _precomputed_silhouette(gpucvi, d):
-    gpucvi.silhouette_score(abs(d.X - d.X.T), d.y, metric="precomputed")
+    return gpucvi.silhouette_score(abs(d.X - d.X.T), d.y, metric="precomputed")
 
 
 def _kmeans(gpucvi, d):
-    gpucvi.KMeans(d.k, max_iter=2, engine="native").fit(d.X)
+    return gpucvi.KMeans(d.k, max_iter=2, engine="native").fit_predict(d.X)
 
 
 F32 = "float32"
@@ -71,7 +70,7 @@ WORK = [
     ("davies_bouldin_score", Data(2_000_000, 16), score("davies_bouldin_score"), "own_distances"),
     ("silhouette_score", Data(100_000, 16, dtype=F32), SILHOUETTE, "fold join_parts"),
     ("silhouette_score", Data(30_000, 128), SILHOUETTE, "fold"),
-    ("silhouette_score of a matrix", Data(20_000, 1), _precomputed_silhouette, "fold_tile"),
+    ("silhouette_score of a matrix", Data(10_000, 1), _precomputed_silhouette, "fold_tile"),
     ("c_index_score", Data(20_000, 8), score("c_index_score"), "distances fill_bins"),
     ("dbcv_score", Data(200_000, 8), score("dbcv_score"), "inverse_sums"),
     ("adjusted_rand_score", Data(10_000_000, 0), external("adjusted_rand_score"), "count_cells"),

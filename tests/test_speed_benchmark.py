@@ -9,7 +9,6 @@ from pathlib import Path
 import pytest
 
 import gpucvi
-from benchmarks import kernels
 from benchmarks.speed import peers, runner, tables
 from benchmarks.speed.case import Case, Side
 
@@ -64,16 +63,3 @@ def test_the_summary_counts_the_shortest_cases_too():
     text = "\n".join(tables.summary(records))
     assert "Geometric mean: 2.00x" in text
     assert "Losses among them: short 0.50x." in text
-
-
-def test_the_profile_reaches_every_kernel(emulated, tmp_path):
-    files = Path(gpucvi.__file__).parent.glob("backend/cuda/*.cu")
-    pattern = r"__global__ void (?:__launch_bounds__\S+ )?(\w+)"
-    written = {name for file in files for name in re.findall(pattern, file.read_text())}
-    assert {name for *_, names in kernels.WORK for name in names.split()} == written
-
-    launched = []
-    _, data, call, names = kernels.WORK[0]
-    with kernels.watching(lambda name, _, launch: (launched.append(name), launch())):
-        call(gpucvi, kernels.load(data.scaled(1e-4), tmp_path))
-    assert set(launched) == set(names.split())

@@ -1,5 +1,7 @@
 """Work on a GPU, with its goal on an H100. The input is on the device before the clock starts."""
 
+import os
+
 from benchmarks.speed import case as work
 from benchmarks.speed import gpu_rivals as plain
 from benchmarks.speed import rivals
@@ -8,6 +10,11 @@ from benchmarks.speed.inputs import Data
 
 F32 = "float32"
 LLOYD, SILHOUETTE = f"KMeans, {rivals.ITERATIONS} iterations", score("silhouette_score")
+
+
+def _select_by_auto(gpucvi, d):
+    os.environ["GPUCVI_BACKEND"] = "auto"  # this process times no other case
+    return gpucvi.select(d.X).labels
 
 
 def _goal(name, data, call, seconds, *peers):
@@ -25,6 +32,7 @@ CASES = [
     _goal("cvibi", Data(1_000_000, members=20, most=21), work.cvibi, 1),
     _goal("DCEIVI, given members", Data(1_000_000, members=5, most=14), work.dce_ivi_of_members, 3),
     _goal("select", Data(1_000_000), work.select, 5),
+    _goal('select, backend="auto"', Data(1_000_000), _select_by_auto, 5),
     _goal("silhouette_score", Data(1_000_000, 16, dtype=F32), SILHOUETTE, 2, plain.SILHOUETTE),
     _race("silhouette_score", Data(50_000, 768, dtype=F32), SILHOUETTE, plain.SILHOUETTE),
     _race("12 neighbours", Data(200_000, 128, "uniform", dtype=F32), work.neighbors,

@@ -4,6 +4,8 @@ A query's sums take the points in order, so they do not depend on which other qu
 with it, nor on the number of threads.
 """
 
+import math
+
 import numpy as np
 
 from gpucvi.backend.cpu import _pairs
@@ -68,8 +70,10 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     against(0, start)
     # Pairs among the queries serve both ends. The squares on an antidiagonal share no query, and
     # taking antidiagonals in turn brings each query its points in order.
-    side = min(max(whole_spans((stop - start) // (16 * thread_count())), 4 * SPAN), 32 * SPAN)
-    if (stop - start) ** 2 * (points.values.shape[1] + 16) <= _TASK:
+    worthwhile = math.isqrt(_TASK // (points.values.shape[1] + 16))  # the side of one task's work
+    side = max((stop - start) // (16 * thread_count()), 2 * worthwhile // 3, 4 * SPAN)
+    side = min(whole_spans(side), 32 * SPAN)
+    if stop - start <= worthwhile:
         side = stop - start
     count = -(-(stop - start) // side)
 
