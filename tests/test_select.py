@@ -397,3 +397,13 @@ def test_auto_hears_device_input_on_the_cpu_and_answers_on_the_device(
     merged = gpucvi.DCEIVI().fit(cupy.asarray(X)).labels_
     np.testing.assert_array_equal(merged.get(), gpucvi.DCEIVI().fit(X).labels_)
     assert {data.backend.name for data in fitted} == {"cpu"}
+
+
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "k"), [(600, 50, 4), (600, 768, 4), (1500, 128, 10)]
+)
+def test_far_apart_blobs_in_many_columns_are_not_sliced(n_rows, n_columns, k):
+    random = np.random.default_rng(5)
+    truth = np.arange(n_rows) % k
+    X = 3 * random.normal(size=(k, n_columns))[truth] + random.normal(size=(n_rows, n_columns))
+    np.testing.assert_array_equal(gpucvi.select(X).labels, truth)

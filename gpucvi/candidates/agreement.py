@@ -22,6 +22,7 @@ from gpucvi.indices.separation import DAVIES_BOULDIN
 _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
 _FEW = 6  # a setting that is told more clusters than this has less than a whole vote
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
+_LEAKY = 0.4  # a cut that leaks this much follows no valley
 
 
 class Entry(NamedTuple):
@@ -114,6 +115,8 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
     # under that, and shapes that no centroid describes well over it: neither comes by chance.
     likeness = np.fmin(as_numbers(DAVIES_BOULDIN.compute(Batch(data, rated))), 5.0)
+    # In many columns slices lie over it too, so the excess counts only as far as the cut is clean.
+    likeness -= np.maximum(likeness - 1, 0) * np.minimum(leaks[: len(rated)] / _LEAKY, 1)
     shape = np.maximum(likeness, 0.25 / np.maximum(likeness, 0.125)) + 0.2
     factors = support, np.maximum(modularity, 0.01)[: len(rated)], finality[: len(rated)], shape
     # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
