@@ -260,3 +260,17 @@ def test_optics_warns_of_all_noise_and_of_long_runs(monkeypatch):
     monkeypatch.setattr(effort, "_CORE_RATE", 0.25)
     with pytest.warns(UserWarning, match="may take 2.0 hours"):
         OPTICS().fit(X)
+
+
+@pytest.mark.parametrize("dtype", [np.float64, np.float32])
+@pytest.mark.parametrize("min_samples", [4, 70])
+def test_dbscan_takes_the_lesser_half_of_a_rounded_matrix(dtype, min_samples, backend):
+    rng = np.random.default_rng(0)
+    grid = rng.integers(24, size=(300, 2))
+    exact = np.abs(grid[:, None] - grid).sum(axis=2)
+    rounded = (exact * (1 + 1e-6 * rng.integers(-1, 3, exact.shape))).astype(dtype)
+    eps = 2 if min_samples == 4 else 9  # many pairs lie within it from one end only
+    model = DBSCAN(eps, min_samples=min_samples, metric="precomputed", backend=backend)
+    expected = model.fit_predict(np.minimum(rounded, rounded.T)), model.core_sample_indices_
+    np.testing.assert_array_equal(model.fit_predict(rounded), expected[0])
+    np.testing.assert_array_equal(model.core_sample_indices_, expected[1])

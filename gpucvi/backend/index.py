@@ -23,6 +23,7 @@ class Index:
 
     Under the "precomputed" norm, `X` holds the reduced distance from each query (a row) to each
     point (a column); infinity means no edge, and a point's distance to itself is ignored.
+    On the CPU, its two halves may differ by a `skew`; a pair then costs the lesser of its values.
     `engine` forces one of those in `engines`. `approximate` holds the searches to an inverted
     file instead, whose `cells` may be given. `announce` hears, once, the estimated work of an exact
     search that may be long.
@@ -38,13 +39,14 @@ class Index:
         engine: str = "auto",
         approximate: bool = False,
         cells: Cells | None = None,
+        skew: float = 0.0,
         announce: Callable[[float], None] | None = None,
     ) -> None:
         check_engine(backend, engine, norm, X.shape[1])
         self.backend, xp = backend, backend.xp
         if norm == "precomputed":
             no_boxes, rows = xp.empty((0, 0), X.dtype), xp.arange(len(X), dtype=xp.int32)
-            self.tree = Tree(X, rows, no_boxes, no_boxes, rows[:0], norm)
+            self.tree = Tree(X, rows, no_boxes, no_boxes, rows[:0], norm, skew)
         else:
             points = X.astype(xp.float64, copy=False) if X.shape[1] <= _NARROW else X
             self.tree = backend.trees.build(points, norm, groups)

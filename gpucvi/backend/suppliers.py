@@ -162,4 +162,4 @@ class Matrix:
         if spare := padded(stop - start) - (stop - start):
             filler = self.xp.zeros((len(values), spare), values.dtype)
             values = self.xp.concatenate([values, filler], axis=1)
-        return Tile(members, start, stop, values)
+        return Tile(members, start, stop, values, error=2 * source.skew)  # twice, for rounding

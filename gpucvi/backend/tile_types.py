@@ -27,7 +27,8 @@ class Tile(NamedTuple):
 
     Query `members[i]` is at least `unit * (offsets[i] + values[i, j])` from position `start + j`.
     With a = `query_lengths[i]`, b = `lengths[j]` and e = `error`, that is too low by at most
-    `unit * (2e (b + e a) (2a + b) + 8 UNDERFLOW)`. Without offsets, the values are the distances.
+    `unit * (2e (b + e a) (2a + b) + 8 UNDERFLOW)`. Without offsets, the values are the distances;
+    or, on the CPU, exceed by at most `error` the lesser of a matrix's two values for the pair.
     """
 
     members: Array  # int64: the queries' places in the block

@@ -36,6 +36,7 @@ class Tree(NamedTuple):
     upper: Array
     first_rows: Array  # (2L,) int32: each node's lowest row, NO_ROW when empty
     norm: Norm
+    skew: float = 0.0  # the most by which a matrix differs from its transpose
 
 
 class Rule(NamedTuple):

@@ -63,13 +63,19 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             self.neighbors_ = data.search
         return self
 
-    def _read(self, X: Any, reset: bool = True) -> Dataset:
+    def _read(self, X: Any, reset: bool = True, in_place: bool = False) -> Dataset:
         """Check `X`, and record its columns or compare them with those recorded."""
         needs_gpu = self.backend == "auto" and getattr(self, "engine", None) == "cuml"
         backend, neighbors = "cuda" if needs_gpu else self.backend, wanted_search(self)
         try:
             data = read_dataset(
-                X, self.metric, backend, self.metrics, neighbors=neighbors, work=self.work
+                X,
+                self.metric,
+                backend,
+                self.metrics,
+                neighbors=neighbors,
+                work=self.work,
+                in_place=in_place,
             )
         except ValueError as error:
             raise with_standard_wording(error, X) from None

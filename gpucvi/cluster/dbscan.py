@@ -78,7 +78,7 @@ class DBSCAN(Clusterer):
     def fit(self, X: Any, y: Any = None, sample_weight: Any = None) -> Self:
         """Cluster the rows of `X`; each counts as its `sample_weight` towards `min_samples`."""
         self._check_parameters()
-        data = self._read(X)
+        data = self._read(X, in_place=True)
         weights = read_weights(data, sample_weight, negative=True)
         by_cuml = self._connect_by_cuml(data, weights)
         is_core, components, lists = by_cuml or self._connect(data, weights)

@@ -63,6 +63,7 @@ class Dataset(Memo):
     the cosine distance. `groups` makes the index keep each group's points together.
     Where `is_sparse`, `X` is a float64 SciPy CSR array on the host, and there is no index.
     `approximate` allows an approximate index, and stays true only where that gains.
+    `skew` is as for `Index`.
     """
 
     def __init__(
@@ -73,6 +74,7 @@ class Dataset(Memo):
         device_output: bool = False,
         groups: Array | None = None,
         approximate: bool = False,
+        skew: float = 0.0,
     ) -> None:
         super().__init__()
         self.backend, self.xp = backend, backend.xp
@@ -81,7 +83,7 @@ class Dataset(Memo):
         self.is_sparse = is_sparse(X)
         self.device_output = device_output
         self.approximate = approximate and gains_by_approximation(*X.shape)
-        self._groups = groups
+        self._groups, self._skew = groups, skew
         self._cells: Cells | None = None
 
     @property
@@ -110,6 +112,7 @@ class Dataset(Memo):
                 self._groups,
                 approximate=self.approximate,
                 cells=self._cells,
+                skew=self._skew,
                 announce=partial(announce_work, what, advice=advice, backend=self.backend),
             )
 
@@ -201,8 +204,12 @@ def read_dataset(
     sparse: bool = False,
     neighbors: str = "exact",
     work: Work = NEIGHBORS,
+    in_place: bool = False,
 ) -> Dataset:
-    """Check a user's data and options, and choose the backend; `sparse` admits such data."""
+    """Check a user's data and options, and choose the backend; `sparse` admits such data.
+
+    `in_place` spares the CPU a symmetric copy of a matrix that only the index will read.
+    """
     metric = standard_metric(metric)
     check_choice("metric", metric, metrics)
     check_choice("neighbors", neighbors, NEIGHBOR_SEARCHES)
@@ -213,15 +220,17 @@ def read_dataset(
     chosen = get_backend(backend, X, work)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
-    points, largest = read_and_measure(chosen, X)
+    (points, largest), skew = read_and_measure(chosen, X), 0.0
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
-        is_even = check_pair_matrix(chosen, points, "distances")
+        gap = check_pair_matrix(chosen, points, "distances")
         # A search needs a pair to cost the same from either end. A sum over all pairs does not.
-        if not is_even and work is not PAIRS:
+        if in_place and chosen.name == "cpu":
+            skew = float(gap)
+        elif gap and work is not PAIRS:
             points = chosen.squares.lesser_half(points)
-    data = Dataset(chosen, points, metric, on_device(X), approximate=approximate)
+    data = Dataset(chosen, points, metric, on_device(X), approximate=approximate, skew=skew)
     if metric != "cosine":
         data.shared("largest value", lambda: largest)
     return data

@@ -4,10 +4,10 @@ from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 
 
-def check_pair_matrix(backend: Backend, matrix: Array, holds: str) -> bool:
+def check_pair_matrix(backend: Backend, matrix: Array, holds: str) -> float:
     """Require one value a pair: square, never negative, and symmetric but for rounding.
 
-    Return whether the symmetry is exact.
+    Return the largest difference from the transpose.
     """
     n = len(matrix)
     if matrix.shape != (n, n):
@@ -25,4 +25,4 @@ def check_pair_matrix(backend: Backend, matrix: Array, holds: str) -> bool:
             f"A matrix of {holds} must be symmetric, but X[{row}, {column}] differs from "
             f"X[{column}, {row}]. Use (X + X.T) / 2."
         )
-    return gap == 0
+    return gap

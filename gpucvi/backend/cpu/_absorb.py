@@ -163,7 +163,7 @@ def absorb(
         me = item(positions, q)
         own = item(weights, me) if len(weights) else 0.0
         limit, last_key = costs[k - 1, q], keys[k - 1, q]
-        offset = item(offsets, i) if len(offsets) else 0.0
+        offset = item(offsets, i) if len(offsets) else -error
         reach, count = limit / unit - offset, 0
 
         # List the points that may be matches. Their upper bounds stand in for their costs.
@@ -205,6 +205,8 @@ def absorb(
                     if high > min(_LOOSE * low, limit):
                         middle = _rough(coordinates, q, points, r)
                         low, high = middle - middle * reorder, middle + middle * reorder
+                else:
+                    high = np.float64(item(values, i * width + j + lane))
                 if count == 0:
                     for slot in range(k):
                         best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
@@ -216,13 +218,19 @@ def absorb(
         if count == 0:
             continue
 
-        if len(offsets):  # measure those that the final limit leaves, and merge them afresh
+        # Measure those that the final limit leaves, and merge them afresh.
+        if len(offsets) or error:
             kept = 0
             for j in range(count):
                 r = item(listed, j)
                 listed[kept] = r
                 kept += not before(limit, last_key >> 32, item(floors, j), item(rows, r))
-            _measure(coordinates, q, points, listed, kept, floors)
+            if len(offsets):
+                _measure(coordinates, q, points, listed, kept, floors)
+            else:
+                for j in range(kept):
+                    r = item(listed, j)
+                    floors[j] = min(item(values, i * width + r - start), points[r, me])
             for slot in range(k):
                 best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
             for j in range(kept):
@@ -257,7 +265,7 @@ def tally(
     listed, distances = np.empty(stop - start, np.int64), np.empty(stop - start)
     for i in range(len(members)):
         q, row = item(members, i), values[i]
-        offset = item(offsets, i) if len(offsets) else 0.0
+        offset = item(offsets, i) if len(offsets) else -error
         reach, found, count = radius / unit - offset, 0.0, 0
         for first in range(0, stop - start, WIDTH):
             if not bits(load(row, first) <= reach):
@@ -268,7 +276,10 @@ def tally(
                     continue
                 weight = item(weights, start + j) if len(weights) else 1.0
                 if len(offsets) == 0:
-                    found += weight * math.exp(-value * value / width) if width else weight
+                    if error and (width or value > radius):
+                        value = min(value, points[start + j, item(positions, q)])
+                    if value <= radius:
+                        found += weight * math.exp(-value * value / width) if width else weight
                 elif not width and value + _slack(error, query_lengths[i], lengths[j]) < reach:
                     found += weight
                 else:
