@@ -4,9 +4,10 @@ import numpy as np
 import pytest
 
 from gpucvi.backend import get_backend
+from gpucvi.backend.cpu import _products
 from gpucvi.backend.index import Index
 from gpucvi.backend.suppliers import Products, new_block
-from gpucvi.backend.tile_types import UNDERFLOW
+from gpucvi.backend.tile_types import SHORTEST, UNDERFLOW
 from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Rule
 from gpucvi.geometry.dataset import Dataset
@@ -203,7 +204,7 @@ def test_products_bound_the_distances(kind, d, backend):
     assert (lows * tile.unit <= distances).all()
     assert (highs * tile.unit >= distances).all()
     if kind in ("random", "offset", "outliers"):  # and closely enough to be of use
-        assert np.median((highs - lows) * tile.unit) < 1e-3 * np.median(distances)
+        assert np.median((highs - lows) * tile.unit) < 3e-3 * np.median(distances)
 
 
 def test_the_bounds_allow_for_tf32(emulated, monkeypatch):
@@ -284,9 +285,35 @@ def test_an_engine_that_cannot_serve_is_refused(norm, engine, message):
         make_index("cpu", np.zeros((3, 3)), norm, engine)
 
 
-@pytest.mark.parametrize(("m", "n", "d"), [(1, 16, 1), (7, 48, 5), (12, 64, 66), (17, 112, 1100)])
+@pytest.mark.parametrize(("m", "n", "d"), [(1, 16, 1), (7, 48, 5), (12, 64, 66), (17, 112, 4100)])
 def test_products_of_whole_numbers_are_exact(m, n, d):
     random = np.random.default_rng(0)
     queries, points = (random.integers(-9, 10, (rows, d)) for rows in (m, n))
     found = get_backend("cpu").tiles.multiply(queries.astype(np.float32), points.astype(np.float32))
     np.testing.assert_array_equal(found, queries @ points.T)
+
+
+@pytest.mark.parametrize("d", [16, 97, 128, 1001])
+def test_products_in_int16_keep_their_bound(d, monkeypatch):
+    monkeypatch.setattr(_products, "_ROUNDED", range(16, 4097))
+    random = np.random.default_rng(0)
+    rows = random.normal(size=(48, d + 2))
+    rows[:8] = (np.floor(32_000 / d**0.5) + 0.49) * np.sign(rows[:8])  # roundings that add up
+    rows[8:12] = np.eye(d + 2)[[0, d - 1, d, d + 1]]
+    rows[12] = 0
+    rows[24:] *= 2.0 ** np.linspace(-130, 47, 24)[:, None]
+    factors = rows.astype(np.float32)
+    exact, lengths = factors.astype(float), np.linalg.norm(factors[:, :d].astype(float), axis=1)
+    allowed = _products.rounding_error(d) * np.outer(lengths + SHORTEST, lengths + SHORTEST)
+    allowed += 2.0**-20 * (abs(exact) @ abs(exact).T) + UNDERFLOW  # float32's own
+    assert (abs(_products.multiply(factors, factors) - exact @ exact.T) <= allowed).all()
+
+
+@pytest.mark.parametrize("engine", ["tiles", "shortlists"])
+@pytest.mark.parametrize("kind", KINDS)
+def test_products_in_int16_lose_no_neighbour(kind, engine, monkeypatch):
+    monkeypatch.setattr(_products, "_ROUNDED", range(16, 4097))
+    X = hard_rows(kind)
+    check_search(
+        Index(get_backend("cpu"), X, "euclidean", engine=engine), dense_costs(squared(X)), 8
+    )

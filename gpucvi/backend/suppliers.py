@@ -74,7 +74,7 @@ def product_error(backend: Backend, n_features: int) -> float:
     rounded; norms summed in float32 lose d; and the rest covers rounding the coordinates, and the
     float64 sum that is being estimated.
     """
-    return math.expm1((3 * n_features + 24) * 2.0**-24) + backend.tiles.product_error()
+    return math.expm1((3 * n_features + 24) * 2.0**-24) + backend.tiles.product_error(n_features)
 
 
 class Products:

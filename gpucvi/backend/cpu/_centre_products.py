@@ -15,7 +15,7 @@ from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import Array, Tree
 
 _LEAST_WORK = 1 << 25  # multiplications that repay preparing the centres
-_CACHED = 1 << 17  # values of the factors and the bounds of a block
+_BLOCK = 1 << 19  # values of the factors and the bounds of one task
 _LEAST_ROWS = 192  # that repay reading the centres
 
 
@@ -47,5 +47,5 @@ def settle(X: Array, centres: Array, state: Assignment) -> int:
         tile = supplier.bound(X, rows[start:stop], 0)
         _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
 
-    run_ranges(settle_block, len(rows), max(_CACHED // (k + d), _LEAST_ROWS))
+    run_ranges(settle_block, len(rows), max(_BLOCK // (k + d), _LEAST_ROWS))
     return int(is_open(rows).sum())

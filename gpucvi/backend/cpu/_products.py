@@ -1,40 +1,125 @@
-"""The product of two float32 matrices.
+"""The products of the factors that `tiles.pack` makes.
 
-It is as fast as OpenBLAS, which would start threads inside ours unless held for the whole process.
+In float32 this is as fast as OpenBLAS, which would start threads inside ours unless held for the
+whole process. Where the processor multiplies int16 at twice that rate, many columns are rounded to
+those: the products only give bounds, which allow for it.
 """
 
 from typing import Any
 
 import numpy as np
+from llvmlite.binding import get_host_cpu_features
 
 from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, fit_registers, fma, item, load, splat, store, transpose
+from gpucvi.backend.cpu.lanes import (
+    WIDTH,
+    add_products,
+    convert,
+    fit_registers,
+    fma,
+    item,
+    load,
+    splat,
+    store,
+    total,
+    transpose,
+    view,
+    where,
+)
 from gpucvi.backend.cpu.operands import aligned
+from gpucvi.backend.tile_types import SHORTEST
 from gpucvi.backend.types import Array
 
 _QUERIES = 6  # whose sums with one panel of WIDTH points fill the registers of AVX2 or NEON
 _LANES = np.arange(WIDTH)
 _CACHED = 1 << 15  # values of the points that are transposed at a time
+_ROUNDED = range(96, 4097) if get_host_cpu_features().get("avx512vnni") else range(0)  # columns
+_LENGTH = 32_000  # of a rounded row, so that its entries fit int16 and its products int32
+_VANISHING = 2.0**-50  # a length whose float32 squares may have underflowed
+_WHOLE = np.float32(1.5 * 2**23)  # adding it leaves a number, rounded, in the low bits
+
+
+def rounding_error(n_features: int) -> float:
+    """Bound what rounding to int16 does to a product, as a share of its two lengths' product."""
+    if n_features not in _ROUNDED:
+        return 0.0
+    share = 0.501 * n_features**0.5 / _LENGTH
+    return share * (2 + share)
 
 
 def multiply(queries: Array, points: Array) -> Array:
-    """Return `queries @ points.T` for C-contiguous matrices; the points are a multiple of WIDTH."""
+    """Return `queries @ points.T` for C-contiguous factors; the points are a multiple of WIDTH."""
+    if not rounding_error(points.shape[1] - 2):
+        return _product(queries, points)
+    (left, left_units), (right, right_units) = _round(queries), _round(points)
+    products = _product(left, right)
+    rest = np.ascontiguousarray(points[:, -2:].T)
+    _finish(products, left_units, right_units, queries, rest, products.view(np.float32))
+    return products.view(np.float32)
+
+
+def _product(queries: Array, points: Array) -> Array:
     n, d = points.shape
-    panels = aligned((2 * max(_CACHED // (2 * WIDTH * d), 1), d, WIDTH), np.float32)
-    products = aligned((len(queries), n), np.float32)
+    panels = aligned((2 * max(_CACHED // (2 * WIDTH * d), 1), d, WIDTH), points.dtype)
+    products = aligned((len(queries), n), points.dtype)
     _multiply(queries, points, panels, products)
     return products
+
+
+def _round(factors: Array) -> tuple[Array, Array]:
+    """Return all but the last two columns as pairs of int16, and the unit of each row."""
+    whole = np.empty((len(factors), (factors.shape[1] - 1) // 2 * 2), np.int16)
+    units = np.empty(len(factors), np.float32)
+    _scale_rows(factors, whole, units)
+    return whole.view(np.int32), units
+
+
+@kernel
+def _scale_rows(factors: Array, whole: Array, units: Array) -> None:
+    width, d = factors.shape[1], factors.shape[1] - 2
+    fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    for i in range(len(factors)):
+        last = where(fresh, load(factors, i * width + d - WIDTH), 0)
+        squares = last * last
+        for c in range(0, d - WIDTH + 1, WIDTH):
+            x = load(factors, i * width + c)
+            squares = fma(x, x, squares)
+        length = np.sqrt(np.float64(total(squares)))
+        if length < _VANISHING:
+            length = 0.0
+            for c in range(d):
+                length += np.float64(factors[i, c]) ** 2
+            length **= 0.5
+        units[i] = unit = np.float32((length + SHORTEST) / _LENGTH)
+        scale, whole[i, -1] = np.float32(1) / unit, 0
+        for c in range(0, d, WIDTH):
+            at = min(c, d - WIDTH)
+            x = fma(load(factors, i * width + at), scale, _WHOLE)
+            store(whole, i * whole.shape[1] + at, convert(view(x, np.int32), np.int16))
+
+
+@kernel
+def _finish(
+    products: Array, units: Array, point_units: Array, queries: Array, rest: Array, out: Array
+) -> None:
+    """Scale the products back, and add those of the last two columns; `rest` has the points'."""
+    m, n = products.shape
+    for i in range(m):
+        unit, first, second = units[i], queries[i, -2], queries[i, -1]
+        for j in range(0, n, WIDTH):
+            value = convert(load(products, i * n + j), np.float32) * unit * load(point_units, j)
+            store(out, i * n + j, fma(load(rest, n + j), second, fma(load(rest, j), first, value)))
 
 
 @inline
 def _add(sums: Any, column: Any, queries: Array, starts: Any, c: int) -> Any:
     return (
-        fma(column, item(queries, starts[0] + c), sums[0]),
-        fma(column, item(queries, starts[1] + c), sums[1]),
-        fma(column, item(queries, starts[2] + c), sums[2]),
-        fma(column, item(queries, starts[3] + c), sums[3]),
-        fma(column, item(queries, starts[4] + c), sums[4]),
-        fma(column, item(queries, starts[5] + c), sums[5]),
+        add_products(column, item(queries, starts[0] + c), sums[0]),
+        add_products(column, item(queries, starts[1] + c), sums[1]),
+        add_products(column, item(queries, starts[2] + c), sums[2]),
+        add_products(column, item(queries, starts[3] + c), sums[3]),
+        add_products(column, item(queries, starts[4] + c), sums[4]),
+        add_products(column, item(queries, starts[5] + c), sums[5]),
     )
 
 
@@ -54,7 +139,7 @@ def _starts(first: int, last: int, width: int) -> Any:
 @kernel
 def _multiply(queries: Array, points: Array, panels: Array, products: Array) -> None:
     (m, d), n = queries.shape, len(points)
-    zero, paired = splat(np.float32(0)), fit_registers(points)
+    zero, paired = splat(points.dtype.type(0)), fit_registers(points)
     for first in range(0, n, len(panels) * WIDTH):
         count = min(len(panels), (n - first) // WIDTH)
         for panel in range(count):

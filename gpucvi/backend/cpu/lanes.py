@@ -258,6 +258,18 @@ def fit_registers(context: Any, builder: Any, signature: Any, values: Any) -> An
     return ir.IntType(1)(int(has_avx512 and signature.args[0].dtype.bitwidth <= 32))
 
 
+@_function(lambda lanes, scalar, sums: sums)
+def add_products(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Do as `fma`. An int32 stands for two int16, and adds the products of both."""
+    left, right, sums = _operands(context, builder, values, signature.args)
+    if _is_float(sums):
+        return _call(builder, "fmuladd", sums.type, left, right, sums)
+    narrow, wide = (ir.VectorType(ir.IntType(width), 2 * WIDTH) for width in (16, 32))
+    products = builder.mul(*(builder.sext(builder.bitcast(x, narrow), wide) for x in (left, right)))
+    halves = (_shuffle(builder, products, products, [*range(at, 2 * WIDTH, 2)]) for at in (0, 1))
+    return builder.add(sums, builder.add(*halves))
+
+
 def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
     """Pick lanes from two vectors, those of the second counting on from WIDTH."""
     return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), WIDTH)(picks))

@@ -34,9 +34,9 @@ def height(n_queries: int) -> int:
     return min(max(n_queries // 16, 256), 1024)  # few queries still make work for several threads
 
 
-def product_error() -> float:
-    """Return the relative error of each term of `multiply`, beyond that of float32."""
-    return 0.0
+def product_error(n_features: int) -> float:
+    """Return the error of `multiply` beyond that of float32, as a share of the lengths' product."""
+    return _products.rounding_error(n_features)
 
 
 def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
@@ -60,9 +60,9 @@ def pack(
 
 
 def multiply(queries: Array, points: Array) -> Array:
-    """Return `queries @ points.T`, laid out as `absorb` reads it fastest.
+    """Return `queries @ points.T`, to within float32's error and `product_error`.
 
-    Both are C-contiguous float32, and `points` is padded to a multiple of LEAF_SIZE rows.
+    Both are C-contiguous factors, as from `pack`. `points` has a multiple of LEAF_SIZE rows.
     """
     return _products.multiply(queries, points)
 

@@ -38,7 +38,7 @@ def _height(device: int) -> int:
     return min(memory // (_MEMORY_SHARE * _SPAN * 4), 1 << 17)
 
 
-def product_error() -> float:
+def product_error(n_features: int) -> float:
     # CUPY_TF32 lets cuBLAS cut both factors to 10 bits after the point.
     return 0.0 if os.environ.get("CUPY_TF32", "0") in ("", "0") else 2.0**-8
 
