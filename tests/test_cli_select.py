@@ -110,3 +110,11 @@ def test_an_error_names_its_cause_and_writes_nothing(run, options, message):
     assert (status in (1, 2), out) == (True, "")
     assert message in err.splitlines()[-1]
     assert not Path("out").exists()
+
+
+def test_columns_left_out_as_codes_are_named_by_their_headings(run):
+    FRAME.assign(smokes=np.random.default_rng(0).integers(2, size=160)).to_csv(
+        "data.csv", index=False
+    )
+    assert run("data.csv --out out")[0] == 0
+    assert "left out: smokes." in Path("out/result.json").read_text()

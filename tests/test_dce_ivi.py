@@ -169,3 +169,13 @@ def test_all_noise_warns(backend):
         model = gpucvi.DCEIVI([[-1] * len(POINTS), GROUPS.c3], backend=backend).fit(POINTS)
     assert set(model.labels_) == {-1}
     assert math.isnan(model.score_)
+
+
+@pytest.mark.parametrize("sizes", [[1500, 30], [3000, 40, 40, 40], [1500, 1500, 30]])
+def test_default_members_keep_small_far_groups(sizes):
+    truth = np.repeat(np.arange(len(sizes)), sizes)
+    X = 30 * np.c_[truth % 2, truth // 2] + np.random.default_rng(0).normal(size=(len(truth), 2))
+    labels = gpucvi.DCEIVI().fit_predict(X)
+    assert np.mean(labels < 0) < 0.02
+    np.testing.assert_array_equal(labels[labels >= 0], truth[labels >= 0])
+    assert labels.max() == truth.max()

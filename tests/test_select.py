@@ -407,3 +407,23 @@ def test_far_apart_blobs_in_many_columns_are_not_sliced(n_rows, n_columns, k):
     truth = np.arange(n_rows) % k
     X = 3 * random.normal(size=(k, n_columns))[truth] + random.normal(size=(n_rows, n_columns))
     np.testing.assert_array_equal(gpucvi.select(X).labels, truth)
+
+
+@pytest.mark.parametrize("beside", ["age", "two measures", "two humps"])
+def test_answers_that_go_together_are_the_data(beside):
+    random = np.random.default_rng(0)
+    truth, patterns = random.integers(4, size=600), random.random((4, 16)) < 0.5
+    answers = patterns[truth] ^ (random.random((600, 16)) < 0.03)
+    others = {
+        "age": random.normal(40, 10, 600).round(),
+        "two measures": np.c_[random.normal(40, 10, 600), random.lognormal(10, 0.5, 600)],
+        "two humps": random.normal(size=600) + 8 * (truth > 1),
+    }
+    best = gpucvi.select(np.c_[answers, others[beside]])
+    assert gpucvi.adjusted_rand_score(truth, best.labels) > 0.97
+
+
+def test_a_column_of_whole_numbers_beside_a_flag_is_not_cut_at_each_value():
+    random = np.random.default_rng(0)
+    X = np.c_[random.integers(2, size=600), random.integers(18, 70, 600)]
+    assert gpucvi.select(X).n_clusters <= 2

@@ -1,5 +1,6 @@
 """The work of `gpucvi select`."""
 
+import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
@@ -39,6 +40,10 @@ def run(arguments: Arguments, wishes: dict[str, Any], report: Report) -> Callabl
     with job.computing() as tasks:
         options |= {"random_state": seed, "progress": report, **tasks}
         best = gpucvi.select(X, candidates=given, **options)
+        names = source.features.names  # `select` saw a bare matrix, and numbered its columns
+        best.notes[:] = [
+            re.sub(r"column (\d+)", lambda at: names[int(at[1])], n) for n in best.notes
+        ]
         outcome = _present(best, source, _frame_names(source, arguments["header"]))
 
     def describe() -> Page:

@@ -1,6 +1,7 @@
 """The members of DCE-IVI's ensemble: the user's own, or some chosen without labels."""
 
 from collections.abc import Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -17,6 +18,7 @@ from gpucvi.geometry.partitions import Candidate, Candidates, one_cluster, read_
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.progress import Report
 from gpucvi.selection.hearing import Hearing, hold_hearing
+from gpucvi.selection.islands import add_islands, least_island
 from gpucvi.selection.wishes import read_wishes
 
 _BY_DENSITY = "DBSCAN", "HDBSCAN", "DensityPeaks", "TreeCut"
@@ -66,17 +68,34 @@ def chosen_members(
     with Runner(get_backend(backend if data.backend.name == "cuda" else "cpu")) as runner:
         hearing = hold_hearing(data, wishes, make_seed(random_state), report, runner)
     sampled = len(hearing.rows) < data.n_rows
-    roster = Roster((one_cluster(data),), hearing.view.name, len(hearing.rows) if sampled else None)
-    if not hearing.has_structure:
-        return roster
-    arena, arrays, leader = hearing.arena, data.backend.arrays, _leader(hearing)
+    seen = hearing.view.apply(data) if sampled else hearing.sample
+    if hearing.has_structure:
+        leader = _leader(hearing)
+        records = _tuned_members(seen, hearing, leader)
+    else:
+        leader, records = Partition(one_cluster(hearing.sample).labels, 1), [one_cluster(data)]
+    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // len(hearing.rows)
+
+    # Small, well-separated groups are missed by a sample and a vote, so every member is given them.
+    least = least_island(data.n_rows)
+    found = add_islands(seen, hearing.rows, hearing.sample, hearing.nearest(seen), leader, least)
+    if found.n_found:
+        islands, smallest = found.labels - leader.n_clusters, min(smallest, least)
+        records = [_with_islands(data, record, islands) for record in records]
+    sample_size = len(hearing.rows) if sampled else None
+    return Roster(tuple(records), hearing.view.name, sample_size, smallest // 2)
+
+
+def _tuned_members(data: Dataset, hearing: Hearing, leader: Partition) -> list[Candidate]:
+    """Return the settings most like the leader, as partitions of all rows in the hearing's view."""
+    arena, arrays = hearing.arena, data.backend.arrays
     entries = _closest_settings(hearing, leader)
     k = min(_REACH_NEIGHBOR, arena.n_rows - 1)
     reaches = _REACH**2 * arena.by_row(arena.neighbors(k).costs[-1])  # reduced, hence squared
     grown = arrays.run_tasks(lambda entry: _grow(arena, entry.found, reaches), entries)
     likeness = adjusted_rand_matrix(data.backend, grown, [leader])[:, 0].round(9)
 
-    donors, distances = hearing.nearest(hearing.view.apply(data) if sampled else hearing.sample)
+    donors, distances = hearing.nearest(data)
     far = distances > arrays.take(reaches, donors)
 
     def spread(number: int) -> Candidate:
@@ -85,9 +104,13 @@ def chosen_members(
         return entries[number].setting.record(Partition(labels, grown[number].n_clusters))
 
     kept = np.flatnonzero(likeness >= min(_LEAST_LIKENESS * likeness.max(), likeness.max()))
-    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // arena.n_rows
-    records = tuple(arrays.run_tasks(spread, kept))
-    return roster._replace(records=records, fragment=smallest // 2)
+    return arrays.run_tasks(spread, kept)
+
+
+def _with_islands(data: Dataset, member: Candidate, islands: Array) -> Candidate:
+    """Give a cluster of its own to each island; other rows have a negative number."""
+    labels: Array = member.labels
+    return replace(member, labels=data.xp.where(islands < 0, labels, islands + labels.max() + 1))
 
 
 def _leader(hearing: Hearing) -> Partition:

@@ -12,6 +12,8 @@ from gpucvi.geometry.distinct import collapse
 
 MOST_CODES = 12  # a column of more values than this holds no codes
 _MOST_CODED = 20  # columns
+_LINKED = 0.6  # a correlation above that between the dummy columns of three categories
+_SEVERAL = 3  # columns
 _LEAST_LEVELS = 5  # fewer are categories rather than a rounded measurement
 _CROWDED = 30  # rows a level, from which a level can hold whole neighbourhoods
 _LEAST_POINTS = 50  # fewer distinct rows may well be the clusters themselves
@@ -32,15 +34,21 @@ def rounding_steps(sample: Dataset) -> np.ndarray:
 def find_codes(sample: Dataset, steps: np.ndarray) -> np.ndarray:
     """Mark the few columns of few values that stand beside measured ones; `steps` marks rounding.
 
-    Many such columns, as in answers or genotypes, are the data itself, and none is marked.
+    Many such columns, or several that go together, as in answers or genotypes, are the data itself,
+    and none is marked.
     """
     if sample.metric == "cosine":
         return np.zeros(sample.n_features, bool)
     levels = _count_levels(sample)
     is_uneven = (levels <= MOST_CODES) & (levels * _CROWDED <= sample.n_rows) & (steps == 0)
     codes = (levels > 1) & ((levels < _LEAST_LEVELS) | is_uneven)
-    has_measures = (levels > 2 * MOST_CODES).any()
-    return codes & (has_measures and codes.sum() <= _MOST_CODED)
+    # Alone, columns whose values repeat without being spread would have a cluster at each value.
+    is_measured = (levels > 2 * MOST_CODES) & ((3 * levels > sample.n_rows) | (steps > 0))
+    if not is_measured.any() or not 0 < codes.sum() <= _MOST_CODED:
+        return np.zeros_like(codes)
+    values = sample.backend.arrays.to_host(sample.X)[:, codes].astype(np.float64)
+    is_linked = np.abs(np.atleast_2d(np.corrcoef(values - values[0], rowvar=False))) > _LINKED
+    return codes & (np.count_nonzero(is_linked.sum(axis=0) > 1) < _SEVERAL)
 
 
 def _count_levels(sample: Dataset) -> np.ndarray:

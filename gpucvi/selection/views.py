@@ -91,7 +91,11 @@ def fit_view(sample: Dataset, name: str) -> View:
     X = _tamed(sample)
     origin = sample.backend.arrays.to_host(sample.X[0]).astype(np.float64)
     mean, spreads = X.mean(axis=0), X.std(axis=0)
-    scale = np.where(spreads > 0, spreads, 1.0)
+    # By its deviation, the rarer a flag is, the farther its rows would lie from all others.
+    low, high = X.min(axis=0), X.max(axis=0)
+    is_flag = ~((low < X) & (high > X)).any(axis=0)
+    scale = np.where(is_flag, (high - low) / 2, spreads)
+    scale[scale == 0] = 1.0
     if name == "standard":
         return View(name, origin + mean, scale)
     if _has_other_units(spreads) or _is_coded(X, spreads):
