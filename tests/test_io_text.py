@@ -209,3 +209,10 @@ def test_random_tables_are_read_exactly(read, seed):
     if random.random() < 0.5:
         lines.insert(0, separator.join("abcdef"[: shape[1]]))
     np.testing.assert_array_equal(read("\n".join(lines))[1].X, X)
+
+
+def test_a_late_quote_that_never_closes_is_located(tmp_path):
+    path = tmp_path / "rows.csv"
+    path.write_text("a,b,c\n" + "1,2,x\n" * 1000 + '1,2,"x\n' + "1,2,x\n" * 30_000)
+    with pytest.raises(ValueError, match=r"after line 1001 .* open quote"):
+        read_table(path)

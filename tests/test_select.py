@@ -427,3 +427,9 @@ def test_a_column_of_whole_numbers_beside_a_flag_is_not_cut_at_each_value():
     random = np.random.default_rng(0)
     X = np.c_[random.integers(2, size=600), random.integers(18, 70, 600)]
     assert gpucvi.select(X).n_clusters <= 2
+
+
+def test_many_clusters_shorter_than_the_lists_are_found():
+    random, truth = np.random.default_rng(0), np.arange(600) % 50
+    X = random.uniform(-10, 10, (50, 10))[truth] + random.normal(size=(600, 10))
+    assert gpucvi.adjusted_rand_score(truth, gpucvi.select(X).labels) > 0.97

@@ -12,6 +12,7 @@ from gpucvi.geometry.labels import Partition
 from gpucvi.indices.external.contingency import count_table
 
 _SPECK = 12  # rows, under which a cluster leaks by its shortfall however far off it lies
+_SHORT = 10  # neighbours
 
 
 class Cuts(NamedTuple):
@@ -27,13 +28,16 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
     A border's leak is the links that cross it, as a share of the links of its lighter side. That
     of a partition is the root mean square, over its clusters, of their leakiest borders.
     """
-    backend, xp, ends = data.backend, data.xp, data.shared("links", lambda: _links(data))
-    least = min(graph_neighbors(data), _SPECK)
+    backend, xp, k = data.backend, data.xp, graph_neighbors(data)
+    least = min(k, _SPECK)
 
     def measure(partition: Partition) -> tuple[float, float]:
+        sizes = backend.arrays.to_host(xp.bincount(partition.labels))
+        # Lists longer than the typical cluster would leave it however far off the others lie.
+        length = k if np.median(sizes) > k else min(k, _SHORT)
+        ends = data.shared(("links", length), lambda: _links(data, length))
         tails, heads = partition.labels.take(ends)
         table = count_table(backend, xp.minimum(tails, heads), xp.maximum(tails, heads))
-        sizes = backend.arrays.to_host(xp.bincount(partition.labels))
         volumes = table.row_sums + table.column_sums - 2 * sizes  # less the loops
         crosses = table.rows != table.columns
         sides, crossing = np.array([table.rows, table.columns])[:, crosses], table.counts[crosses]
@@ -47,13 +51,13 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
     return Cuts(*np.array(backend.arrays.run_tasks(measure, partitions)).reshape(-1, 2).T)
 
 
-def _links(data: Dataset) -> Array:
+def _links(data: Dataset, k: int) -> Array:
     """Return the rows at both ends of each link, (2, links).
 
     A row at the edge of a sparse group lists rows of a dense one, but they do not list it, so such
     a pair is no link. Each row also has a loop, which keeps every cluster in a table of the links.
     """
-    xp, (near, costs) = data.xp, data.neighbors(graph_neighbors(data))
+    xp, (near, costs) = data.xp, data.neighbors(k)
     own = xp.arange(data.n_rows, dtype=near.dtype)
     # Lists are ordered by cost and then by row, so their last entry tells what they hold.
     reach, last = costs[-1][near], data.rows[near[-1]][near]

@@ -73,9 +73,15 @@ def _read_sample(open_bytes: Opener) -> list[str]:
 
 def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
     """Go through the rows slowly, knowing their lines. Only error messages need this."""
-    for record in split_records(_lines(open_bytes), layout.separator):
-        if record.line > layout.skip and (record.cells or layout.keeps_blank_lines):
-            yield record
+    line = 0
+    try:
+        for record in split_records(_lines(open_bytes), layout.separator):
+            if (line := record.line) > layout.skip and (record.cells or layout.keeps_blank_lines):
+                yield record
+    except csv.Error as error:
+        raise ValueError(
+            f"The row after line {line} cannot be read ({error}). Look for an open quote."
+        ) from None
 
 
 def _read_rows(
