@@ -1,6 +1,6 @@
 """Kinds of work, and the sizes from which "auto" sends host data to a GPU for each.
 
-`python -m benchmarks.switch` measures them.
+`python -m benchmarks.switch` measures them; that of SELECTION is an estimate.
 """
 
 import math
