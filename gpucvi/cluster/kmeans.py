@@ -243,7 +243,6 @@ def _inertia(
     data: Dataset, weights: Array | None, centres: np.ndarray, labels: Array | None = None
 ) -> float:
     """Add up the costs of the nearest centres, which are `labels` if those are known."""
-    family = data.backend.centres
     inputs = _points(data, centres), data.backend.arrays.asarray(centres)
-    costs = family.nearest_costs(*inputs, family.nearest(*inputs) if labels is None else labels)
+    costs = data.backend.centres.nearest_costs(*inputs, labels)
     return float((costs if weights is None else costs * weights).sum())

@@ -51,8 +51,9 @@ def nearest(X: Array, centres: Array) -> Array:
     return labels
 
 
-def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
-    """Return each row's cost, as float64, to its `nearest` centre, which is given."""
+def nearest_costs(X: Array, centres: Array, labels: Array | None) -> Array:
+    """Return each row's cost, as float64, to its `nearest` centre: that in `labels`, if known."""
+    labels = nearest(X, centres) if labels is None else labels
     costs, inputs = np.empty(len(X)), (X, centres.astype(X.dtype), labels)
     run_ranges(_centres.own_costs, len(X), _step(centres[:1], _centres.BATCH), *inputs, costs)
     return costs

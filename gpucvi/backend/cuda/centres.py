@@ -38,8 +38,8 @@ def nearest(X: Array, centres: Array) -> Array:
     return _search(X, centres)[0]
 
 
-def nearest_costs(X: Array, centres: Array, labels: Array) -> Array:
-    """Return each row's cost, as float64, to its `nearest` centre, which is given."""
+def nearest_costs(X: Array, centres: Array, labels: Array | None) -> Array:
+    """Return each row's cost, as float64, to its `nearest` centre: that in `labels`, if known."""
     return _search(X, centres)[1]
 
 
