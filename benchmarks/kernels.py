@@ -21,6 +21,7 @@ from benchmarks.speed import case as work
 from benchmarks.speed import rivals
 from benchmarks.speed.case import external, fit, score
 from benchmarks.speed.inputs import Data
+from benchmarks.speed.timing import upload
 from gpucvi.backend import get_backend
 
 _PEAK = "avg.pct_of_peak_sustained_elapsed"
@@ -100,14 +101,8 @@ def watching(watch):
 
 def load(data, folder):
     """Return an input, with its arrays on the device."""
-    import cupy
-
     data.write(folder)
-    inputs = data.load(folder)
-    for name, value in vars(inputs).items():
-        if isinstance(value, np.ndarray):
-            setattr(inputs, name, cupy.asarray(value))
-    return inputs
+    return upload(data.load(folder))[0]
 
 
 def _launch_under_profiler(title, call, inputs, names):

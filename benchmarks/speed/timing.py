@@ -29,7 +29,7 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
 
     def load(data):
         inputs = data and data.load(folder)
-        return (inputs, 0.0) if not (on_gpu and data) else _upload(inputs)
+        return (inputs, 0.0) if not (on_gpu and data) else upload(inputs)
 
     def timed(*arguments):
         start = clock()
@@ -42,7 +42,7 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
     if not case.cold:
         side.call(module, small, *[0] * bool(side.loop))
     result = {"first": None if case.cold else clock() - start, "part": ""}
-    inputs, upload = load(data)
+    inputs, upload_time = load(data)
     before = _memory("VmRSS")
     if side.loop:
         answer, times, result["part"] = _time_loop(stage, timed, inputs, side.loop)
@@ -61,7 +61,7 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
     result["answer"] = _to_host(answer)
     if on_gpu:
         pool = import_module("cupy").get_default_memory_pool()
-        result |= {"upload": upload, "download": clock() - start}
+        result |= {"upload": upload_time, "download": clock() - start}
         result["device"] = pool.used_bytes() + pool.free_bytes()
         pool.free_all_blocks()  # a peer's process lives on
     return result | {"times": times, "seconds": statistics.median(times)}
@@ -102,7 +102,8 @@ def _gpu_clock():
     return time.perf_counter()
 
 
-def _upload(inputs):
+def upload(inputs):
+    """Move an input's arrays to the device; return it, and the time that took."""
     start, arrays = _gpu_clock(), vars(inputs)
     for name, value in arrays.items():
         if isinstance(value, np.ndarray):

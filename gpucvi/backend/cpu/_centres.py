@@ -7,6 +7,7 @@ import numpy as np
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
+    LANE_NUMBERS,
     WIDTH,
     bits,
     convert,
@@ -30,7 +31,6 @@ from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
 BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
-_LANES = np.arange(WIDTH)
 
 
 @kernel
@@ -68,7 +68,7 @@ def _only(fresh: Any, lanes: Any) -> Any:
 def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) -> None:
     """Do as `_measure` with columns in the lanes, for four rows and some centres at a time."""
     (k, d), zero = centres.shape, splat(X.dtype.type(0))
-    fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
     step, found = 4 if fit_registers(X) else 2, np.empty(WIDTH, X.dtype)
     for j in range(0, k, step):
         others = _four_starts(j, k, d)
@@ -140,7 +140,7 @@ def _cost(X: Array, row: int, centres: Array, j: int) -> Any:
         c = min(counted, d - WIDTH)
         side = load(X, row * d + c) - load(centres, j * d + c)
         if c < counted:
-            side = where(load(_LANES, 0) >= counted - c, side, zero)
+            side = where(load(LANE_NUMBERS, 0) >= counted - c, side, zero)
         lanes = fma(side, side, lanes)
     return total(lanes)
 
@@ -185,8 +185,8 @@ def settle(
             lows, seconds = minimum(lows, some), minimum(seconds, maximum(lows, some))
         low = least(lows)
         lane = lowest_bit(bits(lows == low))
-        winner = least(where(load(_LANES, 0) == lane, places, k)) + lane
-        other = least(where(load(_LANES, 0) == lane, seconds, lows))
+        winner = least(where(load(LANE_NUMBERS, 0) == lane, places, k)) + lane
+        other = least(where(load(LANE_NUMBERS, 0) == lane, seconds, lows))
 
         a, b = row_lengths[i], lengths[winner]
         ceiling = offsets[i] + low + 2 * error * (b + error * a) * (2 * a + b) + 8 * UNDERFLOW

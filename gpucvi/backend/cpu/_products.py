@@ -12,6 +12,7 @@ from llvmlite.binding import get_host_cpu_features
 
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
+    LANE_NUMBERS,
     WIDTH,
     add_products,
     convert,
@@ -31,7 +32,6 @@ from gpucvi.backend.tile_types import SHORTEST
 from gpucvi.backend.types import Array
 
 _QUERIES = 6  # whose sums with one panel of WIDTH points fill the registers of AVX2 or NEON
-_LANES = np.arange(WIDTH)
 _CACHED = 1 << 15  # values of the points that are transposed at a time
 _ROUNDED = range(96, 4097) if get_host_cpu_features().get("avx512vnni") else range(0)  # columns
 _LENGTH = 32_000  # of a rounded row, so that its entries fit int16 and its products int32
@@ -77,7 +77,7 @@ def _round(factors: Array) -> tuple[Array, Array]:
 @kernel
 def _scale_rows(factors: Array, whole: Array, units: Array) -> None:
     width, d = factors.shape[1], factors.shape[1] - 2
-    fresh = load(_LANES, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
     for i in range(len(factors)):
         last = where(fresh, load(factors, i * width + d - WIDTH), 0)
         squares = last * last
@@ -143,7 +143,7 @@ def _multiply(queries: Array, points: Array, panels: Array, products: Array) -> 
     for first in range(0, n, len(panels) * WIDTH):
         count = min(len(panels), (n - first) // WIDTH)
         for panel in range(count):
-            own = load(_LANES, 0) + (first + panel * WIDTH)
+            own = load(LANE_NUMBERS, 0) + (first + panel * WIDTH)
             for c in range(0, d - WIDTH + 1, WIDTH):
                 transpose(panels, (panel * d + c) * WIDTH, points, own * d, c)
             for c in range(d - d % WIDTH, d):

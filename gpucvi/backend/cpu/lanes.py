@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from gpucvi.backend.cpu.jit import inline
 
 WIDTH = 16
+LANE_NUMBERS = np.arange(WIDTH)
 
 
 class Lanes(types.Type):
