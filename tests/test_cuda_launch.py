@@ -31,6 +31,21 @@ extern "C" __global__ void hang(const REAL* x) {
     if (threadIdx.x) __syncwarp();
     else __syncthreads();
 }
+
+extern "C" __global__ void careless(int fault, REAL* x) {
+    __shared__ REAL staged[64];
+    const int own = threadIdx.x;
+    if (fault != 1) staged[own] = own;
+    fault == 2 ? (void)__ballot_sync(WHOLE_WARP, 1) : __syncwarp();
+    REAL sum = staged[own ^ 1];
+    if (fault != 3) __syncthreads();
+    sum += staged[own ^ 32];
+    if (fault == 4) {
+        if (own == 0) x[0] += sum;
+    } else if (fault == 5 ? x[0] >= 0 : *(volatile REAL*)x >= 0) {
+        atomicAdd(x, sum);
+    }
+}
 """
 
 
@@ -96,3 +111,24 @@ def test_emulation_reports_a_deadlock_and_goes_on(emulated, load):
         load("hang")(1, x)
     load("scale")(1, 1, x, None, 3, x)
     assert x.item() == 3
+
+
+@pytest.mark.parametrize(
+    ("fault", "message"),
+    [
+        (1, "read before it is written"),
+        (2, "race in shared memory"),  # a vote orders no memory
+        (3, "race in shared memory|read before"),  # between warps
+        (4, "race in global memory"),  # between blocks
+        (5, "race in global memory"),  # a plain read beside atomics
+    ],
+)
+def test_emulation_finds_races(emulated, load, monkeypatch, fault, message):
+    import cupy
+
+    monkeypatch.setenv("EMULATION_RACES", "1")
+    careless, x = load("careless"), cupy.zeros(1)
+    careless.launch(2, 64, 0, x)
+    assert x.item() == 4 * sum(range(64))
+    with pytest.raises(RuntimeError, match=message):
+        careless.launch(2, 64, fault, x)

@@ -27,6 +27,7 @@ def test_its_work_launches_them_and_answers_as_the_cpu_does(
     data = data._replace(rows=531, clusters=min(data.clusters, 19), members=min(data.members, 5))
     monkeypatch.setattr(get_backend(cuda).tiles, "_SPAN", 256)  # several tiles
     monkeypatch.setenv("GPUCVI_BACKEND", cuda)
+    monkeypatch.setenv("EMULATION_RACES", "1")
     launched, inputs = set(), kernels.load(data, tmp_path)
     with kernels.watching(lambda name, _, launch: (launched.add(name), launch())):
         found = call(gpucvi, inputs)

@@ -2,8 +2,9 @@
 
 The stand-in's arrays refuse whatever CuPy refuses, and a little more: indices out of range,
 assignment from host arrays, and device scalars as sizes. `empty` holds junk, and where a scatter
-repeats an index the last value need not win. Threads take turns between barriers, so a missing
-barrier or a deadlock shows, but a race between blocks does not. None of this is a run on a GPU.
+repeats an index the last value need not win. Threads take turns between barriers, so a deadlock
+shows. With EMULATION_RACES=1 every read and write is recorded, and a launch with a race fails; one
+that is meant must read through `current`. None of this is a run on a GPU.
 
 To add a kernel, write it in gpucvi/backend/cuda/scale.cu:
 

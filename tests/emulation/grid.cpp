@@ -13,7 +13,7 @@ constexpr unsigned STACK_BYTES = 1 << 17;
 
 struct Fiber {
     void* resume[5];
-    bool started;
+    bool started, orders;
     State state;
     unsigned mask, present;
     unsigned long long offered;
@@ -28,6 +28,7 @@ int votes;
 const char* problem;
 unsigned long long exchanged[1024];
 alignas(16) char shared[48 << 10];
+char* const stacks = (char*)malloc(1024ul * STACK_BYTES);
 
 // swapcontext makes a system call each time, so it only starts a fiber; these switch afterwards.
 __attribute__((noinline)) void jump(void** target) { __builtin_longjmp(target, 1); }
@@ -46,7 +47,6 @@ void serve() {
 
 __attribute__((noinline)) void start(Fiber& fiber) {
     static ucontext_t context;
-    static char* stacks = (char*)malloc(1024ul * STACK_BYTES);
     getcontext(&context);
     context.uc_stack.ss_sp = stacks + (size_t)current * STACK_BYTES;
     context.uc_stack.ss_size = STACK_BYTES;
@@ -71,13 +71,29 @@ int meet_block(bool vote) {
     return votes;
 }
 
-const unsigned long long* meet_warp(unsigned mask, unsigned long long own, unsigned* present) {
+const unsigned long long* meet_warp(
+    unsigned mask, unsigned long long own, unsigned* present, bool orders
+) {
     if (!(mask >> current % 32 & 1)) problem = "a lane made a warp call whose mask leaves it out";
-    fibers[current].mask = mask;
+    fibers[current].mask = mask, fibers[current].orders = orders;
     fibers[current].offered = own;
     pause(AT_WARP);
     *present = fibers[current].present;
     return exchanged + current / 32 * 32;
+}
+
+bool lies_in(const char* place, const void* start, size_t size) {
+    return size_t(place - (const char*)start) < size;
+}
+
+void touch(const void* address, unsigned long size, Kind kind) {
+    const char* first = (const char*)address;
+    if (lies_in(first, stacks + (size_t)current * STACK_BYTES, STACK_BYTES)) return;
+    const size_t n_statics = emulated.statics_end - emulated.statics;
+    const bool is_shared =
+        lies_in(first, shared, sizeof shared) || lies_in(first, emulated.statics, n_statics);
+    for (const char* place = first; place < first + size && !problem; place += 4)
+        problem = races::record(place, kind, is_shared, current);
 }
 
 // Release the lanes that wait with `thread`, if all have come.
@@ -97,11 +113,13 @@ bool release_warp(unsigned thread) {
         other.present = present;
         other.state = READY;
     }
+    if (fibers[thread].orders) races::meet_warp(first, present);
     return true;
 }
 
 void run_block(bool backwards) {
     for (unsigned t = 0; t < n_threads; t++) fibers[t].state = READY;
+    races::begin_block();
     while (!problem) {
         for (unsigned turn = 0; turn < n_threads; turn++) {
             const unsigned t = backwards ? n_threads - 1 - turn : turn;
@@ -117,6 +135,7 @@ void run_block(bool backwards) {
         if (stuck) problem = "deadlock: a warp call waits for a lane that waits elsewhere";
         if (!waiting) return;
         votes = 0;
+        races::meet_block();
         for (unsigned t = 0; t < n_threads; t++) {
             if (fibers[t].state != AT_BLOCK) continue;
             votes += fibers[t].offered;
@@ -130,7 +149,8 @@ void run_block(bool backwards) {
 // Return what went wrong, or null.
 EMULATED_EXPORT const char* run_grid(Entry kernel, void** values, dim3* grid, dim3* block) {
     entry = kernel, arguments = values, problem = nullptr;
-    emulated = {{}, {}, *block, *grid, 0, shared, meet_block, meet_warp};
+    emulated = {{}, {}, *block, *grid, 0, shared, nullptr, nullptr, meet_block, meet_warp, touch};
+    races::begin_launch();
     n_threads = block->x * block->y * block->z;
     memset(shared, 0x7f, sizeof shared);
     // Odd blocks go first, and threads in either direction, since a device promises no order.

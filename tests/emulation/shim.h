@@ -1,6 +1,9 @@
 // CUDA's keywords and built-ins for g++. No system header is included, since NVRTC has none.
 
-static Emulated* emulated;
+// Only shared arrays are left in the section for zeros, whose bounds the linker gives.
+static Emulated* emulated __attribute__((section(".data")));
+extern char __bss_start[] __attribute__((visibility("hidden")));
+extern char _end[] __attribute__((visibility("hidden")));
 
 #define __global__
 #define __device__
@@ -27,11 +30,31 @@ void emulated_call(void (*kernel)(Types...), void** values, EmulatedIndices<I...
 template <class... Types> void emulated_call(void (*kernel)(Types...), void** values) {
     emulated_call(kernel, values, EmulatedIndices<__integer_pack(sizeof...(Types))...>());
 }
-#define EMULATED_ENTRY(name)                                             \
-    EMULATED_EXPORT void enter_##name(Emulated* state, void** values) { \
-        emulated = state;                                                \
-        emulated_call(name, values);                                     \
+#define EMULATED_UNWATCHED __attribute__((no_sanitize("thread")))
+#define EMULATED_ENTRY(name)                                                                \
+    EMULATED_EXPORT EMULATED_UNWATCHED void enter_##name(Emulated* state, void** values) { \
+        emulated = state;                                                                   \
+        state->statics = __bss_start, state->statics_end = _end;                            \
+        emulated_call(name, values);                                                        \
     }
+
+// What -fsanitize=thread calls, for races.h.
+#ifdef __SANITIZE_THREAD__
+#define EMULATED_TOUCH(address, size, kind) emulated->touch(address, size, kind)
+#define EMULATED_HOOK(name, size, kind, ...)                                       \
+    extern "C" EMULATED_UNWATCHED void __tsan_##name(void* address, ##__VA_ARGS__) { \
+        EMULATED_TOUCH(address, size, kind);                                       \
+    }
+#define EMULATED_HOOKS(size)                                                      \
+    EMULATED_HOOK(read##size, size, READ) EMULATED_HOOK(write##size, size, WRITE) \
+    EMULATED_HOOK(volatile_read##size, size, ATOMIC_READ)                         \
+    EMULATED_HOOK(volatile_write##size, size, ATOMIC_WRITE)
+EMULATED_HOOKS(1) EMULATED_HOOKS(2) EMULATED_HOOKS(4) EMULATED_HOOKS(8) EMULATED_HOOKS(16)
+EMULATED_HOOK(read_range, size, READ, long size) EMULATED_HOOK(write_range, size, WRITE, long size)
+extern "C" EMULATED_UNWATCHED void __tsan_init() {}
+#else
+#define EMULATED_TOUCH(address, size, kind)
+#endif
 
 template <class To, class From> To emulated_bits(From value) {
     To result{};
@@ -78,20 +101,20 @@ inline int __clz(int x) { return x ? __builtin_clz(x) : 32; }
 template <class A> A __ldg(const A* address) { return *address; }
 
 // Atomics, which are plain because one thread runs at a time.
-#define EMULATED_ATOMIC(name, result)                        \
-    template <class A, class B> A name(A* address, B given) { \
-        const A old = *address, value = given;                \
-        *address = result;                                    \
-        return old;                                           \
+#define EMULATED_ATOMIC(name, result)                                            \
+    template <class A, class B> EMULATED_UNWATCHED A name(A* address, B given) { \
+        EMULATED_TOUCH(address, sizeof(A), ATOMIC_WRITE);                        \
+        const A old = *address, value = given;                                   \
+        *address = result;                                                       \
+        return old;                                                              \
     }
 EMULATED_ATOMIC(atomicAdd, old + value) EMULATED_ATOMIC(atomicSub, old - value)
 EMULATED_ATOMIC(atomicMin, min(old, value)) EMULATED_ATOMIC(atomicMax, max(old, value))
 EMULATED_ATOMIC(atomicAnd, old & value) EMULATED_ATOMIC(atomicOr, old | value)
 EMULATED_ATOMIC(atomicExch, value)
 template <class A, class B, class C> A atomicCAS(A* address, B expected, C value) {
-    const A old = *address;
-    if (old == A(expected)) *address = value;
-    return old;
+    const A old = atomicAdd(address, 0);
+    return old == A(expected) ? atomicExch(address, value) : old;
 }
 inline void __threadfence() {}
 
@@ -104,11 +127,11 @@ inline int __syncthreads_and(int vote) { return emulated->meet_block(!vote) == 0
 // The lanes of `mask` that offer `wanted`.
 inline unsigned emulated_match(unsigned mask, unsigned long long own, unsigned long long wanted) {
     unsigned present, found = 0;
-    const unsigned long long* values = emulated->meet_warp(mask, own, &present);
+    const unsigned long long* values = emulated->meet_warp(mask, own, &present, false);
     for (int lane = 0; lane < 32; lane++) found |= unsigned(values[lane] == wanted) << lane;
     return found & present;
 }
-inline void __syncwarp(unsigned mask = ~0u) { emulated_match(mask, 0, 0); }
+inline void __syncwarp(unsigned mask = ~0u) { emulated->meet_warp(mask, 0, &mask, true); }
 inline unsigned __ballot_sync(unsigned mask, int vote) { return emulated_match(mask, !!vote, 1); }
 inline int __any_sync(unsigned mask, int vote) { return __ballot_sync(mask, vote) != 0; }
 inline int __all_sync(unsigned mask, int vote) { return __ballot_sync(mask, !vote) == 0; }
@@ -121,7 +144,8 @@ template <class A> unsigned __match_any_sync(unsigned mask, A value) {
 template <class A> A __shfl_sync(unsigned mask, A value, int source, int width = 32) {
     const unsigned lane = (emulated->lane & -width) | (source & (width - 1));
     unsigned present;
-    auto values = emulated->meet_warp(mask, emulated_bits<unsigned long long>(value), &present);
+    const auto own = emulated_bits<unsigned long long>(value);
+    const auto values = emulated->meet_warp(mask, own, &present, false);
     return emulated_bits<A>(present >> lane & 1 ? values[lane] : 0x7ff7f7f77ff7f7f7ull);
 }
 template <class A> A __shfl_down_sync(unsigned mask, A value, unsigned step, int width = 32) {

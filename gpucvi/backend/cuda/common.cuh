@@ -9,6 +9,12 @@ __device__ inline long long thread_number() {
     return (long long)blockIdx.x * blockDim.x + threadIdx.x;
 }
 
+// Read a value that other threads are moving one way. A stale one can cost work, but skips none.
+template <class Value>
+__device__ inline Value current(const Value* shared) {
+    return *(const volatile Value*)shared;
+}
+
 // The sum of one value from each thread of a whole warp, added by halves.
 __device__ inline double add_warp(double value) {
     for (int step = 16; step; step /= 2) value += __shfl_xor_sync(WHOLE_WARP, value, step);

@@ -23,7 +23,6 @@ extern "C" __global__ void move_at(
     const long long i = thread_number();
     if (i >= n) return;
     VALUE* const target = targets + indices[i];
-    // A target moves one way only, so a stale read can cost an atomic but never skip one.
-    const VALUE held = *(const volatile VALUE*)target;
+    const VALUE held = current(target);
     if (down ? values[i] < held : values[i] > held) move(target, values[i], down);
 }

@@ -53,8 +53,7 @@ extern "C" __global__ void fill_bins(
     const long long place = min(max((key - origins[w]) >> shifts[w], 0LL), n_bins - 1);
     double* bin = bins + (w * n_bins + place) * 4;
     atomicAdd(bin, value - __longlong_as_double(origins[w] + (place << shifts[w])));
-    // Bounds only widen, so a stale read can cost an atomic but never skip one.
-    if (value < bin[1]) atomicMin((long long*)bin + 1, key);
-    if (value > bin[2]) atomicMax((long long*)bin + 2, key);
+    if (value < current(bin + 1)) atomicMin((long long*)bin + 1, key);
+    if (value > current(bin + 2)) atomicMax((long long*)bin + 2, key);
     atomicAdd(bin + 3, 1.0);
 }

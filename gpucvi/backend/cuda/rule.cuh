@@ -32,12 +32,6 @@ struct Rule {
     }
 };
 
-// Read a value that other threads are lowering. A stale one is too high, which is safe.
-template <class Value>
-__device__ inline Value current(const Value* shared) {
-    return *(const volatile Value*)shared;
-}
-
 // Costs are not negative, so they order as their bits do. Reading first spares nearly all atomics:
 // of m offers in random order, about log m lower the bound.
 __device__ inline void lower_bound(double* bound, double cost) {

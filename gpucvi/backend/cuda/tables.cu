@@ -17,7 +17,7 @@ extern "C" __global__ void find_first_rows(
     mixed = (mixed ^ mixed >> 32) * 0x9E3779B97F4A7C15ull;
     for (unsigned long long slot = mixed >> (64 - bits);; slot = (slot + 1) & ((1ull << bits) - 1)) {
         // A stale read is harmless: a slot keeps its label once it has one, and its row only falls.
-        unsigned held = slots[slot];
+        unsigned held = current(slots + slot);
         if (held == EMPTY) held = atomicCAS(slots + slot, EMPTY, (unsigned)row);
         if (held == EMPTY) return;
         if (labels[held] != label) continue;
@@ -40,7 +40,7 @@ extern "C" __global__ void count_cells(
     for (long long i = thread_number(); i < n; i += (long long)gridDim.x * blockDim.x) {
         const unsigned long long row = (unsigned long long)first[i] - top;
         const unsigned long long column = (unsigned long long)second[i] - left;
-        if (row >= (unsigned)height || column >= (unsigned)width) table[size] = 1;
+        if (row >= (unsigned)height || column >= (unsigned)width) atomicOr(table + size, 1ull);
         else if (n_shared) atomicAdd(counts + row * width + column, 1u);
         else atomicAdd(table + row * width + column, 1ull);
     }

@@ -15,13 +15,21 @@ from tests.emulation.cupy.arrays import ndarray
 _FOLDER = Path(__file__).parents[1]
 _FLAGS = "-std=c++17 -O1 -shared -fPIC -ffp-contract=off -fno-strict-aliasing -fno-gnu-unique"
 _FLAGS += " -fvisibility=hidden -fno-exceptions -U_FORTIFY_SOURCE"
+# Only the compiler sees this option, so it links no library, and shim.h receives the calls.
+_WATCHED = "-Wp,-fsanitize=thread --param=tsan-distinguish-volatile=1"
+_WATCHED += " --param=tsan-instrument-func-entry-exit=0"
 _SHARED_BYTES = 48 << 10  # what every device gives a block without being asked for more
 _KERNEL = r'extern "C"\s+__global__\s+void\s+(?:__launch_bounds__\(.*?\)\s*)?(\w+)'
 
 
-def _build(source):
-    source = (_FOLDER / "grid.h").read_text() + source
-    flags = f"{_FLAGS} {os.environ.get('EMULATION_FLAGS', '')}"  # -fsanitize=address, for one
+def _text(file):
+    return (_FOLDER / file).read_text()
+
+
+@cache
+def _build(source, flags=""):
+    source = _text("grid.h") + source
+    flags += f" {_FLAGS} {os.environ.get('EMULATION_FLAGS', '')}"  # -fsanitize=address, for one
     key = hashlib.sha256((flags + source).encode()).hexdigest()[:24]
     library = _FOLDER / "__pycache__" / f"{key}.so"
     if not library.exists():
@@ -37,7 +45,7 @@ def _build(source):
 
 @cache
 def _runner():
-    run = _build((_FOLDER / "grid.cpp").read_text()).run_grid
+    run = _build(_text("races.h") + _text("grid.cpp")).run_grid
     run.restype = ctypes.c_char_p
     return run
 
@@ -49,14 +57,14 @@ class RawModule:
             r"extern __shared__ ([\w ]+) (\w+)\[\];", r"\1* \2 = (\1*)emulated->shared;", code
         )
         entries = "".join(f"EMULATED_ENTRY({name})\n" for name in re.findall(_KERNEL, code))
-        self._library = _build(f'{(_FOLDER / "shim.h").read_text()}#line 1 "cu"\n{code}\n{entries}')
+        self._source = f'{_text("shim.h")}#line 1 "cu"\n{code}\n{entries}'
 
     def get_function(self, name):
-        entry = self._library[f"enter_{name}"]
-
         def launch(grid, block, args, *, shared_mem=0):
             if 0 in (*grid, *block) or shared_mem > _SHARED_BYTES:
                 raise RuntimeError(f"Invalid launch of {name}: {grid}, {block}, {shared_mem} bytes")
+            flags = _WATCHED if os.environ.get("EMULATION_RACES") else ""
+            entry = _build(self._source, flags)[f"enter_{name}"]
             values = [_as_bytes(value) for value in args]
             pointers = (ctypes.c_char_p * len(values))(*values)
             sizes = ((ctypes.c_uint * 3)(*(*size, 1, 1)[:3]) for size in (grid, block))
