@@ -130,6 +130,15 @@ def _launch_under_profiler(title, call, inputs, names):
             call(gpucvi, inputs)
 
 
+def read_counters(lines):
+    """Return the METRICS of each launch in ncu's raw page; NaN for one that the card lacks."""
+    _units, *launches = list(csv.DictReader(line for line in lines if line.startswith('"'))) or [{}]
+    return [
+        [float(launch.get(metric, "nan").replace(",", "")) for metric in METRICS.values()]
+        for launch in launches
+    ]
+
+
 def main():
     with tempfile.TemporaryDirectory() as folder:
         if sys.argv[1:] == ["--inside"]:
@@ -138,17 +147,15 @@ def main():
             return
         log = Path(folder, "counters.csv")
         ncu = ["ncu", "--profile-from-start", "off", "--clock-control", "none", "--csv"]
-        ncu += ["--print-units", "base", "--log-file", log, "--metrics", ",".join(METRICS.values())]
+        ncu += ["--page", "raw", "--print-units", "base", "--log-file", log]
+        ncu += ["--metrics", ",".join(METRICS.values())]
         inside = [sys.executable, "-m", "benchmarks.kernels", "--inside"]
         done = subprocess.run([*ncu, *inside], stdout=subprocess.PIPE, text=True)
         lines = log.read_text().splitlines()
-    launches = defaultdict(dict)
-    for entry in csv.DictReader(line for line in lines if line.startswith('"')):
-        launches[entry["ID"]][entry["Metric Name"]] = float(entry["Metric Value"].replace(",", ""))
     print("| Kernel | Work |", *(f"{title} |" for title in METRICS))
     print("|---" * (2 + len(METRICS)) + "|")
-    for start, values in zip(done.stdout.splitlines(), launches.values(), strict=False):
-        nanoseconds, *shares = (values[metric] for metric in METRICS.values())
+    for start, values in zip(done.stdout.splitlines(), read_counters(lines), strict=False):
+        nanoseconds, *shares = values
         print(f"{start} | {nanoseconds / 1e3:,.0f} |", *(f"{share:.0f} |" for share in shares))
     if done.returncode:
         sys.exit("\n".join(line for line in lines if line.startswith("==ERROR==")) or 1)
