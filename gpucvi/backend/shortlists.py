@@ -13,9 +13,10 @@ import numpy as np
 
 from gpucvi.backend.cpu import _absorb
 from gpucvi.backend.cpu._shortlists import EMPTY, ROW, sift
+from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.runs import Runs
 from gpucvi.backend.suppliers import padded
-from gpucvi.backend.tile_types import NO_KEY, Tile
+from gpucvi.backend.tile_types import Tile
 from gpucvi.backend.types import NO_ROW, Array, Neighbors
 
 MOST_LISTED = 128  # neighbours; the cost of an entry grows with the list
@@ -54,8 +55,8 @@ class _Shortlists:
         n, d = self.tree.points.shape
         self.locks = [threading.Lock() for _ in runs.runs]
         # Bounds loosen with the columns, so more of them come between the true neighbours'.
-        self.lists = np.full((n, 1 + padded(k + 3 + k // 8 + min(d // 256, 32))), EMPTY)
-        self.lists[:, 0] = 0
+        self.lists = aligned((n, padded(k + 3 + k // 8 + min(d // 256, 32))), np.int64)
+        self.lists[:] = EMPTY
         self.limits = np.full(padded(n) + padded(1), EMPTY)
         self.rows = np.resize(self.tree.rows.astype(np.int64), len(self.limits))
         self.numbers = np.empty(n, np.int64)  # of each row
@@ -89,13 +90,11 @@ class _Shortlists:
 
     def settle(self, numbers: slice) -> tuple[Array, Array, Array]:
         """Return the positions and costs of some points' matches, and whether each is in doubt."""
-        entries, queries = self.lists[numbers, 1:], np.arange(*numbers.indices(len(self.lists)))
-        floors = (entries & ~ROW).view(np.float64) * self.runs.supplier.scale**-2
-        listed = self.numbers[entries & ROW]
-        shape = len(queries), self.k
-        costs, keys = np.full(shape, np.inf), np.full(shape, NO_KEY)
-        _absorb.rank(queries, listed, floors, self.tree.points, self.tree.rows, costs, keys)
-        cost, floor, last = costs[:, -1], floors[:, -1], entries[:, -1]
+        queries, unit = np.arange(*numbers.indices(len(self.lists))), self.runs.supplier.scale**-2
+        costs, keys = (np.empty((len(queries), self.k), kind) for kind in (np.float64, np.int64))
+        _absorb.rank(queries, self.lists, unit, self.numbers, self.tree.points, costs, keys)
+        cost, last = costs[:, -1], self.lists[numbers, -1]
+        floor = (last & ~ROW).view(np.float64) * unit
         sure = np.where(keys[:, -1] >> 32 <= last & ROW, cost <= floor, cost < floor)
         return self.runs.order.take(keys & NO_ROW, mode="clip"), costs, (last == EMPTY) | ~sure
 

@@ -2,7 +2,7 @@
 
 The sum that defines a distance is slow, because each addition waits for the last. So a pair meets
 three tests: the tile's bounds; where those are loose, a float64 sum in vector order; and only
-then the defining sum, for four pairs side by side.
+then the defining sum, with a pair in each lane.
 """
 
 import math
@@ -11,20 +11,25 @@ import numpy as np
 
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
+    LANE_NUMBERS,
     WIDTH,
     before,
     bits,
     convert,
     item,
+    least,
     load,
     lowest_bit,
     maximum,
     splat,
     store,
     total,
+    transpose,
+    view,
+    where,
 )
-from gpucvi.backend.tile_types import UNDERFLOW
-from gpucvi.backend.types import Array
+from gpucvi.backend.tile_types import NO_KEY, UNDERFLOW
+from gpucvi.backend.types import NO_ROW, Array
 
 _LOOSE = 1.02  # bounds further apart than this ratio are worth narrowing
 
@@ -51,43 +56,59 @@ def _rough(coordinates: Array, q: int, points: Array, r: int) -> float:
 
 @kernel
 def _measure(
-    coordinates: Array, q: int, points: Array, listed: Array, count: int, distances: Array
+    coordinates: Array,
+    q: int,
+    points: Array,
+    listed: Array,
+    start: int,
+    stop: int,
+    columns: Array,
+    distances: Array,
 ) -> None:
-    """Write the reduced distances from query q to the first `count` positions of `listed`."""
-    d, last = points.shape[1], count - 1
-    whole, squares = d - d % WIDTH, np.empty(4 * WIDTH)
-    for j in range(0, count, 4):
-        j1, j2, j3 = min(j + 1, last), min(j + 2, last), min(j + 3, last)
-        r0, r1, r2, r3 = listed[j] * d, listed[j1] * d, listed[j2] * d, listed[j3] * d
-        sum0 = sum1 = sum2 = sum3 = 0.0
-        for c in range(0, whole, WIDTH):  # only the additions must go one by one
-            xs = load(coordinates, q * d + c)
-            for pair, r in enumerate((r0, r1, r2, r3)):
-                sides = xs - convert(load(points, r + c), np.float64)
-                store(squares, pair * WIDTH, sides * sides)
-            for lane in range(WIDTH):
-                sum0, sum1 = sum0 + item(squares, lane), sum1 + item(squares, WIDTH + lane)
-                sum2 += item(squares, 2 * WIDTH + lane)
-                sum3 += item(squares, 3 * WIDTH + lane)
-        for c in range(whole, d):
-            x = item(coordinates, q * d + c)
-            side0, side1 = x - item(points, r0 + c), x - item(points, r1 + c)
-            side2, side3 = x - item(points, r2 + c), x - item(points, r3 + c)
-            sum0, sum1 = sum0 + side0 * side0, sum1 + side1 * side1
-            sum2, sum3 = sum2 + side2 * side2, sum3 + side3 * side3
-        distances[j], distances[j1], distances[j2], distances[j3] = sum0, sum1, sum2, sum3
+    """Write the reduced distances from query q to the positions `listed[start:stop]`, one a lane.
+
+    `listed` is int64; it and `distances` have WIDTH to spare. `columns` is from `_columns`.
+    """
+    d = points.shape[1]
+    for j in range(start, stop, WIDTH):
+        starts = where(load(LANE_NUMBERS, 0) < stop - j, load(listed, j), item(listed, j)) * d
+        sums = splat(0.0)
+        for counted in range(0, d, WIDTH):
+            c = max(min(counted, d - WIDTH), 0)  # the last square overlaps the one before it
+            if d >= WIDTH:
+                transpose(columns, 0, points, starts, c)
+            else:
+                for lane in range(min(WIDTH, stop - j)):
+                    for at in range(d):
+                        columns[at, lane] = item(points, item(listed, j + lane) * d + at)
+            for at in range(counted - c, min(d, WIDTH)):
+                x = np.float64(item(coordinates, q * d + c + at))
+                sides = x - convert(load(columns, at * WIDTH), np.float64)
+                sums += sides * sides
+        store(distances, j, sums)
+
+
+@inline
+def _columns(points: Array) -> Array:
+    return np.zeros((WIDTH, WIDTH), points.dtype)
 
 
 @kernel
 def measure(coordinates: Array, points: Array, positions: Array, distances: Array) -> None:
     """Fill `distances` as `tiles.measure` describes."""
+    count, columns = positions.shape[1], _columns(points)
+    listed, found = np.empty(count + WIDTH, np.int64), np.empty(count + WIDTH)
     for q in range(len(positions)):
-        _measure(coordinates, q, points, positions[q], positions.shape[1], distances[q])
+        for j in range(count):
+            listed[j] = positions[q, j]
+        _measure(coordinates, q, points, listed, np.int64(0), count, columns, found)
+        for j in range(count):
+            distances[q, j] = found[j]
 
 
-@kernel
-def _insert(costs: Array, keys: Array, cost: float, key: int) -> None:
-    slot = len(costs) - 1
+@inline
+def _insert(costs: Array, keys: Array, slot: int, cost: float, key: int) -> None:
+    """Put a match into the sorted list that ends at `slot`, if it beats the one there."""
     if before(cost, key, item(costs, slot), item(keys, slot)):
         while slot and before(cost, key, item(costs, slot - 1), item(keys, slot - 1)):
             costs[slot], keys[slot] = item(costs, slot - 1), item(keys, slot - 1)
@@ -98,28 +119,35 @@ def _insert(costs: Array, keys: Array, cost: float, key: int) -> None:
 @kernel
 def rank(
     queries: Array,
-    listed: Array,
-    floors: Array,
+    lists: Array,
+    unit: float,
+    numbers: Array,
     points: Array,
-    rows: Array,
     costs: Array,
     keys: Array,
 ) -> None:
-    """Merge each query's `listed` positions into its row of matches, while they may improve it.
+    """Fill each query's row of matches from its shortlist, while that may improve them.
 
-    `floors` are lower bounds on their distances, in ascending order.
+    `numbers` gives the position of each row.
     """
-    coordinates, distances = np.empty((1, points.shape[1])), np.empty(4)
+    slots, k, columns = lists.shape[1], costs.shape[1], _columns(points)
+    listed, distances = np.empty(slots, np.int64), np.empty(slots)
+    best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
     for i in range(len(queries)):
-        for c in range(points.shape[1]):
-            coordinates[0, c] = item(points, item(queries, i) * points.shape[1] + c)
-        for j in range(0, listed.shape[1], 4):
-            if floors[i, j] > costs[i, -1]:
+        q = item(queries, i)
+        best_costs[:], best_keys[:] = np.inf, NO_KEY
+        for first in range(0, slots, WIDTH):
+            floors = view(load(lists, q * slots + first) & ~NO_ROW, np.float64) * unit
+            if least(floors) > item(best_costs, k - 1):
                 break
-            some = listed[i, j : j + 4]
-            _measure(coordinates, np.int64(0), points, some, len(some), distances)
-            for at, r in enumerate(some):
-                _insert(costs[i], keys[i], distances[at], np.int64(item(rows, r)) << 32 | r)
+            for j in range(first, first + WIDTH):
+                listed[j] = item(numbers, item(lists, q * slots + j) & NO_ROW)
+            _measure(points, q, points, listed, first, first + WIDTH, columns, distances)
+            for j in range(first, first + WIDTH):
+                key = (item(lists, q * slots + j) & NO_ROW) << 32 | item(listed, j)
+                _insert(best_costs, best_keys, min(j, k - 1), item(distances, j), key)
+        for slot in range(k):
+            costs[i, slot], keys[i, slot] = best_costs[slot], best_keys[slot]
 
 
 @kernel
@@ -149,8 +177,8 @@ def absorb(
     k, width = len(costs), values.shape[1]
     reorder = points.shape[1] * 2.0**-50  # the relative effect of a sum's order, at most
     best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
-    listed, floors = np.empty(width, np.int64), np.empty(width)
-    lanes = np.empty(WIDTH)
+    listed, floors = np.empty(width + WIDTH, np.int64), np.empty(width + WIDTH)
+    lanes, columns = np.empty(WIDTH), _columns(points)
 
     def price(distance: float, own: float, r: int) -> float:
         if len(weights) == 0:
@@ -212,7 +240,7 @@ def absorb(
                         best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
                 listed[count], floors[count] = r, price(low, own, r)
                 count += 1
-                _insert(best_costs, best_keys, price(high, own, r), key)
+                _insert(best_costs, best_keys, k - 1, price(high, own, r), key)
                 limit, last_key = item(best_costs, k - 1), item(best_keys, k - 1)
                 reach = limit / unit - offset
         if count == 0:
@@ -226,7 +254,7 @@ def absorb(
                 listed[kept] = r
                 kept += not before(limit, last_key >> 32, item(floors, j), item(rows, r))
             if len(offsets):
-                _measure(coordinates, q, points, listed, kept, floors)
+                _measure(coordinates, q, points, listed, np.int64(0), kept, columns, floors)
             else:
                 for j in range(kept):
                     r = item(listed, j)
@@ -236,7 +264,7 @@ def absorb(
             for j in range(kept):
                 r = item(listed, j)
                 key = np.int64(item(rows, r)) << 32 | r
-                _insert(best_costs, best_keys, price(item(floors, j), own, r), key)
+                _insert(best_costs, best_keys, k - 1, price(item(floors, j), own, r), key)
         for slot in range(k):
             costs[slot, q], keys[slot, q] = best_costs[slot], best_keys[slot]
 
@@ -262,7 +290,8 @@ def tally(
 ) -> None:
     """Add a tile to `sums`, as `tiles.tally` describes."""
     reorder = points.shape[1] * 2.0**-50
-    listed, distances = np.empty(stop - start, np.int64), np.empty(stop - start)
+    listed, distances = np.empty(stop - start + WIDTH, np.int64), np.empty(stop - start + WIDTH)
+    columns = _columns(points)
     for i in range(len(members)):
         q, row = item(members, i), values[i]
         offset = item(offsets, i) if len(offsets) else -error
@@ -289,8 +318,7 @@ def tally(
                     elif middle - middle * reorder <= radius:
                         listed[count] = start + j
                         count += 1
-        if count:
-            _measure(coordinates, q, points, listed, count, distances)
+        _measure(coordinates, q, points, listed, np.int64(0), count, columns, distances)
         for j in range(count):
             if distances[j] <= radius:
                 weight = item(weights, listed[j]) if len(weights) else 1.0

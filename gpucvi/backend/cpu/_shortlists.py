@@ -1,8 +1,7 @@
 """The kernels that keep each point's lowest bounds, from tiles that serve rows and columns alike.
 
 An entry is a float64 bound whose lowest 32 bits are replaced by the row of the other point. Bounds
-are not negative, so entries sort as integers do, by (bound, row). A list ascends from its second
-slot; the first holds 0.
+are not negative, so entries sort as integers do, by (bound, row). Lists ascend.
 """
 
 import numpy as np
@@ -19,6 +18,8 @@ from gpucvi.backend.cpu.lanes import (
     lowest_bit,
     maximum,
     minimum,
+    shift,
+    splat,
     store,
     view,
 )
@@ -90,6 +91,9 @@ def sift(
                 hits &= hits - 1
                 owner, entry = q if bit < WIDTH else start + j + bit - WIDTH, item(entries, bit)
                 # Each slot takes the median of itself, the one before and the entry: no branches.
-                for at in range((owner + 1) * slots - WIDTH, owner * slots, -WIDTH):
-                    store(lists, at, minimum(maximum(load(lists, at - 1), entry), load(lists, at)))
+                previous = splat(0)
+                for at in range(owner * slots, (owner + 1) * slots, WIDTH):
+                    held = load(lists, at)
+                    store(lists, at, minimum(maximum(shift(previous, held), entry), held))
+                    previous = held
                 limits[np.uint64(owner)] = item(lists, (owner + 1) * slots - 1)

@@ -276,6 +276,12 @@ def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
     return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), WIDTH)(picks))
 
 
+@_function(lambda previous, lanes: lanes)
+def shift(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Move each lane up by one; the last lane of `previous` comes in."""
+    return _shuffle(builder, *values, [*range(WIDTH - 1, 2 * WIDTH - 1)])
+
+
 @_function(lambda target, offset, source, starts, column: types.none)
 def transpose(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Write WIDTH vectors: lane i of the c-th is `source` at int64 `starts[i] + column + c`."""
