@@ -29,6 +29,7 @@ class Backend:
             overlaps,
             pairs,
             powers,
+            scans,
             spreads,
             squares,
             tables,

@@ -136,11 +136,12 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Return the distance from each row to each centre."""
         data, centres = self._read_new(X)
         backend, xp = data.backend, data.xp
-        squares = backend.centres.distances(_points(data, centres), backend.arrays.asarray(centres))
-        distances = xp.empty(squares.shape[::-1], data.X.dtype)
+        X, centres = _points(data, centres), backend.arrays.asarray(centres)
+        distances = xp.empty((len(X), len(centres)), data.X.dtype)
 
         def fill(rows: slice) -> None:
-            distances[rows] = xp.sqrt(squares[:, rows]).T
+            squares = backend.centres.distances(X[rows], centres)
+            backend.scans.copy(xp.sqrt(squares, out=squares).T, distances[rows])
 
         backend.arrays.run_blocks(fill, *distances.shape)
         return data.export(distances)

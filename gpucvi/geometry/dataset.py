@@ -15,7 +15,6 @@ from gpucvi.geometry.effort import announce_work
 from gpucvi.geometry.inputs import (
     check_choice,
     is_sparse,
-    largest_magnitude,
     read_and_measure,
     zero_row_error,
 )
@@ -94,7 +93,8 @@ class Dataset(Memo):
     @property
     def largest_value(self) -> float:
         """The largest absolute value in dense `X`."""
-        return self.shared("largest value", lambda: largest_magnitude(self.xp, self.X.reshape(-1)))
+        measure = self.backend.scans.largest_magnitude
+        return self.shared("largest value", lambda: measure(self.X.reshape(-1)))
 
     @property
     def index(self) -> Index:

@@ -47,7 +47,10 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
     if points.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {points.dtype}.")
     single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
-    points = backend.xp.ascontiguousarray(points, np.float32 if single else np.float64)
+    dtype = np.float32 if single else np.float64
+    if points.dtype != dtype or not points.flags.c_contiguous:
+        given, points = points, backend.xp.empty(points.shape, dtype)
+        backend.scans.copy(given, points)
     width = points.shape[1]
     return points, check_values(
         backend.xp,
@@ -95,19 +98,9 @@ def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
     return f"row {row}, column {column if columns is None else columns[column]!r}"
 
 
-def largest_magnitude(xp: Any, values: Array) -> float:
-    """Return the largest absolute value in a flat array; NaN if it holds one."""
-    arrays = get_backend("cpu" if xp is np else "cuda").arrays
-    # A block at a time, so that the second look at each value finds it in cache.
-    ends = arrays.run_blocks(
-        lambda block: (float(values[block].min()), float(values[block].max())), len(values)
-    )
-    return float(np.abs(ends).max())
-
-
 def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> float:
     """Require flat values to be finite, with squares that float64 holds; return the largest."""
-    largest = largest_magnitude(xp, values)
+    largest = get_backend("cpu" if xp is np else "cuda").scans.largest_magnitude(values)
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
         return largest
     worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))

@@ -13,12 +13,14 @@ from gpucvi.backend.cpu.lanes import (
     convert,
     fit_registers,
     fma,
+    greatest,
     item,
     least,
     load,
     lowest_bit,
     maximum,
     minimum,
+    prefetch,
     splat,
     sqrt,
     store,
@@ -31,6 +33,7 @@ from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
 BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
+_AHEAD = 2 * WIDTH  # rows that are fetched early
 
 
 @kernel
@@ -53,6 +56,11 @@ def _four_starts(first: int, k: int, d: int) -> Any:
 
 
 @inline
+def _row_starts(rows: Array, i: int, d: int) -> Any:
+    return item(rows, i) * d, item(rows, i + 1) * d, item(rows, i + 2) * d, item(rows, i + 3) * d
+
+
+@inline
 def _load_four(values: Array, starts: Any, c: int) -> Any:
     a, b = load(values, starts[0] + c), load(values, starts[1] + c)
     return a, b, load(values, starts[2] + c), load(values, starts[3] + c)
@@ -70,15 +78,17 @@ def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) 
     (k, d), zero = centres.shape, splat(X.dtype.type(0))
     fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
     step, found = 4 if fit_registers(X) else 2, np.empty(WIDTH, X.dtype)
-    for j in range(0, k, step):
-        others = _four_starts(j, k, d)
-        for i in range(0, size, 4):
-            own = item(rows, i) * d, item(rows, i + 1) * d
-            starts = own[0], own[1], item(rows, i + 2) * d, item(rows, i + 3) * d
+    for i in range(0, size, 4):
+        starts, coming = _row_starts(rows, i, d), _row_starts(rows, i + 4, d)
+        for j in range(0, k, step):
+            others = _four_starts(j, k, d)
             sums0 = sums1 = sums2 = sums3 = zero, zero, zero, zero
             for counted in range(0, d, WIDTH):
                 c = min(counted, d - WIDTH)
                 x, y = _load_four(X, starts, c), _load_four(centres, others, c)
+                if j == 0:
+                    for start in coming:
+                        prefetch(X, start + c)
                 if c < counted:
                     x, y = _only(fresh, x), _only(fresh, y)
                 sums0, sums1 = _add_squares(sums0, y[0], x), _add_squares(sums1, y[1], x)
@@ -94,8 +104,10 @@ def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) 
 def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
     """Fill out[j, i] for centre j and rows[i], i < size. One row is in each lane."""
     (k, d), zero = centres.shape, splat(X.dtype.type(0))
-    for i in range(size, BATCH if size else 0):
-        rows[i] = rows[0]
+    # Where most rows are measured, those after the last are a good guess at the next batch.
+    is_dense = size > 0 and item(rows, size - 1) - item(rows, 0) < 2 * size
+    for i in range(size, len(rows) if size else 0):
+        rows[i] = min(item(rows, size - 1) + is_dense * (i - size), len(X) - 1)
     if d >= WIDE:
         _measure_wide(X, rows, size, centres, out)
         return
@@ -104,10 +116,14 @@ def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, o
     for first in range(0, size, WIDTH << paired):
         for part in range(1 << paired):
             at, starts = part * WIDE * WIDTH, load(rows, first + part * WIDTH) * d
-            for counted in range(0, d if d >= WIDTH else 0, WIDTH):
-                c = min(counted, d - WIDTH)
+            # Narrow rows are read past their ends, unless that would leave the array.
+            whole = d >= WIDTH or (d > 1 and greatest(starts) + WIDTH <= X.size)
+            for counted in range(0, d if whole else 0, WIDTH):
+                c = max(min(counted, d - WIDTH), 0)
                 transpose(columns, at + c * WIDTH, X, starts, c)
-            for lane in range(WIDTH if d < WIDTH else 0):
+                for lane in range(WIDTH if d >= WIDTH // 2 else 0):
+                    prefetch(X, item(rows, first + part * WIDTH + lane + _AHEAD) * d + counted)
+            for lane in range(0 if whole else WIDTH):
                 offset = item(rows, first + part * WIDTH + lane) * d
                 for c in range(d):
                     columns[np.uint64(at + c * WIDTH + lane)] = item(X, offset + c)
@@ -229,7 +245,7 @@ def try_seeds(
     sums: Array,
 ) -> None:
     n, k = len(X), len(centres)
-    rows, columns = np.empty(BATCH, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH + _AHEAD, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
     out = np.empty((k, BATCH), X.dtype)
     for first in range(start, stop, BATCH):
         size = min(BATCH, stop - first)
@@ -311,7 +327,7 @@ def assign(
     `parts`, unless empty, gets the change in each block's sums.
     """
     k, d = centres.shape
-    rows, columns = np.empty(BATCH, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH + _AHEAD, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
     out, found = np.empty((k, BATCH), X.dtype), np.empty((2, WIDTH))
     tracked = len(travel) > 0
     while start < stop:

@@ -19,6 +19,7 @@ from numba.extending import intrinsic, lower_builtin, models, register_model, ty
 from gpucvi.backend.cpu.jit import inline
 
 WIDTH = 16
+CACHE_LINE = 64  # bytes
 LANE_NUMBERS = np.arange(WIDTH)
 
 
@@ -153,6 +154,18 @@ def store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Write WIDTH numbers, of the array's own type."""
     value = _spread(context, builder, values[2], signature.args[2], Lanes(signature.args[0].dtype))
     builder.store(value, _address(context, builder, signature, values), align=1)
+    return context.get_dummy_value()
+
+
+@_function(lambda array, offset: types.none)
+def prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Start to bring WIDTH numbers into the cache. They need not lie inside the array."""
+    word, start = ir.IntType(32), _address(context, builder, signature, values)
+    kind = ir.FunctionType(ir.VoidType(), [cgutils.voidptr_t, word, word, word])
+    fetch = cgutils.get_or_insert_function(builder.module, kind, "llvm.prefetch.p0")
+    for offset in range(0, WIDTH * signature.args[0].dtype.bitwidth // 8, CACHE_LINE):
+        line = builder.gep(builder.bitcast(start, cgutils.voidptr_t), [word(offset)])
+        builder.call(fetch, [line, word(0), word(2), word(1)])  # to read, into the second level
     return context.get_dummy_value()
 
 

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi.backend.cpu.lanes import CACHE_LINE
 from gpucvi.backend.types import Array, Rule
-
-_CACHE_LINE = 64  # bytes
 
 
 def present(values: Array | None, dtype: Any) -> Array:
@@ -22,5 +21,5 @@ def rule_arrays(rule: Rule) -> list[Array]:
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
     """Return an unfilled array that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + _CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % _CACHE_LINE)
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
