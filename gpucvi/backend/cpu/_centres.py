@@ -7,6 +7,7 @@ import numpy as np
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
+    CACHE_LINE,
     LANE_NUMBERS,
     WIDTH,
     bits,
@@ -56,41 +57,53 @@ def _four_starts(first: int, k: int, d: int) -> Any:
 
 
 @inline
-def _row_starts(rows: Array, i: int, d: int) -> Any:
-    return item(rows, i) * d, item(rows, i + 1) * d, item(rows, i + 2) * d, item(rows, i + 3) * d
-
-
-@inline
 def _load_four(values: Array, starts: Any, c: int) -> Any:
     a, b = load(values, starts[0] + c), load(values, starts[1] + c)
     return a, b, load(values, starts[2] + c), load(values, starts[3] + c)
 
 
-@inline
-def _only(fresh: Any, lanes: Any) -> Any:
-    a, b = where(fresh, lanes[0], 0), where(fresh, lanes[1], 0)
-    return a, b, where(fresh, lanes[2], 0), where(fresh, lanes[3], 0)
+@kernel
+def _deal(values: Array, row: int, dealt: Array, slot: int) -> None:
+    """Copy a wide row to whole, aligned vectors."""
+    d = values.shape[1]
+    for c in range(0, d - WIDTH + 1, WIDTH):
+        store(dealt, slot + c, load(values, row * d + c))
+    if d % WIDTH:  # the last load overlaps the one before it
+        fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH
+        store(dealt, slot + d - d % WIDTH, where(fresh, load(values, (row + 1) * d - WIDTH), 0))
 
 
 @kernel
-def _measure_wide(X: Array, rows: Array, size: int, centres: Array, out: Array) -> None:
+def _workspace(centres: Array) -> Array:
+    """Return the room that `_measure` needs; if wide, for four rows, followed by the centres."""
+    k, d = centres.shape
+    width = -(-d // WIDTH) * WIDTH
+    size = (4 + k) * width if d >= WIDE else 2 * WIDE * WIDTH
+    room = np.empty(size + WIDTH, centres.dtype)
+    room = room[-np.int64(room.ctypes.data) % CACHE_LINE // room.itemsize :]
+    for j in range(k if d >= WIDE else 0):
+        _deal(centres, j, room, (4 + j) * width)
+    return room
+
+
+@kernel
+def _measure_wide(X: Array, rows: Array, size: int, k: int, room: Array, out: Array) -> None:
     """Do as `_measure` with columns in the lanes, for four rows and some centres at a time."""
-    (k, d), zero = centres.shape, splat(X.dtype.type(0))
-    fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
+    d, zero = X.shape[1], splat(X.dtype.type(0))
+    width = -(-d // WIDTH) * WIDTH
     step, found = 4 if fit_registers(X) else 2, np.empty(WIDTH, X.dtype)
+    starts = 0, width, 2 * width, 3 * width
     for i in range(0, size, 4):
-        starts, coming = _row_starts(rows, i, d), _row_starts(rows, i + 4, d)
+        for row in range(4):
+            _deal(X, item(rows, i + row), room, row * width)
         for j in range(0, k, step):
-            others = _four_starts(j, k, d)
+            ahead = i + 4 + j % 4  # `step` of the next four rows arrive meanwhile
+            others = _four_starts(4 + j, 4 + k, width)
             sums0 = sums1 = sums2 = sums3 = zero, zero, zero, zero
-            for counted in range(0, d, WIDTH):
-                c = min(counted, d - WIDTH)
-                x, y = _load_four(X, starts, c), _load_four(centres, others, c)
-                if j == 0:
-                    for start in coming:
-                        prefetch(X, start + c)
-                if c < counted:
-                    x, y = _only(fresh, x), _only(fresh, y)
+            for c in range(0, width, WIDTH):
+                for row in range(step):
+                    prefetch(X, item(rows, ahead + row) * d + c)
+                x, y = _load_four(room, starts, c), _load_four(room, others, c)
                 sums0, sums1 = _add_squares(sums0, y[0], x), _add_squares(sums1, y[1], x)
                 if step == 4:
                     sums2, sums3 = _add_squares(sums2, y[2], x), _add_squares(sums3, y[3], x)
@@ -109,7 +122,7 @@ def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, o
     for i in range(size, len(rows) if size else 0):
         rows[i] = min(item(rows, size - 1) + is_dense * (i - size), len(X) - 1)
     if d >= WIDE:
-        _measure_wide(X, rows, size, centres, out)
+        _measure_wide(X, rows, size, k, columns, out)
         return
     # It takes eight registers of sums to hide the latency of each.
     paired = fit_registers(X)
@@ -245,7 +258,7 @@ def try_seeds(
     sums: Array,
 ) -> None:
     n, k = len(X), len(centres)
-    rows, columns = np.empty(BATCH + _AHEAD, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH + _AHEAD, np.int64), _workspace(centres)
     out = np.empty((k, BATCH), X.dtype)
     for first in range(start, stop, BATCH):
         size = min(BATCH, stop - first)
@@ -327,7 +340,7 @@ def assign(
     `parts`, unless empty, gets the change in each block's sums.
     """
     k, d = centres.shape
-    rows, columns = np.empty(BATCH + _AHEAD, np.int64), np.empty(2 * WIDE * WIDTH, X.dtype)
+    rows, columns = np.empty(BATCH + _AHEAD, np.int64), _workspace(rounded)
     out, found = np.empty((k, BATCH), X.dtype), np.empty((2, WIDTH))
     tracked = len(travel) > 0
     while start < stop:
