@@ -68,7 +68,12 @@ def spanning_forest(
     backend, xp, take = data.backend, data.xp, data.backend.arrays.take
     components, sizes = xp.arange(data.n_rows, dtype=xp.int32), xp.ones(data.n_rows)
     best, owners, rounds = no_matches(data), rule.groups, []
+    copies, originals = _find_copies(data, rule, lists)
     while True:
+        if len(copies):  # once joined to its original, a copy holds no exit
+            idle = take(components, copies) == take(components, originals)
+            best.positions[copies[idle]], best.costs[copies[idle]] = -1, xp.inf
+            copies, originals = copies[~idle], originals[~idle]
         # Each component but the largest of its group finds its cheapest exit. The largest has the
         # costliest search, in vain if it is the last, and is reached from the other side.
         bounds = xp.full(len(sizes), limit, xp.float64)
@@ -97,6 +102,17 @@ def spanning_forest(
         if len(joined) == 0 or len(sizes) == 1:
             tails, heads, costs = (xp.concatenate(part) for part in zip(*rounds, strict=True))
             return Forest(tails, heads, costs, components)
+
+
+def _find_copies(data: Dataset, rule: Rule, lists: Neighbors) -> tuple[Array, Array]:
+    """Return the positions that repeat a lower row, and that row's: its edges cost the same."""
+    could = data.metric != "precomputed"  # where a distance of 0 says nothing of the others
+    copies = data.xp.flatnonzero(lists.costs[0, : could * data.n_rows] == 0)
+    originals = lists.positions[0, copies]
+    alike = data.rows[originals] < data.rows[copies]
+    if rule.weights is not None:
+        alike &= rule.weights[originals] == rule.weights[copies]
+    return copies[alike], originals[alike]
 
 
 def _share_exits(
