@@ -61,6 +61,13 @@ def test_sparse_rows(kind, metric, backend):
     check_all(csr_array(X), labels, dense.distances(X, metric), metric=metric, backend=backend)
 
 
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan"])
+def test_sparse_columns_both_common_and_rare(metric):
+    random = np.random.default_rng(0)
+    X = random.normal(size=(150, 40)) * (random.random((150, 40)) < np.geomspace(0.01, 0.9, 40))
+    check_all(csr_array(X), np.arange(150) % 4, dense.distances(X, metric), metric=metric)
+
+
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 def test_precomputed(dtype, backend):
     X, labels = make("tied")

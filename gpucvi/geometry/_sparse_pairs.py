@@ -1,14 +1,54 @@
 """Distances between the rows of a CSR array, on the host."""
 
 import math
+from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.lanes import WIDTH, fma, item, load, maximum, minimum, splat, store
+from gpucvi.backend.pair_types import SPAN
 from gpucvi.backend.types import Array
 
 _CLOSE = 1e-4  # under this share of two rows' norms, their overlap has cancelled too many digits
+
+
+@inline
+def _overlap(sums: Any, x: float, ys: Any, manhattan: bool) -> Any:
+    """Add half of what it saves that two rows share a column."""
+    if manhattan:
+        return sums + maximum(minimum(ys * math.copysign(1.0, x), abs(x)), 0.0)
+    return fma(ys, x, sums)
+
+
+@kernel
+def add_common(
+    row_starts: Array,
+    columns: Array,
+    values: Array,
+    panels: Array,
+    first: int,
+    manhattan: bool,
+    tile: Array,
+) -> None:
+    """Fill a tile with the overlaps in the first columns, which the queries give as dense panels.
+
+    `panels` is (spans, columns, SPAN), and the tile is as wide as those spans.
+    """
+    for panel in range(len(panels)):
+        queries = panels[panel]
+        for j in range(len(tile)):
+            a = b = c = d = splat(0.0)
+            for at in range(row_starts[first + j], row_starts[first + j + 1]):
+                if item(columns, at) >= len(queries):
+                    break
+                x, line = item(values, at), item(columns, at) * SPAN
+                a = _overlap(a, x, load(queries, line), manhattan)
+                b = _overlap(b, x, load(queries, line + WIDTH), manhattan)
+                c = _overlap(c, x, load(queries, line + 2 * WIDTH), manhattan)
+                d = _overlap(d, x, load(queries, line + 3 * WIDTH), manhattan)
+            for part, sums in enumerate((a, b, c, d)):
+                store(tile, j * tile.shape[1] + panel * SPAN + part * WIDTH, sums)
 
 
 @kernel
@@ -22,17 +62,20 @@ def measure(
     query_values: Array,
     first: int,
     start: int,
+    width: int,
     manhattan: bool,
     root: bool,
     tile: Array,
 ) -> None:
-    """Fill a zeroed tile: rows from `first` on, against those from `start` on, given also as CSC.
+    """Finish a tile from `add_common`: rows from `first` on, against `width` from `start` on.
+
+    Those are given also as CSC, in which the common columns are empty.
 
     `norms` sums each row's absolute values under `manhattan`, and else their squares. A distance
     is two norms less what the shared columns save, and for a close pair is summed afresh.
     """
     for j in range(len(tile)):
-        row, found = first + j, tile[j]
+        row, found = first + j, tile[j, :width]
         for at in range(row_starts[row], row_starts[row + 1]):
             x, column = values[at], item(columns, at)
             for entry in range(item(column_starts, column), item(column_starts, column + 1)):

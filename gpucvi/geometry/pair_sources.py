@@ -6,7 +6,7 @@ from typing import Any, TypeAlias
 import numpy as np
 
 from gpucvi.backend import get_backend
-from gpucvi.backend.pair_types import PANEL, Groups, Packed, whole_spans
+from gpucvi.backend.pair_types import PANEL, SPAN, Groups, Packed, whole_spans
 from gpucvi.backend.types import Array
 from gpucvi.geometry import _sparse_pairs
 from gpucvi.geometry.dataset import Dataset
@@ -17,6 +17,8 @@ Tiles: TypeAlias = Callable[[int, int], Array]
 # Between these sizes the squares of float32 differences, and sums of this many, stay accurate.
 _SINGLE_SIZES = 2.0**-39, 2.0**50
 _SINGLE_COLUMNS = 4096
+_COMMON = 1 / 8  # a sparse column that this share of rows use is faster as a dense one
+_MOST_COMMON = 2048  # such columns, whose panel stays in cache
 
 
 class Source:
@@ -129,12 +131,15 @@ class Sparse(Source):
     def __init__(self, data: Dataset, order: Array) -> None:
         super().__init__(data, order)
         X = data.X[data.backend.arrays.to_host(order)]
+        # Hashed columns are mostly empty. The rest are numbered from the most common on.
+        _, columns, counts = np.unique(X.indices, return_inverse=True, return_counts=True)
+        columns = np.argsort(np.argsort(-counts, kind="stable"))[columns]
+        self._X = X = type(X)((X.data, columns, X.indptr), shape=(data.n_rows, max(len(counts), 1)))
         X.sort_indices()
-        used, columns = np.unique(X.indices, return_inverse=True)  # hashed columns are mostly empty
-        self._X = type(X)((X.data, columns, X.indptr), shape=(data.n_rows, max(len(used), 1)))
+        self._n_common = min(int(np.count_nonzero(counts > _COMMON * data.n_rows)), _MOST_COMMON)
         terms = np.abs(X.data) if data.metric == "manhattan" else X.data**2
         rows = np.repeat(np.arange(data.n_rows), np.diff(X.indptr))
-        self._rows = *_arrays(self._X), np.bincount(rows, terms, data.n_rows).astype(np.float64)
+        self._rows = *_arrays(X), np.bincount(rows, terms, data.n_rows).astype(np.float64)
 
     def against(self, start: int, stop: int) -> Tiles:
         tiles = self.on_host(start, stop)
@@ -142,13 +147,20 @@ class Sparse(Source):
 
     def on_host(self, start: int, stop: int) -> Tiles:
         """Do as `against` does, with NumPy arrays for tiles."""
-        queries = _arrays(self._X[start:stop].tocsc())
+        starts, rows, values = _arrays(self._X[start:stop].tocsc())
+        count, width, empty = self._n_common, stop - start, get_backend("cpu").pairs.empty
+        panels = empty((whole_spans(width) // SPAN, count, SPAN), np.float64)
+        panels[:], common = 0, slice(starts[count])
+        columns = np.repeat(np.arange(count), np.diff(starts[: count + 1]))
+        panels[rows[common] // SPAN, columns, rows[common] % SPAN] = values[common]
+        queries = np.maximum(starts, starts[count]), rows, values
         kind = self.data.metric == "manhattan", self.data.metric == "euclidean"
 
         def measure(first: int, last: int) -> np.ndarray:
-            tile = np.zeros((last - first, stop - start))
-            _sparse_pairs.measure(*self._rows, *queries, first, start, *kind, tile)
-            return tile
+            tile = empty((last - first, whole_spans(width)), np.float64)
+            _sparse_pairs.add_common(*self._rows[:3], panels, first, kind[0], tile)
+            _sparse_pairs.measure(*self._rows, *queries, first, start, width, *kind, tile)
+            return np.ascontiguousarray(tile[:, :width])
 
         return measure
 
