@@ -50,19 +50,22 @@ def test_numba_has_the_attributes_that_are_replaced():
         assert isinstance(getattr(owner, name, None), kind), f"{CHANGED}: {name}"
 
 
-def test_code_is_reused_until_its_source_or_lanes_changes(tmp_path, monkeypatch):
-    source, lanes = tmp_path / "sample.py", tmp_path / "lanes.py"
-    source.write_text("from gpucvi.backend.cpu.jit import kernel\n@kernel\ndef f(x): return x\n")
-    lanes.touch()
-    monkeypatch.setattr(_cache, "_LANES", lanes)
+def test_code_is_reused_until_its_source_or_anything_it_imports_changes(tmp_path, monkeypatch):
+    source, direct, indirect = (tmp_path / f"{name}.py" for name in ("sample", "errors", "other"))
+    imports = "from gpucvi.backend.cpu.jit import kernel\nfrom gpucvi.errors import *\n"
+    source.write_text(imports + "@kernel\ndef f(x): return x\n")
+    direct.write_text("from gpucvi.other import CONSTANT\n")
+    indirect.write_text("from gpucvi.errors import A_RING\n")
+    monkeypatch.setattr(_cache, "_PACKAGE", tmp_path)
 
     def is_reused():
         _cache._digest.cache_clear()
+        _cache._read.cache_clear()
         function = runpy.run_path(str(source), run_name=__name__)["f"]
         assert function(3) == 3
         return bool(function.stats.cache_hits)
 
     assert [is_reused(), is_reused()] == [False, True], CHANGED
-    for file in source, lanes:
+    for file in source, direct, indirect:
         file.write_text(file.read_text() + "# edited\n")
         assert [is_reused(), is_reused()] == [False, True], CHANGED

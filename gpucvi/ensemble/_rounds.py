@@ -11,9 +11,10 @@ a round may *scan*: a cluster that has used up its list by merging is compared w
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import inline, kernel
+from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.profiles import Profiles
+from gpucvi.ensemble._sums import find_node
 
 # The rows of the table of clusters.
 _PARENT, _START, _LENGTH, _ROOM = 0, 1, 2, 3  # the last three place its counts in the store
@@ -50,7 +51,7 @@ def merge_round(
     n_merges, start, depth, visit = np.int64(0), 0, 0, np.int64(0)
     while start < n:
         if depth == 0:
-            chain[0], links[0], depth = _find(nodes, start), -1.0, 1
+            chain[0], links[0], depth = find_node(nodes, start), -1.0, 1
             if nodes[_BUSY, chain[0]]:
                 start, depth = start + 1, 0
                 continue
@@ -106,14 +107,6 @@ def merge_round(
     return pairs[:n_merges], heights[:n_merges], left, remaining
 
 
-@inline
-def _find(nodes: np.ndarray, node: int) -> int:
-    while nodes[_PARENT, node] != node:
-        nodes[_PARENT, node] = nodes[_PARENT, nodes[_PARENT, node]]
-        node = nodes[_PARENT, node]
-    return node
-
-
 @kernel
 def _absorb(nodes: np.ndarray, store: tuple, a: int, b: int, used: int) -> int:
     """Add b's counts to a's, moving those if they lack room; return how much store is used."""
@@ -156,7 +149,7 @@ def _relist(
     for side in range(2 if 0 <= b != a else 1):
         part = b if side else a
         for place in range(len(bounds) if b < 0 else nodes[_LISTED, part]):
-            other = place if b < 0 else _find(nodes, np.int64(neighbors[part, place]))
+            other = place if b < 0 else find_node(nodes, np.int64(neighbors[part, place]))
             if nodes[_SEEN, other] == visit or nodes[_PARENT, other] != other:
                 continue
             nodes[_SEEN, other] = visit

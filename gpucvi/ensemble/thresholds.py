@@ -7,7 +7,8 @@ import numpy as np
 
 from gpucvi.backend.cpu.lanes import WIDTH
 from gpucvi.backend.cpu.threads import run_each
-from gpucvi.ensemble._chain import Leaves, link
+from gpucvi.ensemble._chain import link
+from gpucvi.ensemble._sums import Leaves
 from gpucvi.ensemble.components import majority_components
 from gpucvi.ensemble.groups import Groups
 from gpucvi.errors import TooLargeError

@@ -2,12 +2,14 @@
 
 On its own, numba reads no folder that it cannot write, has no last resort in TMPDIR, and fails on a
 full disk or a damaged file. Older versions also know a source by its time, which images round.
+And it watches only a kernel's own file, not what that imports.
 """
 
 import hashlib
 import inspect
 import os
 import pickle
+import re
 from collections.abc import Callable
 from contextlib import suppress
 from functools import cache
@@ -18,7 +20,7 @@ from numba.core import caching
 
 from gpucvi.caches import private_folder
 
-_LANES = Path(__file__).with_name("lanes.py")
+_PACKAGE = Path(__file__).parents[2]
 _UNREADABLE = OSError, EOFError, pickle.UnpicklingError
 
 
@@ -85,5 +87,18 @@ class KernelCache(caching.FunctionCache):
 
 @cache
 def _digest(source: Path) -> bytes:
-    """Identify a kernel's source, and that of the vector code which may be pasted into it."""
-    return hashlib.sha256(source.read_bytes() + _LANES.read_bytes()).digest()
+    """Identify a kernel's source, and the modules whose code or constants may be pasted in."""
+    found, waiting = set(), {source}
+    while waiting:
+        found |= waiting
+        waiting = {module for file in waiting for module in _read(file)[1]} - found
+    return hashlib.sha256(b"".join(sorted(_read(file)[0] for file in found))).digest()
+
+
+@cache
+def _read(source: Path) -> tuple[bytes, list[Path]]:
+    """Return a file's hash, and the package's modules from which it imports names."""
+    text = source.read_bytes()
+    names = re.findall(rb"^from gpucvi\.([\w.]+) import", text, re.MULTILINE)
+    files = (_PACKAGE / f"{name.decode().replace('.', '/')}.py" for name in names)
+    return hashlib.sha256(text).digest(), [file for file in files if file.is_file()]

@@ -1,7 +1,7 @@
 """How numba kernels are compiled.
 
-The cache watches only the file that a kernel is in, and `lanes`. So a kernel calls compiled code
-from those two, and from nowhere else.
+The cache watches a kernel's file, and each module that it takes names from. So a kernel uses
+another file's code and constants through `from gpucvi.module import name`, never as `module.name`.
 """
 
 from collections.abc import Callable
