@@ -91,7 +91,7 @@ class _Shortlists:
     def settle(self, numbers: slice) -> tuple[Array, Array, Array]:
         """Return the positions and costs of some points' matches, and whether each is in doubt."""
         queries, unit = np.arange(*numbers.indices(len(self.lists))), self.runs.supplier.scale**-2
-        costs, keys = (np.empty((len(queries), self.k), kind) for kind in (np.float64, np.int64))
+        costs, keys = np.empty((len(queries), self.k)), np.empty((len(queries), self.k), np.int64)
         _absorb.rank(queries, self.lists, unit, self.numbers, self.tree.points, costs, keys)
         cost, last = costs[:, -1], self.lists[numbers, -1]
         floor = (last & ~ROW).view(np.float64) * unit

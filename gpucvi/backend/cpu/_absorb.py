@@ -6,6 +6,7 @@ then the defining sum, with a pair in each lane.
 """
 
 import math
+from typing import Any
 
 import numpy as np
 
@@ -16,11 +17,13 @@ from gpucvi.backend.cpu.lanes import (
     before,
     bits,
     convert,
+    count_bits,
     item,
     least,
     load,
     lowest_bit,
     maximum,
+    room,
     splat,
     store,
     total,
@@ -35,7 +38,7 @@ _LOOSE = 1.02  # bounds further apart than this ratio are worth narrowing
 
 
 @inline
-def _slack(error: float, a: float, b: float) -> float:
+def shortfall(error: float, a: float, b: Any) -> Any:
     """Return how far a tile's bound may fall short, for a query and a point of these lengths."""
     return 2 * error * (b + error * a) * (2 * a + b) + 8 * UNDERFLOW
 
@@ -67,7 +70,7 @@ def _measure(
 ) -> None:
     """Write the reduced distances from query q to the positions `listed[start:stop]`, one a lane.
 
-    `listed` is int64; it and `distances` have WIDTH to spare. `columns` is from `_columns`.
+    `listed` is int64; it and `distances` have WIDTH to spare. `columns` is room for a square.
     """
     d = points.shape[1]
     for j in range(start, stop, WIDTH):
@@ -78,9 +81,10 @@ def _measure(
             if d >= WIDTH:
                 transpose(columns, 0, points, starts, c)
             else:
-                for lane in range(min(WIDTH, stop - j)):
+                for lane in range(WIDTH):
+                    r = item(listed, min(j + lane, stop - 1))
                     for at in range(d):
-                        columns[at, lane] = item(points, item(listed, j + lane) * d + at)
+                        columns[np.uint64(at * WIDTH + lane)] = item(points, r * d + at)
             for at in range(counted - c, min(d, WIDTH)):
                 x = np.float64(item(coordinates, q * d + c + at))
                 sides = x - convert(load(columns, at * WIDTH), np.float64)
@@ -88,15 +92,10 @@ def _measure(
         store(distances, j, sums)
 
 
-@inline
-def _columns(points: Array) -> Array:
-    return np.zeros((WIDTH, WIDTH), points.dtype)
-
-
 @kernel
 def measure(coordinates: Array, points: Array, positions: Array, distances: Array) -> None:
     """Fill `distances` as `tiles.measure` describes."""
-    count, columns = positions.shape[1], _columns(points)
+    count, columns = positions.shape[1], room(WIDTH * WIDTH, points.dtype)
     listed, found = np.empty(count + WIDTH, np.int64), np.empty(count + WIDTH)
     for q in range(len(positions)):
         for j in range(count):
@@ -130,7 +129,7 @@ def rank(
 
     `numbers` gives the position of each row.
     """
-    slots, k, columns = lists.shape[1], costs.shape[1], _columns(points)
+    slots, k, columns = lists.shape[1], costs.shape[1], room(WIDTH * WIDTH, points.dtype)
     listed, distances = np.empty(slots, np.int64), np.empty(slots)
     best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
     for i in range(len(queries)):
@@ -178,7 +177,7 @@ def absorb(
     reorder = points.shape[1] * 2.0**-50  # the relative effect of a sum's order, at most
     best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
     listed, floors = np.empty(width + WIDTH, np.int64), np.empty(width + WIDTH)
-    lanes, columns = np.empty(WIDTH), _columns(points)
+    lanes, columns = np.empty(WIDTH), room(WIDTH * WIDTH, points.dtype)
 
     def price(distance: float, own: float, r: int) -> float:
         if len(weights) == 0:
@@ -229,7 +228,7 @@ def absorb(
                 if r == me or not before(price(low, own, r), key, limit, last_key):
                     continue
                 if len(offsets):
-                    high += unit * _slack(error, item(query_lengths, i), item(lengths, j + lane))
+                    high += unit * shortfall(error, item(query_lengths, i), item(lengths, j + lane))
                     if high > min(_LOOSE * low, limit):
                         middle = _rough(coordinates, q, points, r)
                         low, high = middle - middle * reorder, middle + middle * reorder
@@ -291,17 +290,23 @@ def tally(
     """Add a tile to `sums`, as `tiles.tally` describes."""
     reorder = points.shape[1] * 2.0**-50
     listed, distances = np.empty(stop - start + WIDTH, np.int64), np.empty(stop - start + WIDTH)
-    columns = _columns(points)
+    columns = room(WIDTH * WIDTH, points.dtype)
     for i in range(len(members)):
         q, row = item(members, i), values[i]
         offset = item(offsets, i) if len(offsets) else -error
         reach, found, count = radius / unit - offset, 0.0, 0
+        own = item(positions, q) - start
         for first in range(0, stop - start, WIDTH):
-            if not bits(load(row, first) <= reach):
-                continue
-            for j in range(first, min(first + WIDTH, stop - start)):
+            hits = bits(load(row, first) <= reach) & (1 << min(stop - start - first, WIDTH)) - 1
+            if hits and len(offsets) and not (width or len(weights) or 0 <= own - first < WIDTH):
+                highs = convert(load(row, first), np.float64)
+                highs += shortfall(error, query_lengths[i], load(lengths, first))
+                inside = hits & bits(highs < reach)
+                found, hits = found + count_bits(inside), hits ^ inside
+            while hits:
+                j, hits = first + lowest_bit(hits), hits & (hits - 1)
                 value = np.float64(item(row, j))
-                if value > reach or start + j == item(positions, q):
+                if value > reach or j == own:
                     continue
                 weight = item(weights, start + j) if len(weights) else 1.0
                 if len(offsets) == 0:
@@ -309,7 +314,7 @@ def tally(
                         value = min(value, points[start + j, item(positions, q)])
                     if value <= radius:
                         found += weight * math.exp(-value * value / width) if width else weight
-                elif not width and value + _slack(error, query_lengths[i], lengths[j]) < reach:
+                elif not width and value + shortfall(error, query_lengths[i], lengths[j]) < reach:
                     found += weight
                 else:
                     middle = _rough(coordinates, q, points, start + j)

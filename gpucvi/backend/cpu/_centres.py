@@ -5,9 +5,9 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE
+from gpucvi.backend.cpu._absorb import shortfall
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
-    CACHE_LINE,
     LANE_NUMBERS,
     WIDTH,
     bits,
@@ -22,6 +22,7 @@ from gpucvi.backend.cpu.lanes import (
     maximum,
     minimum,
     prefetch,
+    room,
     splat,
     sqrt,
     store,
@@ -30,7 +31,6 @@ from gpucvi.backend.cpu.lanes import (
     transpose,
     where,
 )
-from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
 BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK
@@ -78,16 +78,14 @@ def _workspace(centres: Array) -> Array:
     """Return the room that `_measure` needs; if wide, for four rows, followed by the centres."""
     k, d = centres.shape
     width = -(-d // WIDTH) * WIDTH
-    size = (4 + k) * width if d >= WIDE else 2 * WIDE * WIDTH
-    room = np.empty(size + WIDTH, centres.dtype)
-    room = room[-np.int64(room.ctypes.data) % CACHE_LINE // room.itemsize :]
+    dealt = room((4 + k) * width if d >= WIDE else 2 * WIDE * WIDTH, centres.dtype)
     for j in range(k if d >= WIDE else 0):
-        _deal(centres, j, room, (4 + j) * width)
-    return room
+        _deal(centres, j, dealt, (4 + j) * width)
+    return dealt
 
 
 @kernel
-def _measure_wide(X: Array, rows: Array, size: int, k: int, room: Array, out: Array) -> None:
+def _measure_wide(X: Array, rows: Array, size: int, k: int, dealt: Array, out: Array) -> None:
     """Do as `_measure` with columns in the lanes, for four rows and some centres at a time."""
     d, zero = X.shape[1], splat(X.dtype.type(0))
     width = -(-d // WIDTH) * WIDTH
@@ -95,7 +93,7 @@ def _measure_wide(X: Array, rows: Array, size: int, k: int, room: Array, out: Ar
     starts = 0, width, 2 * width, 3 * width
     for i in range(0, size, 4):
         for row in range(4):
-            _deal(X, item(rows, i + row), room, row * width)
+            _deal(X, item(rows, i + row), dealt, row * width)
         for j in range(0, k, step):
             ahead = i + 4 + j % 4  # `step` of the next four rows arrive meanwhile
             others = _four_starts(4 + j, 4 + k, width)
@@ -103,7 +101,7 @@ def _measure_wide(X: Array, rows: Array, size: int, k: int, room: Array, out: Ar
             for c in range(0, width, WIDTH):
                 for row in range(step):
                     prefetch(X, item(rows, ahead + row) * d + c)
-                x, y = _load_four(room, starts, c), _load_four(room, others, c)
+                x, y = _load_four(dealt, starts, c), _load_four(dealt, others, c)
                 sums0, sums1 = _add_squares(sums0, y[0], x), _add_squares(sums1, y[1], x)
                 if step == 4:
                     sums2, sums3 = _add_squares(sums2, y[2], x), _add_squares(sums3, y[3], x)
@@ -218,7 +216,7 @@ def settle(
         other = least(where(load(LANE_NUMBERS, 0) == lane, seconds, lows))
 
         a, b = row_lengths[i], lengths[winner]
-        ceiling = offsets[i] + low + 2 * error * (b + error * a) * (2 * a + b) + 8 * UNDERFLOW
+        ceiling = offsets[i] + low + shortfall(error, a, b)
         # No centre beyond this can beat the winner so far, however both costs round.
         limit = np.float32(ceiling * (1 + 8 * slack) + 2 * vanishing / unit - offsets[i])
         near, far = ceiling * unit + vanishing, np.inf
@@ -259,7 +257,7 @@ def try_seeds(
 ) -> None:
     n, k = len(X), len(centres)
     rows, columns = np.empty(BATCH + _AHEAD, np.int64), _workspace(centres)
-    out = np.empty((k, BATCH), X.dtype)
+    out = room(k * BATCH, X.dtype).reshape(k, BATCH)
     for first in range(start, stop, BATCH):
         size = min(BATCH, stop - first)
         for i in range(size):
@@ -341,7 +339,7 @@ def assign(
     """
     k, d = centres.shape
     rows, columns = np.empty(BATCH + _AHEAD, np.int64), _workspace(rounded)
-    out, found = np.empty((k, BATCH), X.dtype), np.empty((2, WIDTH))
+    out, found = room(k * BATCH, X.dtype).reshape(k, BATCH), np.empty((2, WIDTH))
     tracked = len(travel) > 0
     while start < stop:
         size = 0

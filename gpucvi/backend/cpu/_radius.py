@@ -11,6 +11,7 @@ from gpucvi.backend.cpu.lanes import (
     item,
     load,
     maximum,
+    room,
     splat,
     store,
     where,
@@ -38,14 +39,14 @@ def sum_within(
     """
     n, d = points.shape
     n_leaves = len(lower) // 2
-    coordinates, scratch = np.empty((d, WIDTH)), np.empty(WIDTH)
+    coordinates, scratch = room(d * WIDTH, np.float64), np.empty(WIDTH)
     stack, reaches = np.empty((33, 2), np.int64), np.empty((33, WIDTH))  # a lane that is done: -1
     rate = -1 / width if width else 0.0
     for begin in range(start, stop, WIDTH):
         for lane in range(WIDTH):
             scratch[lane] = q = min(begin + lane, stop - 1)
             for c in range(d):
-                coordinates[c, lane] = points[q, c]
+                coordinates[np.uint64(c * WIDTH + lane)] = points[q, c]
         queries, total, depth = load(scratch, 0), splat(0.0), 1
         stack[0, 0], stack[0, 1] = 1, n_leaves
         store(reaches, 0, radius)

@@ -15,6 +15,7 @@ from gpucvi.backend.cpu.lanes import (
     least,
     load,
     maximum,
+    room,
     splat,
     store,
     view,
@@ -67,10 +68,10 @@ def walk(
     n, d = points.shape
     k, n_leaves = len(positions), len(first_rows) // 2
     last = (k - 1) * WIDTH
-    coordinates = np.empty((d, WIDTH))
+    coordinates = room(d * WIDTH, np.float64)
     integers = np.zeros((4, WIDTH), np.int32)  # each lane's position, row, group and component
     reals = np.zeros((2, WIDTH))  # each lane's rank and weight
-    best_costs, best_keys = np.empty((k, WIDTH)), np.empty((k, WIDTH), np.int64)
+    best_costs, best_keys = room(k * WIDTH, np.float64), room(k * WIDTH, np.int64)
     stack, height = np.empty(32, np.int64), 0
     while 1 << height < n_leaves:
         height += 1
@@ -143,7 +144,7 @@ def walk(
         for lane in range(WIDTH):  # spare lanes repeat the last query
             q = item(queries, start + min(lane, size - 1))
             for c in range(d):
-                coordinates[c, lane] = item(source, q * d + c)
+                coordinates[np.uint64(c * WIDTH + lane)] = item(source, q * d + c)
             integers[0, lane] = q if skip_self else -1
             if len(groups):
                 integers[2, lane] = groups[q]
@@ -154,7 +155,7 @@ def walk(
             if len(weights):
                 reals[1, lane] = weights[q]
             if len(bounds):
-                best_costs[0, lane] = min(bounds[components[q]], FAR)
+                best_costs[lane] = min(bounds[components[q]], FAR)
 
         # A query of this tree starts in its own leaf, and widens through the siblings above it.
         home = n_leaves + queries[start] // LEAF_SIZE if skip_self else 1
@@ -190,7 +191,7 @@ def walk(
                 store(best_costs, slot * WIDTH, cost)
                 for lane in range(size):
                     positions[slot, start + lane] = integers[0, lane]
-                    costs[slot, start + lane] = best_costs[slot, lane]
+                    costs[slot, start + lane] = best_costs[slot * WIDTH + lane]
         # Threads may overwrite each other here, but only with the cost of another real match.
         for lane in range(size if len(bounds) else 0):
             if costs[0, start + lane] < bounds[integers[3, lane]]:

@@ -259,6 +259,12 @@ def lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.cttz(values[0], ir.IntType(1)(1))
 
 
+@_function(lambda packed: types.int64)
+def count_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return how many bits of an int64 are set."""
+    return builder.ctpop(values[0])
+
+
 @_function(lambda lanes, dtype: Lanes(dtype.instance_type))
 def view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read the same bits as another type of the same size."""
@@ -292,7 +298,7 @@ def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
 @_function(lambda previous, lanes: lanes)
 def shift(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Move each lane up by one; the last lane of `previous` comes in."""
-    return _shuffle(builder, *values, [*range(WIDTH - 1, 2 * WIDTH - 1)])
+    return _shuffle(builder, values[0], values[1], [*range(WIDTH - 1, 2 * WIDTH - 1)])
 
 
 @_function(lambda target, offset, source, starts, column: types.none)
@@ -332,6 +338,14 @@ def totals(context: Any, builder: Any, signature: Any, values: Any) -> Any:
         ]
         half //= 2
     return vectors[0]
+
+
+@inline
+def room(size: int, dtype: Any) -> Any:
+    """Return an unfilled vector that starts on a cache line, so that no load straddles two."""
+    memory = np.empty(size + CACHE_LINE, dtype)
+    start = -np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize
+    return memory[start : start + size]
 
 
 @inline
