@@ -11,6 +11,8 @@ from gpucvi.io.table import Column, Table
 MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?")
 NAME_THE_MARK = "name the decimal mark with --decimal '.' or --decimal ','"
 _OTHER_MARK = {".": ",", ",": "."}
+_TRUTHS = "true", "false"
+_PROBES = 40  # were half the cells numbers, so many would all miss them once in 10**12 times
 
 
 def number_pattern(decimal: str, grouped: bool) -> str:
@@ -55,7 +57,7 @@ def read_numbers(table: Table, name: str, required: bool = False) -> np.ndarray 
     if isinstance(column, np.ndarray):
         return column
     if is_text(column):
-        return _parse(table, name, required)
+        return _parse(table, name, required) if required or not _is_prose(column) else None
     kind = column.type
     if pa.types.is_boolean(kind) or pa.types.is_decimal(kind) or pa.types.is_null(kind):
         column = column.cast(pa.float64())
@@ -68,10 +70,18 @@ def read_numbers(table: Table, name: str, required: bool = False) -> np.ndarray 
     return column.to_numpy(zero_copy_only=False)
 
 
+def _is_prose(column: Column) -> bool:
+    """Tell from a few random cells that `_parse` would find text, which saves three passes."""
+    rows = np.random.default_rng(0).integers(len(column), size=_PROBES).tolist()
+    cells = [(column[row].as_py() or "").strip().lower() for row in rows]
+    words = all(is_word(cell) and cell not in _TRUTHS for cell in cells)
+    return words and not pc.any(pc.match_substring_regex(cells, _DRESSED_NUMBER)).as_py()
+
+
 def _parse(table: Table, name: str, required: bool) -> np.ndarray | None:
     cells = pc.utf8_lower(pc.utf8_trim_whitespace(table.columns[name]))
     cells = pc.if_else(pc.is_in(cells, pa.array(MISSING, cells.type)), None, cells)
-    if pc.all(pc.is_in(cells, pa.array(["true", "false", None], cells.type))).as_py():
+    if pc.all(pc.is_in(cells, pa.array([*_TRUTHS, None], cells.type))).as_py():
         return pc.equal(cells, "true").cast(pa.float64()).to_numpy(zero_copy_only=False)
     valid = pc.match_substring_regex(cells, f"^{number_pattern(table.decimal, table.grouped)}$")
     row = pc.index(valid, False).as_py()
@@ -102,9 +112,10 @@ def read_text(table: Table, name: str) -> pa.Array:
         column = column.cast(pa.float64())
         column = pc.if_else(pc.is_nan(column), None, column)
     try:
-        return pa.chunked_array([column.cast(pa.string())]).combine_chunks()
+        text = column.cast(pa.string())
     except pa.ArrowException:
         raise ValueError(
             f"Column {name!r} of {table.source} holds {column.type} values, which cannot serve as "
             "names or labels. Choose a column of text or numbers."
         ) from None
+    return text.combine_chunks() if isinstance(text, pa.ChunkedArray) else text

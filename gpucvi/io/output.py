@@ -38,9 +38,10 @@ def encode_csv(columns: Mapping[str, Any]) -> bytes:
 
 
 def _defuse(cells: pa.Array) -> pa.Array:
-    formula = pc.and_not(
-        pc.match_substring_regex(cells, _FORMULA), pc.match_substring_regex(cells, _PLAIN_NUMBER)
-    )
+    formula = pc.match_substring_regex(cells, _FORMULA)
+    if not pc.any(formula).as_py():
+        return cells
+    formula = pc.and_not(formula, pc.match_substring_regex(cells, _PLAIN_NUMBER))
     return pc.if_else(formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
 
 
