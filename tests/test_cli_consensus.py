@@ -50,6 +50,21 @@ def test_label_columns_need_no_measurements(run):
         assert (result["truth"]["ari"], len(result["members"]), result["exact"]) == (1, 2, True)
 
 
+def test_members_come_from_several_files_and_results(run):
+    save(mine=GROUPS)
+    np.save("other.npy", GROUPS // 2)
+    assert run("ensemble data.csv --method eac --clusters 3 --n-members 3 --out first")[0] == 0
+    out = run("ensemble data.csv --method eac --members mine,other.npy --members first --json")[1]
+    assert [each["name"] for each in json.loads(out)["members"]] == ["mine", "other.npy", "first"]
+    alone = json.loads(run("ensemble --members first/labels.csv --json")[1])
+    assert ([each["name"] for each in alone["members"]], alone["n_clusters"]) == (["cluster"], 3)
+
+
+def test_a_row_of_totals_is_no_row_of_members(run):
+    Path("runs.csv").write_text("name,a,b\np,0,1\nq,0,1\nr,1,0\nTotal,1,2\n")
+    assert "holds totals" in run("ensemble --members runs.csv")[2][-1]
+
+
 @pytest.mark.parametrize("method", METHODS[:-1])
 def test_a_data_file_gets_k_means_members(run, method):
     save(kind=GROUPS)

@@ -79,6 +79,13 @@ def test_mistakes_get_one_line(run, arguments, status, message):
     assert message in err[-1]
 
 
+def test_subclusters_keep_their_spelling_and_other_clusterings_are_no_features(run):
+    save(mine=np.array(["1.1", "1.10", "2"])[GROUPS], leiden=GROUPS // 2)
+    result = json.loads(run("score data.csv --labels mine --indices silhouette --json")[1])
+    expected = metrics.silhouette_score(X, GROUPS)
+    assert result["candidates"][0]["silhouette"] == pytest.approx(expected)
+
+
 def test_a_results_folder_serves_as_labels(run):
     save()
     assert run("ensemble data.csv --method eac --n-clusters 3 --n-members 3 --out first")[0] == 0

@@ -10,11 +10,12 @@ import numpy as np
 import pandas as pd
 import pyarrow as pa
 import pytest
+from pyarrow import parquet
 
 from gpucvi.io.cells import read_text
 from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
-from gpucvi.io.labels import read_classes, read_labelings
+from gpucvi.io.labels import read_classes
 from gpucvi.io.output import ResultFolder, encode_csv, encode_json
 from gpucvi.io.table import Table
 
@@ -82,6 +83,23 @@ def test_parquet_with_an_index_categories_and_vectors(tmp_path):
     assert read_text(table, "kind").to_pylist() == KINDS
 
 
+@pytest.mark.parametrize("missing", [False, True])
+@pytest.mark.parametrize("kind", [pa.list_(pa.float32()), pa.large_list(pa.float32())])
+def test_parquet_vectors_keep_constant_entries_and_gaps(tmp_path, kind, missing):
+    vectors = np.c_[X, np.ones(30)].astype(np.float32)
+    cells = [None if missing and row == 7 else vector for row, vector in enumerate(vectors)]
+    arrow = pa.table({"kind": pa.array(KINDS, pa.string_view()), "e": pa.array(cells, kind)})
+    parquet.write_table(arrow, tmp_path / "a.parquet", row_group_size=8)
+    features = choose_features(read_table(tmp_path / "a.parquet"))
+    np.testing.assert_array_equal(features.X, np.delete(vectors, [7] * missing, 0), strict=True)
+    assert (features.names, features.left_out) == (["e 1", "e 2", "e 3"], {"kind": "text"})
+
+
+def test_an_array_keeps_its_constant_columns(tmp_path):
+    np.save(tmp_path / "a.npy", np.c_[X, np.ones(30)])
+    assert choose_features(read_table(tmp_path / "a.npy")).names == ["1", "2", "3"]
+
+
 def test_workbook_with_a_title_and_two_sheets(tmp_path):
     pytest.importorskip("python_calamine")
     with pd.ExcelWriter(tmp_path / "a.xlsx") as writer:
@@ -108,6 +126,8 @@ def test_h5ad_by_the_name_of_an_embedding(tmp_path):
         file["obs/kind/categories"], file["obs/kind/codes"] = ["T", "B"], [1, 0, -1] * 10
     with pytest.raises(ValueError, match=r"--embedding from 'X_pca', 'X_umap'\."):
         read_table(tmp_path / "a.h5ad")
+    with pytest.raises(ValueError, match=r"'X' of a\.h5ad is sparse"):
+        read_table(tmp_path / "a.h5ad", part="X")
     table = read_table(tmp_path / "a.h5ad", part="X_pca")
     np.testing.assert_array_equal(choose_features(table).X, X)
     assert read_text(table, "kind").to_pylist() == ["B", "T", None] * 10
@@ -135,6 +155,11 @@ FEW = np.arange(30) % 3
         ("year", np.arange(1990, 2020), None),
         *((n, FEW, "identifier") for n in ["Auction_ID", "customerId", "USERID", "id", "zip code"]),
         *((n, DISTINCT, "identifier") for n in ["Unnamed: 0", "index", "#", "patient"]),
+        *((n, FEW, "identifier") for n in ["unnamed 1", "Unnamed: 0.1", "level_0", "...1"]),
+        ("index", np.arange(30) % 15, "identifier"),
+        ("index", FEW, None),
+        *((n, FEW, "class column") for n in ["run2", "leiden_0.5", "RNA_snn_res.1", "KMeans"]),
+        *((n, FEW, None) for n in ["runs", "home_run", "n_clusters"]),
         ("InvoiceID", pa.array(["1", "2", "C3"] * 10), "identifier"),
         *((n, FEW, "class column") for n in ["Class", "true_label", "cluster_2", "species"]),
         ("target", X[:, 0], "class column"),
@@ -171,12 +196,6 @@ def test_true_and_false_count_among_spaces_and_gaps():
     assert (features.X.ravel().tolist(), features.gaps) == ([1, 0, 1], {"ok": 1})
 
 
-def test_a_measurement_given_as_labels_is_pointed_out():
-    table = Table("t", {"ratio": np.arange(300) % 150 / 7, "dose": np.arange(300) % 3 / 2})
-    read_labelings(table, ["ratio,dose"], "--labels")
-    assert table.notes == ["Column 'ratio' serves as labels, but looks like a measurement."]
-
-
 def test_options_choose_columns():
     table = Table("t", {"pc1": X[:, 0], "pc2": X[:, 1], "a,b": DISTINCT, "Class": FEW})
 
@@ -188,26 +207,6 @@ def test_options_choose_columns():
     assert names(columns=["pc1,Class"], reserved={"Class": "--truth"}) == ["pc1"]
     with pytest.raises(ValueError, match=r"--ignore names 'pc22'.*Did you mean 'pc2'"):
         names(ignore=["pc22"])
-
-
-@pytest.mark.parametrize(
-    "text",
-    ["a\nb\na\n-1\n", "kind\na\nb\na\n-1\n", "7\n3\n7.0\n-1\n", ",k\n0,a b\n1,c\n2,a b\n3,-1\n"],
-)
-def test_a_file_of_labels(tmp_path, text):
-    (tmp_path / "labels.txt").write_text(text)
-    found = read_labelings(Table("t", {"x": X[:4, 0]}), [str(tmp_path / "labels.txt")], "--truth")
-    assert [labels.tolist() for labels in found.arrays.values()] == [[0, 1, 0, -1]]
-
-
-def test_labels_must_line_up_with_the_data(tmp_path):
-    table, file = Table("t", {"id": np.array([5, 6, 7]), "x": X[:3, 0]}), tmp_path / "labels.csv"
-    file.write_text("id,kind\n5,a\n7,b\n6,a\n")
-    with pytest.raises(ValueError, match="line 3, column 'id' holds '7' where t has '6'"):
-        read_labelings(table, [str(file)], "--truth")
-    file.write_text("1\n1\n")
-    with pytest.raises(ValueError, match="2 rows of labels, but t has 3"):
-        read_labelings(table, [str(file)], "--truth")
 
 
 def test_text_stays_text_in_a_spreadsheet():

@@ -70,6 +70,10 @@ def test_without_a_header_the_first_row_is_kept(read, text):
     assert "No header" in table.notes[-1]
 
 
+def test_a_heading_may_start_with_a_number_sign(read):
+    assert read("# of visits,age\n" + ROWS)[1].names == ["# of visits", "age"]
+
+
 def test_gzip_and_the_header_that_pandas_gives_an_array(read):
     _, features = read(gzip.compress(b"0,1\n" + ROWS.encode()), "DATA.CSV.GZ")
     assert features.X.tolist() == VALUES
@@ -92,6 +96,9 @@ REFUSED = {
     'a,b\n"1,234",7\n5,3\n': "holds '1,234'.*--decimal",
     "oops,1\n" + ROWS: "Line 1 .* --header or --no-header",
     "land,2019,2020\nA,5,1\nB,7,3\n": "Line 1 .* --header or --no-header",
+    "0\n1.5\n2.25\n7.5\n": r"Line 1 of data.csv \(0\) .* --header or --no-header",
+    "1,2\n" + ROWS: r"Line 1 of data.csv \(1, 2\) .* --header or --no-header",
+    "0,1,2\n1,2,3\n5,5,1\n": r"Line 1 of data.csv \(0, 1, 2\) .* --header or --no-header",
     'a,b,c\n1,2,"open\n3,4,x\n5,7,y\n': "line 2, column 'c' opens a quote",
     "n,a\np,1\nq,5\nTotal,6\n": r"last row of data.csv \(line 4\) is labelled 'Total'",
     "a,b\n" + "1,5\n3,2\n" * 5 + "20,35\n": "is the sum of the rows above",

@@ -2,8 +2,6 @@
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import replace
-from pathlib import Path
 from typing import Any
 
 import pandas as pd
@@ -14,9 +12,9 @@ from gpucvi.cli.job import Job, by_reason
 from gpucvi.cli.source import Arguments, Source, read_source
 from gpucvi.cli.terminal import format_number
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, find_index
-from gpucvi.io.labels import UNLABELLED, read_labelings
-from gpucvi.io.records import LABELS, encode_frame
-from gpucvi.io.table import count, split_names, unique_names
+from gpucvi.io.labels import UNLABELLED
+from gpucvi.io.records import encode_frame
+from gpucvi.io.table import count, split_names
 from gpucvi.progress import Report
 
 _SCORES = "scores.csv"
@@ -30,12 +28,10 @@ _NOISE = {
 
 def run(arguments: Arguments, report: Report) -> Callable[[], None]:
     """Score the labels, and return the step that writes and prints the scores."""
-    metric, labels = arguments["metric"].value, arguments["labels"]
+    metric = arguments["metric"].value
     has_truth = bool(arguments["truth"] or arguments["example"])
     names = _read_names(arguments["indices"], metric, has_truth)
-    files = [item for item in dict.fromkeys(labels) if _holds_labels(Path(item))]
-    columns = [item for item in labels if item not in files]
-    source = _add_files(read_source(arguments, report, "--labels", columns), files)
+    source = read_source(arguments, report, "--labels", arguments["labels"], by_path=True)
     settings = {"command": "score", "indices": names, "metric": metric}
     settings |= {"noise": arguments["noise"].value, "seed": arguments["seed"]}
     settings |= {key: arguments[key].value for key in ("neighbors", "backend")}
@@ -58,11 +54,6 @@ def _read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> li
         if index.name in EXTERNAL and not has_truth:
             raise ValueError(f"The {index.name} index compares with known classes; give --truth.")
     return [index.name for index, _ in wanted]
-
-
-def _holds_labels(path: Path) -> bool:
-    """Tell a file or a result's folder from a column. A file needs an extension for that."""
-    return (bool(path.suffix) and path.is_file()) or (path / LABELS).is_file()
 
 
 def _score(source: Source, settings: dict[str, Any], **options: Any) -> pd.DataFrame:
@@ -111,24 +102,6 @@ def _deliver(job: Job, table: pd.DataFrame) -> None:
     headline = f"Scores of {count(len(table), 'clustering')}{legend}"
     rows = _lay_out(table, indices)
     job.finish(record, lambda: {_SCORES: encode_frame(flat)}, headline, facts, rows)
-
-
-def _add_files(source: Source, files: Sequence[str]) -> Source:
-    """Add each file's labels, under its path, and their heading too if it has several columns."""
-    names, arrays = list(source.partitions), list(source.partitions.values())
-    paths, reserved = list(source.files), []
-    for file in files:
-        read = read_labelings(source.table, [file], "--labels")
-        found = source.keep_complete(read.arrays, f"--labels {file}")
-        names += [file if len(found) == 1 else f"{file}:{heading}" for heading in found]
-        arrays += found.values()
-        paths.append(read.file or Path(file))
-        reserved += [name for name in read.columns if name in source.features.names]
-    if reserved:  # it was read as a column, having been taken for a file and left among the data
-        raise ValueError(f"--labels names {reserved[0]!r}, a file and a column. Rename the file.")
-    return replace(
-        source, partitions=dict(zip(unique_names(names), arrays, strict=True)), files=paths
-    )
 
 
 def _lay_out(table: pd.DataFrame, indices: dict[str, Any]) -> list[list[str]]:

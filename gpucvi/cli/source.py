@@ -1,7 +1,7 @@
 """From a command's input options to the rows that it works on."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -10,9 +10,9 @@ from typer import BadParameter
 
 from gpucvi.io.cells import read_text
 from gpucvi.io.examples import TRUTH, make_example
-from gpucvi.io.features import Features, choose_features
+from gpucvi.io.features import Features, check_last_label, choose_features
 from gpucvi.io.formats import read_table
-from gpucvi.io.labels import UNLABELLED, Labelings, read_all_labelings, read_labelings
+from gpucvi.io.labels import UNLABELLED, Labelings, find_labelings, read_labelings
 from gpucvi.io.output import encode_csv, fingerprint
 from gpucvi.io.table import Table, list_names
 from gpucvi.progress import Report
@@ -50,51 +50,56 @@ class Source:
                 "cosine distance. Delete such rows, or use --metric euclidean."
             )
 
-    def keep_complete(self, arrays: dict[str, np.ndarray], option: str) -> dict[str, np.ndarray]:
-        """Keep the labels of the complete rows, each of which must have one."""
-        table, complete = self.table, self.features.complete
-        for name, labels in arrays.items():
-            if (gaps := (labels == UNLABELLED) & complete).any():
-                raise ValueError(
-                    f"{option}: column {name!r} has no label for {table.source}, "
-                    f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
-                )
-        return {name: labels[complete] for name, labels in arrays.items()}
-
 
 def read_source(
-    arguments: Arguments, report: Report, option: str, wanted: Sequence[str] | None
+    arguments: Arguments,
+    report: Report,
+    option: str,
+    wanted: Sequence[str] | None,
+    *,
+    by_path: bool = False,
 ) -> Source:
-    """Read the file or the example, with the labels that an `option` names."""
-    table, ids, known = _open(arguments, report)
-    given = read_labelings(table, wanted or (), option)
+    """Read the file or the example, with labels as `read_labelings` takes them."""
+    table, ids, known = _open(arguments, report, wanted or ())
+    given = read_labelings(table, wanted or (), option, by_path=by_path)
     uses = ("--id", ids), (option, given.columns), ("--truth", known.columns)
     reserved = {name: f"named by {use}" for use, names in uses for name in names}
     if arguments["file"] is None:
         reserved[TRUTH] = "the true clusters"
     chosen = {key: arguments[key] or () for key in ("columns", "ignore")}
     features = choose_features(table, **chosen, reserved=reserved)
-    source = _gather(arguments, table, features, ids, known, given)
-    return replace(source, partitions=source.keep_complete(given.arrays, option))
+    for name, labels in given.arrays.items():
+        if (gaps := (labels == UNLABELLED) & features.complete).any():
+            raise ValueError(
+                f"{option}: {name!r} has no label for {table.source}, "
+                f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
+            )
+    return _gather(arguments, table, features, ids, known, given)
 
 
 def read_members(arguments: Arguments, report: Report) -> Source:
     """Read --members, in which an empty cell leaves a row out, and no measurements."""
     members, left_out = arguments["members"], dict[str, str]()
-    if alone := arguments["file"] is None and arguments["example"] is None:
+    if arguments["file"] is None and arguments["example"] is None:
         if len(members) > 1 or not Path(members[0]).is_file():
             raise BadParameter(f"without a FILE, --members must name a file, not {members[0]!r}.")
         arguments = {**arguments, "file": Path(members[0])}
-    table, ids, known = _open(arguments, report)
-    if alone:
-        given, left_out = read_all_labelings(table, [*ids, *known.columns])
+        table, ids, known = _open(arguments, report, ["*"])
+        check_last_label(table)
+        arrays, left_out = find_labelings(table, [*ids, *known.columns])
+        given = Labelings(arrays, [], [])
+        if len(table.columns) > table.n_rows:
+            table.notes.append("Each column was taken for a member. If each row is, transpose it.")
     else:
+        table, ids, known = _open(arguments, report, members)
         given = read_labelings(table, members, "--members")
     features = Features(np.empty((table.n_rows, 0)), [], left_out, np.ones(table.n_rows, bool), {})
     return _gather(arguments, table, features, ids, known, given)
 
 
-def _open(arguments: Arguments, report: Report) -> tuple[Table, list[str], Labelings]:
+def _open(
+    arguments: Arguments, report: Report, labels: Sequence[str]
+) -> tuple[Table, list[str], Labelings]:
     """Return the table, its --id columns, and its one column of known classes, if any."""
     file, example, truth, decimal = map(arguments.get, ("file", "example", "truth", "decimal"))
     if (file is None) == (example is None):
@@ -107,7 +112,8 @@ def _open(arguments: Arguments, report: Report) -> tuple[Table, list[str], Label
     else:
         if file.is_file():
             report(f"Reading {file}")
-        table = read_table(file, as_text=[*ids, *truths], **{key: arguments[key] for key in LAYOUT})
+        layout = {key: arguments[key] for key in LAYOUT}
+        table = read_table(file, as_text=[*ids, *truths, *labels], **layout)
     known = read_labelings(table, truths, "--truth")
     if len(known.arrays) > 1:
         raise ValueError(
@@ -130,6 +136,7 @@ def _gather(
         raise ValueError(
             f"--truth names {arguments['truth']!r}, which has no label for any {rows}."
         )
-    files = [path for path in (arguments["file"], given.file, known.file) if path is not None]
+    files = [*filter(None, [arguments["file"]]), *given.files, *known.files]
     texts = {name: read_text(table, name) for name in ids}
-    return Source(table, features, texts, truth, given.arrays, files)
+    partitions = {name: labels[features.complete] for name, labels in given.arrays.items()}
+    return Source(table, features, texts, truth, partitions, files)

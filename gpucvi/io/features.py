@@ -10,7 +10,7 @@ import pyarrow.compute as pc
 from gpucvi.io import roles
 from gpucvi.io.cells import is_text, read_numbers
 from gpucvi.io.stacking import is_arrow_float64, stack
-from gpucvi.io.table import Column, Table, count, list_names
+from gpucvi.io.table import Column, Table, count, list_names, list_reasons
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
 
@@ -40,7 +40,7 @@ def choose_features(
     chosen = table.find(columns, "--columns")
     barred = dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
     barred |= reserved or {}
-    _check_last_label(table)
+    check_last_label(table)
     kept: dict[str, Column] = {}
     left_out: dict[str, str] = {}
     for name in dict.fromkeys([*chosen, *table.columns]):
@@ -55,9 +55,8 @@ def choose_features(
         else:
             kept[name] = verdict
     if not kept:
-        reasons = "; ".join(f"{name!r}: {why}" for name, why in list(left_out.items())[:8])
         raise ValueError(
-            f"{table.source} has no column of measurements ({reasons}). "
+            f"{table.source} has no column of measurements ({list_reasons(left_out)}). "
             "Name columns of numbers with --columns."
         )
     if not chosen:
@@ -89,13 +88,15 @@ def _judge(table: Table, name: str) -> Column | str:
         if pa.types.is_temporal(column.type):
             return "dates or times"
         return "text" if is_text(column) or pa.types.is_dictionary(column.type) else "not numbers"
-    return roles.reason_by_values(name, values) or values
+    reason = roles.reason_by_values(name, values)
+    # Without its constant entries a vector has other angles, and no longer fits `predict`.
+    return values if reason is None or (reason == "constant" and name in table.entries) else reason
 
 
 def _as_matrix(table: Table, kept: dict[str, Column]) -> tuple[np.ndarray, bool]:
     """Do as `stack`, except that an array's own columns are not copied: it may be on disk."""
     X = table.matrix
-    if X is not None and list(kept) == list(table.columns)[: X.shape[1]]:
+    if X is not None and tuple(kept) == table.entries:
         return X, bool(np.isfinite([X.min(), X.max()]).all())
     return stack(list(kept.values()))
 
@@ -125,7 +126,7 @@ def _drop_gaps(
 def _check_days(table: Table, kept: dict[str, Column]) -> None:
     """Refuse to guess whether a column beside other measurements is dates without their format."""
     days = [name for name, c in kept.items() if isinstance(c, np.ndarray) and roles.may_be_days(c)]
-    if days and len(days) < len(kept) and table.matrix is None:
+    if days and len(days) < len(kept) and days[0] not in table.entries:
         low, high = (int(end(kept[days[0]])) for end in (np.nanmin, np.nanmax))
         raise ValueError(
             f"Column {days[0]!r} of {table.source} holds whole numbers from {low} to {high}, as a "
@@ -134,7 +135,7 @@ def _check_days(table: Table, kept: dict[str, Column]) -> None:
         )
 
 
-def _check_last_label(table: Table) -> None:
+def check_last_label(table: Table) -> None:
     """Refuse a last row that is labelled as a spreadsheet's totals."""
     for column in filter(is_text, table.columns.values()):
         labelled = pc.match_substring_regex(column[-1], _TOTALS, ignore_case=True).as_py()

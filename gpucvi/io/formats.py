@@ -113,36 +113,52 @@ def _read_parquet(path: Path, part: str | None) -> Table:
     with _reading(path, "Parquet"), parquet.ParquetFile(path) as file:
         arrow = file.read()
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
-    columns: dict[str, Column] = {}
+    table = Table(path.name, {}, annotations=frozenset(n for n in index if isinstance(n, str)))
     for name, column in zip(unique_names(arrow.column_names), arrow.columns, strict=True):
-        columns |= _spread(name, column)
-    return Table(path.name, columns, annotations=frozenset(n for n in columns if n in index))
+        if (matrix := _stack_vectors(column)) is None:
+            is_view = column.type == pa.string_view()  # which Arrow's text functions do not take
+            table.columns[name] = column.cast(pa.large_string()) if is_view else column
+        else:
+            entries = {f"{name} {place}": entry for place, entry in enumerate(matrix.T, 1)}
+            table.matrix = None if table.entries else matrix
+            table.entries += tuple(entries)
+            table.columns |= entries
+    return table
 
 
-def _spread(name: str, column: pa.ChunkedArray) -> dict[str, Column]:
-    """Turn a column of equally long vectors, such as embeddings, into one column an entry."""
-    entries = getattr(column.type, "value_type", pa.null())
-    if pa.types.is_nested(column.type) and pa.types.is_floating(entries):
-        lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
-        if len(lengths) == 1:
-            return {f"{name} {j + 1}": pc.list_element(column, j) for j in range(lengths[0])}
-    return {name: column}
+def _stack_vectors(column: pa.ChunkedArray) -> np.ndarray | None:
+    """Return a column of equally long vectors, such as embeddings, as a matrix."""
+    entry = getattr(column.type, "value_type", pa.null())
+    if not (pa.types.is_nested(column.type) and pa.types.is_floating(entry)):
+        return None
+    lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
+    if len(lengths) != 1 or lengths == [0]:
+        return None
+    present = pc.list_flatten(column).to_numpy().reshape(-1, lengths[0])
+    if not column.null_count:
+        return present
+    matrix = np.full((len(column), lengths[0]), np.nan, present.dtype)
+    matrix[column.is_valid().to_numpy()] = present
+    return matrix
 
 
 def _read_npy(path: Path, part: str | None) -> Table:
     with _reading(path, "a NumPy array of numbers"):
         array = np.lib.format.open_memmap(path, mode="r")
-    return table_of_array(np.asarray(array), path.name)
+    return _view_array(np.asarray(array), path.name)
 
 
 def _read_npz(path: Path, part: str | None) -> Table:
-    """Read one array; the vectors of the same length beside it can serve as labels or names."""
+    """Read one array, with the vectors beside it as labels or names; or else vectors alone."""
     with _reading(path, "a NumPy archive"), path.open("rb") as file:
         archive = np.lib.npyio.NpzFile(file)
         arrays = {name: np.asarray(archive[name]) for name in archive}
     matrices = [name for name, array in arrays.items() if array.ndim == 2]
+    shapes = {array.shape for array in arrays.values()}
+    if part is None and len(arrays) > 1 and [len(shape) for shape in shapes] == [1]:
+        return Table(path.name, {name: _as_column(array) for name, array in arrays.items()})
     name = _choose(path, matrices if part is None and matrices else list(arrays), part, "array")
-    table = table_of_array(arrays.pop(name), path.name)
+    table = _view_array(arrays.pop(name), path.name)
     vectors = {key: array for key, array in arrays.items() if array.shape == (table.n_rows,)}
     return _annotate(table, {key: _as_column(array) for key, array in vectors.items()})
 
@@ -155,11 +171,16 @@ def _read_h5ad(path: Path, part: str | None) -> Table:
     with file:
         stored = {**file.get("obsm", {}), "X": file.get("X")}
         dense = [name for name, item in stored.items() if isinstance(item, h5py.Dataset)]
+        if stored.get(part) is not None and part not in dense:
+            raise ValueError(
+                f"{part!r} of {path.name} is sparse or a data frame. Store a dense array in obsm, "
+                "such as X_pca."
+            )
         name = _choose(path, dense, part, "embedding")
         with _reading(path, "AnnData"):
             matrix = stored[name][()]
             obs = {key: _read_obs(item) for key, item in file["obs"].items()}
-    table = table_of_array(matrix, path.name)
+    table = _view_array(matrix, path.name)
     return _annotate(table, {key: column for key, column in obs.items() if column is not None})
 
 
@@ -188,7 +209,7 @@ def _as_column(array: np.ndarray) -> Column:
     )
 
 
-def table_of_array(array: np.ndarray, source: str) -> Table:
+def _view_array(array: np.ndarray, source: str) -> Table:
     """View a vector, a matrix or a record array as a table, without copying its numbers."""
     fields = array.dtype.names
     if fields and all(array[name].ndim == 1 for name in fields):
@@ -200,7 +221,8 @@ def table_of_array(array: np.ndarray, source: str) -> Table:
         )
     matrix = array[:, None] if array.ndim == 1 else array
     columns = dict(zip(number_names(matrix.shape[1]), map(_as_column, matrix.T), strict=True))
-    return Table(source, columns, matrix=matrix if array.dtype.kind in "biuf" else None)
+    numeric = array.dtype.kind in "biuf"
+    return Table(source, columns, entries=tuple(columns), matrix=matrix if numeric else None)
 
 
 _BINARY_READERS: dict[str, Callable[[Path, str | None], Table]] = {

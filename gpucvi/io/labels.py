@@ -1,6 +1,6 @@
-"""Reading labels that the user brings: columns of the data's own file, or another file."""
+"""Reading labels that the user brings: columns of the data's own file, or other files."""
 
-import re
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import NamedTuple
@@ -8,13 +8,26 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
-from gpucvi.io.cells import MISSING, is_word, read_text
+from gpucvi.io import roles
+from gpucvi.io.cells import MISSING, is_number, is_word, read_numbers, read_text
 from gpucvi.io.formats import read_table
+from gpucvi.io.layout import HeaderInDoubtError
+from gpucvi.io.order import check_order
 from gpucvi.io.records import LABELS
-from gpucvi.io.table import Table, count, list_names, match_names
+from gpucvi.io.table import (
+    Table,
+    count,
+    list_names,
+    list_reasons,
+    match_names,
+    split_names,
+    unique_names,
+)
 
 UNLABELLED = -2
-_MANY_LABELS = 100
+_DISTINCT = "no value repeats"
+_MAY_BE_CLASSES = "none", "null"  # among words; among numbers they are gaps
+_OWN_HEADINGS = ["row", "cluster", "noise"], ["row", "cluster", "certainty"]
 
 
 class Labelings(NamedTuple):
@@ -22,85 +35,125 @@ class Labelings(NamedTuple):
 
     arrays: dict[str, np.ndarray]
     columns: list[str]  # those of the data's own table that they came from
-    file: Path | None = None
+    files: list[Path]
 
 
-def read_labelings(table: Table, wanted: Sequence[str], option: str) -> Labelings:
-    """Read the columns of `table` that `wanted` names, or the labels in the file it names."""
-    if len(wanted) == 1 and not match_names(wanted[0], list(table.columns)):
-        path = Path(wanted[0])
-        if wanted[0] and (path / LABELS).is_file():  # the folder of an earlier result
-            path /= LABELS
-        if path.is_file():
-            return Labelings(_read_file(path, table, option), [], path)
-        if path.suffix and "," not in wanted[0]:
+def read_labelings(
+    table: Table, wanted: Sequence[str], option: str, *, by_path: bool = False
+) -> Labelings:
+    """Read what an option names: columns of `table`, files of labels and earlier results.
+
+    A file's labels go by its path, if there are other labels or `by_path` says so.
+    """
+    headings, columns, files = list(table.columns), [], {}
+    for item in split_names(wanted, [*headings, *filter(os.path.exists, wanted)]):
+        path = Path(item, LABELS) if os.path.isdir(item) else Path(item)
+        if match_names(item, headings) or not (path.suffix or os.path.isfile(path)):
+            columns += table.find([item], option)
+        elif os.path.isfile(path):
+            files[item] = path
+        else:
             raise ValueError(
-                f"{option} names {wanted[0]!r}, which is neither a file nor a column of "
-                f"{table.source}. Its columns are {list_names(table.columns)}."
+                f"{option} names {item!r}, which is neither a file nor a column of "
+                f"{table.source}. Its columns are {list_names(headings)}."
             )
-    names = table.find(wanted, option)
-    return Labelings({name: read_classes(table, name) for name in names}, names)
+    names = list(dict.fromkeys(columns))
+    arrays = [read_classes(table, name) for name in names]
+    by_path = by_path or len(names) + len(files) > 1
+    for item, path in files.items():
+        found = _read_file(path, table, option)
+        paths = [item] if len(found) == 1 else [f"{item}:{heading}" for heading in found]
+        names += paths if by_path else found
+        arrays += found.values()
+    return Labelings(
+        dict(zip(unique_names(names), arrays, strict=True)), columns, [*files.values()]
+    )
 
 
-def read_all_labelings(table: Table, taken: Sequence[str]) -> tuple[Labelings, dict[str, str]]:
-    """Read every column but those `taken`; also return the reasons for leaving out any more."""
-    arrays = {name: read_classes(table, name) for name in table.columns if name not in taken}
-    kept = {name: labels for name, labels in arrays.items() if _repeats(labels)}
-    if not kept:
+def find_labelings(
+    table: Table, taken: Sequence[str] = ()
+) -> tuple[dict[str, np.ndarray], dict[str, str]]:
+    """Return the clusterings among the columns not `taken`, and why each other one is none."""
+    own = list(table.columns)[:3] in _OWN_HEADINGS
+    arrays, left_out = {}, {}
+    for name in (name for name in table.columns if name not in taken):
+        text = read_text(table, name).drop_null()
+        if len(distinct := pc.unique(text)) == len(text):
+            left_out[name] = _DISTINCT
+        elif own and name != "cluster" and not name.startswith("alternative_"):
+            left_out[name] = "part of a result"
+        elif roles.is_index_name(name):
+            left_out[name] = "identifier"
+        elif len(distinct) == 1 and is_word(distinct[0].as_py()):
+            left_out[name] = "constant"
+        elif _is_measurement(table, name, len(distinct)):
+            left_out[name] = "measurement"
+        else:
+            arrays[name] = read_classes(table, name)
+    if not arrays:
         raise ValueError(
-            f"{table.source} has no column of labels in which a value repeats. "
+            f"{table.source} has no column of labels ({list_reasons(left_out)}). "
             "Give one column for each clustering, and one line for each row."
         )
-    left_out = {name: "no value repeats" for name in arrays if name not in kept}
-    return Labelings(kept, list(kept)), left_out
-
-
-def _repeats(labels: np.ndarray) -> bool:
-    return bool(0 < (labels != UNLABELLED).sum() > labels.max() + 1)
+    return arrays, left_out
 
 
 def read_classes(table: Table, name: str) -> np.ndarray:
     """Number a column's labels from 0, with -1 for the label -1 and UNLABELLED for a gap."""
-    cells = pc.utf8_trim_whitespace(read_text(table, name))
-    encoded = cells.dictionary_encode()
-    labels = encoded.dictionary.to_pylist()
-    # Among words, "None" or "NA" may well be a class; among numbers it is a gap.
-    numeric = not any(is_word(label) for label in labels)
-    codes: dict[str, int] = {"": UNLABELLED, "-1": -1}
-    if numeric:
-        labels = ["" if x.lower() in MISSING else re.sub(r"\.0*$", "", x) for x in labels]
-    lookup = [codes.setdefault(label, len(codes) - 2) for label in labels]
-    if numeric and _MANY_LABELS < len(codes) < len(cells) and any("." in x for x in labels):
+    encoded = pc.utf8_trim_whitespace(read_text(table, name)).dictionary_encode()
+    labels = [label.replace("\N{MINUS SIGN}", "-") for label in encoded.dictionary.to_pylist()]
+    if any(map(is_word, labels)):
+        gaps = set(MISSING).difference(_MAY_BE_CLASSES)
+    else:
+        gaps, labels = set(MISSING), [_drop_decimals(label, table.decimal) for label in labels]
+    if _is_measurement(table, name, len(labels)):
         table.notes.append(f"Column {name!r} serves as labels, but looks like a measurement.")
+    codes = {"": UNLABELLED, "-1": -1}
+    lookup = [codes.setdefault("" if x.lower() in gaps else x, len(codes) - 2) for x in labels]
     places = encoded.indices.fill_null(len(lookup)).to_numpy()
     return np.array([*lookup, UNLABELLED], np.int32)[places]
 
 
+def _drop_decimals(label: str, decimal: str) -> str:
+    """Spell -1.0 and NumPy's -1.000e+00 as -1. Others stay, for 1.1 and 1.10 are two labels."""
+    number = label.replace(decimal, ".")
+    if number.count(".") == 1 and "," not in number and is_number(number):
+        return str(int(float(number))) if float(number).is_integer() else label
+    return str(int(label)) if label.isdecimal() else label
+
+
+def _is_measurement(table: Table, name: str, n_distinct: int) -> bool:
+    """Tell whether a column holds more fractions than could be doses or numbered subclusters."""
+    if n_distinct <= np.clip(table.n_rows / 4, 10, 100):
+        return False
+    try:
+        values = read_numbers(table, name)
+    except ValueError:
+        return False
+    return values is not None and not roles.is_whole(values)
+
+
 def _read_file(path: Path, data: Table, option: str) -> dict[str, np.ndarray]:
-    table = read_table(path, as_text=["*"])
+    try:
+        table = read_table(path, as_text=["*"])
+    except HeaderInDoubtError:  # --header is about the data, but the number of rows settles it
+        header = read_table(path, header=False).n_rows > data.n_rows
+        table = read_table(path, header=header, as_text=["*"])
     if table.n_rows != data.n_rows:
+        turned = len(table.columns) == data.n_rows
         raise ValueError(
             f"{option}: {path.name} has {count(table.n_rows, 'row')} of labels, but {data.source} "
-            f"has {data.n_rows:,}. Give one label a row, in the same order. {' '.join(table.notes)}"
+            f"has {data.n_rows:,}. "
+            + ("Transpose it." if turned else "Give one label a row, in the same order.")
+            + "".join(f" {note}" for note in table.notes)
         )
-    names = list(table.columns)
-    if names[:3] == ["row", "cluster", "noise"]:  # an earlier result
-        names = ["cluster"]
-    arrays = {name: read_classes(table, name) for name in names}
-    kept = {name: labels for name, labels in arrays.items() if labels.max() + 1 < len(labels)}
-    for name in arrays.keys() - kept.keys():  # a column in which no value repeats names the rows
-        _check_order(table, data, name, option)
-    return kept or arrays
-
-
-def _check_order(labels: Table, data: Table, name: str, option: str) -> None:
-    """Where both files name their rows under one heading, require the same order."""
-    if name not in data.columns or name.isdecimal():
-        return
-    ours, theirs = (pc.utf8_trim_whitespace(read_text(table, name)) for table in (data, labels))
-    row = pc.index(pc.equal(ours, theirs), False).as_py()
-    if row >= 0:
-        raise ValueError(
-            f"{option}: {labels.name_cell(row, name)} holds {theirs[row].as_py()!r} where "
-            f"{data.source} has {ours[row].as_py()!r}. Put both files in the same order."
-        )
+    if len(table.columns) == 1:
+        return {name: read_classes(table, name) for name in table.columns}
+    arrays, left_out = find_labelings(table)
+    check_order(table, [name for name, why in left_out.items() if why == _DISTINCT], data, option)
+    data.notes += [
+        f"Left out column {name!r} of {path.name} ({why})."
+        for name, why in left_out.items()
+        if why in ("constant", "measurement")
+    ]
+    return arrays

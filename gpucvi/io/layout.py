@@ -6,10 +6,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
-from gpucvi.io.separators import SEPARATORS, Record, find_separator, split_records
+from gpucvi.io.separators import SEPARATORS, SPACES, Record, find_separator, split_records
 from gpucvi.io.table import count, number_names, unique_names
 
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+
+
+class HeaderInDoubtError(ValueError):
+    """The first row could be names or data."""
 
 
 class Layout(NamedTuple):
@@ -45,6 +49,8 @@ def find_layout(
     # A spreadsheet pads a title with separators.
     padded = [r for r in above if len(numeric) > 1 and is_word(r.cells[0]) and not any(r.cells[1:])]
     heading = None
+    if separator == SPACES:  # nothing pads there, and R heads a named vector with one word
+        padded = []
     if header is not False:
         above, rows = ([r for r in kind if r not in padded] for kind in (above, rows))
         heading = _find_heading(above, rows, numeric, width)
@@ -68,7 +74,7 @@ def find_layout(
 
 
 def _is_comment(record: Record) -> bool:
-    return record.cells[0] == "#" or record.cells[0].startswith("# ")
+    return re.match("#$|# (?!of )", record.cells[0]) is not None  # "# of visits" is a heading
 
 
 def _usual_width(records: list[Record]) -> int:
@@ -141,16 +147,20 @@ def _starts_with_names(rows: list[Record], numeric: list[int], source: str) -> b
     whole_above_fractions = all(map(str.isdecimal, numbers)) and (
         2 * sum("." in cell or "," in cell for cell in below) > len(below)
     )
-    counted = len(numbers) > 1 and numbers == [str(j) for j in range(len(numbers))]
-    if counted and (whole_above_fractions or first[0] == ""):  # as pandas names an array's columns
-        return True
+    counted = bool(numbers) and numbers == [str(j) for j in range(len(numbers))]
+    if counted and len(numbers) > 1 and (whole_above_fractions or first[0] == ""):
+        return True  # as pandas names an array's columns
+    if whole_above_fractions:  # a Series is headed 0, and other programs count from 1
+        numbered = counted or numbers == ["1", "2"]
+    else:
+        numbered = counted and len(numbers) > 2
     new_words = any(
         is_word(cell) and all(cells[j] != cell for cells in rest) for j, cell in enumerate(first)
     )
     scale = _is_scale(numbers) and not any(_is_scale([row[j] for j in numeric]) for row in rest)
-    if words or scale or (new_words and whole_above_fractions and len(numbers) > 1):
+    if words or scale or numbered or (new_words and whole_above_fractions and len(numbers) > 1):
         found = f"{words[0]!r} among numbers" if words else ", ".join(first[:4])
-        raise ValueError(
+        raise HeaderInDoubtError(
             f"Line {rows[0].line} of {source} ({found}) could be column names or data. "
             "Say which with --header or --no-header."
         )

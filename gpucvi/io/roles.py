@@ -15,11 +15,14 @@ _THINGS = (
 _IDENTIFIER = re.compile(
     rf"(.* )?(id|uuid|guid|identifier)|id .*|({_THINGS}) ?(id|no|nr|num|number|code|key|index)"
 )
+# What pandas and R call an index that has no name. It repeats where frames were joined or sampled.
+_INDEX = re.compile(r"unnamed 1|Unnamed: 0(\.\d+)*|level_0|__index_level_\d+__|\.\.\.1")
 _ROW_NAME = re.compile(rf"#|unnamed|index|idx|key|no|nr|{_THINGS}")
 _CLASS = re.compile(r"(class|label|target)(es|s)?")
 _KIND = re.compile(
     r"(.* )?(class|classes|labels?|target|cluster|category|species|truth)( (code|encoded|num))?"
-    r"|group|type|outcome|diagnosis|y (true|pred)"
+    r"|group|type|outcome|diagnosis|y (true|pred)|run|partition|clustering|(seurat )?clusters"
+    r"|.* snn res|(leiden|louvain|k ?means|h?dbscan)( (k|r|res))?"
 )
 _DATE = re.compile(
     r"\b(dates?|datetime|timestamp|dob|birth(day|date)|created|updated|when|datum|fecha)\b"
@@ -42,6 +45,11 @@ def is_identifier_name(name: str) -> bool:
     return _IDENTIFIER.fullmatch(_words(name)) is not None
 
 
+def is_index_name(name: str) -> bool:
+    """Tell whether a heading is one that stands for a data frame's unnamed index."""
+    return _INDEX.fullmatch(name) is not None
+
+
 def reason_by_values(name: str, values: np.ndarray) -> str | None:
     """Say why a column of numbers is no measurement; None if it is one."""
     if np.isnan(values[:_GLANCE]).any() or not _varies(values[:_GLANCE]):
@@ -51,18 +59,19 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
         if not _varies(present):
             return "constant"
     words = _words(name)
-    if _IDENTIFIER.fullmatch(words) and _is_whole(values):
+    if _IDENTIFIER.fullmatch(words) and is_whole(values):
         return "identifier"
     if _DATE.search(words) and (
-        _lies_in(values, *_DAYS_1920_TO_2050) or (words.split()[-1] == "date" and _is_whole(values))
+        _lies_in(values, *_DAYS_1920_TO_2050) or (words.split()[-1] == "date" and is_whole(values))
     ):
         return "dates or times"
     if _counts_rows(values[:_GLANCE]) and _counts_rows(values):
         return "row numbers"
     # "NO" is also nitric oxide, and "index" a measurement, but those repeat or have fractions.
-    if _ROW_NAME.fullmatch(words) and _is_whole(values) and len(np.unique(values)) == len(values):
+    names_rows = is_index_name(name) or (_ROW_NAME.fullmatch(words) and _tells_rows_apart(values))
+    if names_rows and is_whole(values):
         return "identifier"
-    if _KIND.fullmatch(words) and _is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
+    if _KIND.fullmatch(words) and is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
         return "class column"
     return None
 
@@ -70,14 +79,14 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
 def starts_as_measurement(name: str, column: Column) -> bool:
     """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
     head = np.asarray(column[:_GLANCE])
-    fractions = bool(np.isfinite(head).all()) and _varies(head) and not _is_whole(head)
+    fractions = bool(np.isfinite(head).all()) and _varies(head) and not is_whole(head)
     return fractions and not _DATE.search(_words(name))
 
 
 def may_be_days(values: np.ndarray) -> bool:
     """Tell whether numbers could all be recent dates. Round ones are rather sums of money."""
     return all(
-        _lies_in(part, *_DAYS_2000_TO_2040) and _is_whole(part)
+        _lies_in(part, *_DAYS_2000_TO_2040) and is_whole(part)
         for part in (values[:_GLANCE], values)
     ) and bool((values % 10 > 0).any())
 
@@ -92,12 +101,18 @@ def _varies(values: np.ndarray) -> bool:
     return bool((values != values[0]).any())
 
 
-def _is_whole(values: np.ndarray) -> bool:
+def is_whole(values: np.ndarray) -> bool:
+    """Tell whether no value has a fraction."""
     return values.dtype.kind != "f" or np.array_equal(values, np.rint(values), equal_nan=True)
 
 
 def _lies_in(values: np.ndarray, low: int, high: int) -> bool:
     return not ((values < low) | (values > high)).any()
+
+
+def _tells_rows_apart(values: np.ndarray) -> bool:
+    """Tell whether values are distinct, or count up and restart, as those of joined frames do."""
+    return bool(np.mean(np.diff(values) == 1) > 0.8) or len(np.unique(values)) == len(values)
 
 
 def _counts_rows(values: np.ndarray) -> bool:

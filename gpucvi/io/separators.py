@@ -65,5 +65,14 @@ def find_separator(lines: list[str]) -> str:
     best = max(fits, key=fits.__getitem__)
     # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
     spaced, other = _fit(lines, SPACES), fits[best]
-    plausible = spaced.split and (spaced.pure or not (other.digits and other.split))
+    alone = not (other.digits and other.split) and not _are_phrases(lines)
+    plausible = spaced.split and (spaced.pure or alone)
     return SPACES if plausible and spaced.digits > other.digits else best
+
+
+def _are_phrases(lines: list[str]) -> bool:
+    """Tell whether lines are labels such as "Stage 2": few first words, one whole number."""
+    rows = [words for line in lines if (words := line.split(maxsplit=_MOST_CELLS))]
+    numbers = ([word for word in words if is_number(word)] for words in rows)
+    few_starts = 2 * len({words[0] for words in rows}) <= len(rows)
+    return few_starts and all(len(found) < 2 and "." not in "".join(found) for found in numbers)

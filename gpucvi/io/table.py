@@ -20,7 +20,8 @@ class Table:
     columns: dict[str, Column]
     notes: list[str] = field(default_factory=list)  # what the reader skipped or assumed
     locate: Callable[[int], str] = "row {}".format
-    matrix: np.ndarray | None = None  # when the first columns are views of one array
+    entries: tuple[str, ...] = ()  # columns that came as parts of an array or of vectors
+    matrix: np.ndarray | None = None  # of which the entries are views, if there is one
     annotations: frozenset[str] = frozenset()  # columns that describe rows and measure nothing
     decimal: str = "."
     grouped: bool = False  # whether the other mark is known to separate thousands
@@ -72,6 +73,11 @@ def list_names(names: Iterable[str], most: int = 12) -> str:
     shown = [repr(name) for name in names]
     rest = f" and {len(shown) - most:,} more" if len(shown) > most else ""
     return ", ".join(shown[:most]) + rest
+
+
+def list_reasons(reasons: dict[str, str], most: int = 8) -> str:
+    """Join the first few columns that were left out, each with its reason."""
+    return "; ".join(f"{name!r}: {why}" for name, why in list(reasons.items())[:most])
 
 
 def unique_names(headings: Iterable[str]) -> list[str]:

@@ -35,10 +35,10 @@ def read_text_table(
         sample = _read_sample(open_bytes)
         layout = find_layout(sample, source, separator, header, decimal)
         arrow = _read_rows(open_bytes, source, layout, sample, as_text)
-    except UnicodeDecodeError:
+    except UnicodeError:
         raise ValueError(
-            f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or give it "
-            "the extension of its format."
+            f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or as "
+            ".parquet, .npy or .xlsx."
         ) from None
     except csv.Error as error:
         raise ValueError(f"{source} is not a table ({error}). Look for an open quote.") from None
@@ -99,7 +99,7 @@ def _read_rows(
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(open_bytes, source, layout, error)) from None
     if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
-        raise UnicodeDecodeError("utf-8", b"", 0, 0, "")
+        raise UnicodeError
     return arrow
 
 
