@@ -11,8 +11,6 @@ from gpucvi.io import roles
 from gpucvi.io.cells import is_text, read_text
 from gpucvi.io.table import Table
 
-_GLANCE = 64
-
 
 def check_order(labels: Table, names: Sequence[str], data: Table, option: str) -> None:
     """Refuse if one of the columns `names` shows another order, and none shows the same.
@@ -24,7 +22,7 @@ def check_order(labels: Table, names: Sequence[str], data: Table, option: str) -
         keys = _read_keys(labels, name)
         numbers = keys.to_numpy(zero_copy_only=False) if keys.type == pa.float64() else np.empty(0)
         # Row numbers in order may be made afresh, and so prove little.
-        afresh = _are_row_numbers(numbers)
+        afresh = roles.counts_rows(numbers)
         if keys.null_count == len(keys) or (afresh and name == "row"):
             continue
         twins = [n for n in data.columns if n.casefold() == name.casefold() and not n.isdecimal()]
@@ -41,7 +39,7 @@ def check_order(labels: Table, names: Sequence[str], data: Table, option: str) -
                     f"where column {other!r} of {data.source} has "
                     f"{read_text(data, other)[row].as_py()!r}. Put both files in the same order"
                 )
-        shuffled = not afresh and _are_row_numbers(np.sort(numbers))
+        shuffled = not afresh and roles.counts_rows(np.sort(numbers))
         if shuffled and roles.reason_by_values(name, numbers) == "identifier":
             problems.append(f"the rows of {labels.source} are out of order. Sort them by {name!r}")
     if problems:
@@ -53,18 +51,14 @@ def _read_keys(table: Table, name: str) -> pa.Array:
     text = pc.utf8_ltrim(pc.utf8_trim_whitespace(read_text(table, name)), "'")  # see `encode_csv`
     for kind in pa.float64(), pa.timestamp("us"):
         with suppress(pa.ArrowInvalid):
-            text[:_GLANCE].cast(kind)  # since a cast that fails goes on through every cell
+            text[: roles.GLANCE].cast(kind)  # since a cast that fails goes on through every cell
             return text.cast(kind)
     return text
-
-
-def _are_row_numbers(numbers: np.ndarray) -> bool:
-    return len(numbers) > 0 and numbers[0] in (0, 1) and bool((np.diff(numbers) == 1).all())
 
 
 def _find_row_names(data: Table) -> Iterator[str]:
     """Yield the columns of text, whole numbers or dates whose first values do not repeat."""
     for name, column in data.columns.items():
-        head = np.asarray(column[:_GLANCE])
+        head = np.asarray(column[: roles.GLANCE])
         if (is_text(column) or head.dtype.kind in "iuM") and len(set(head)) == len(head):
             yield name

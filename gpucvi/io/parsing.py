@@ -20,12 +20,12 @@ _LINE_END = re.compile(b"\n")
 
 def parse_rows(
     content: pa.Buffer, layout: Layout, sample: list[str], as_text: Sequence[str]
-) -> pa.Table:
-    """Parse a file whose first lines are `sample`. The columns `as_text` keep their spelling.
+) -> tuple[pa.Table, bool]:
+    """Parse a file whose first lines are `sample`, and say whether its rows may hold quotes.
 
     Given a whole file, Arrow's threads convert its cells long after they have split them, when
     they have left the cache. So rows are parsed in pieces, unless a quote may hold a line's end,
-    or the pieces disagree on a column's type.
+    or the pieces disagree on a column's type. The columns `as_text` keep their spelling.
     """
     types = dict.fromkeys(as_text, pa.string())
     size = min(max(_PIECE_BYTES, _PIECE_LINES * max(map(len, sample))), 2**29)
@@ -40,9 +40,9 @@ def parse_rows(
                 pieces = pool.map(lambda piece: csv.read_csv(piece, *options), rest)
                 arrow = pa.concat_tables([head, *pieces], promote_options="permissive")
             if not _holds_quotes(arrow):
-                return arrow
+                return arrow, False
             del arrow
-    return csv.read_csv(content, *_options(layout, layout.skip, size, types, whole=True))
+    return csv.read_csv(content, *_options(layout, layout.skip, size, types, whole=True)), True
 
 
 def _cut(content: pa.Buffer, first_size: int, size: int) -> Iterator[pa.Buffer]:

@@ -31,8 +31,8 @@ _DATE = re.compile(
 DAY_ZERO = np.datetime64("1899-12-30")
 _DAYS_1920_TO_2050, _DAYS_2000_TO_2040 = (7306, 54789), (36526, 51136)
 _MOST_CLASSES = 100
-_FEWEST_COUNTED = 10  # fewer values can run 1, 2, 3 by chance
-_GLANCE = 64  # rows that settle most questions, so that a long column is rarely scanned
+_FEWEST_COUNTED = 10
+GLANCE = 64  # rows that settle most questions, so that a long column is rarely scanned
 
 
 def reason_by_name(name: str) -> str | None:
@@ -52,7 +52,7 @@ def is_index_name(name: str) -> bool:
 
 def reason_by_values(name: str, values: np.ndarray) -> str | None:
     """Say why a column of numbers is no measurement; None if it is one."""
-    if np.isnan(values[:_GLANCE]).any() or not _varies(values[:_GLANCE]):
+    if np.isnan(values[:GLANCE]).any() or not _varies(values[:GLANCE]):
         present = values[~np.isnan(values)]
         if len(present) == 0:
             return "empty"
@@ -65,7 +65,7 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
         _lies_in(values, *_DAYS_1920_TO_2050) or (words.split()[-1] == "date" and is_whole(values))
     ):
         return "dates or times"
-    if _counts_rows(values[:_GLANCE]) and _counts_rows(values):
+    if counts_rows(values[:GLANCE]) and counts_rows(values):
         return "row numbers"
     # "NO" is also nitric oxide, and "index" a measurement, but those repeat or have fractions.
     names_rows = is_index_name(name) or (_ROW_NAME.fullmatch(words) and _tells_rows_apart(values))
@@ -78,7 +78,7 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
 
 def starts_as_measurement(name: str, column: Column) -> bool:
     """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
-    head = np.asarray(column[:_GLANCE])
+    head = np.asarray(column[:GLANCE])
     fractions = bool(np.isfinite(head).all()) and _varies(head) and not is_whole(head)
     return fractions and not _DATE.search(_words(name))
 
@@ -86,8 +86,7 @@ def starts_as_measurement(name: str, column: Column) -> bool:
 def may_be_days(values: np.ndarray) -> bool:
     """Tell whether numbers could all be recent dates. Round ones are rather sums of money."""
     return all(
-        _lies_in(part, *_DAYS_2000_TO_2040) and is_whole(part)
-        for part in (values[:_GLANCE], values)
+        _lies_in(part, *_DAYS_2000_TO_2040) and is_whole(part) for part in (values[:GLANCE], values)
     ) and bool((values % 10 > 0).any())
 
 
@@ -115,8 +114,9 @@ def _tells_rows_apart(values: np.ndarray) -> bool:
     return bool(np.mean(np.diff(values) == 1) > 0.8) or len(np.unique(values)) == len(values)
 
 
-def _counts_rows(values: np.ndarray) -> bool:
-    if values[0] not in (0, 1):
+def counts_rows(values: np.ndarray) -> bool:
+    """Tell whether values run 0, 1, 2, ... or 1, 2, 3, ... for too long to do so by chance."""
+    if not len(values) or values[0] not in (0, 1):
         return False
     present = values[~np.isnan(values)]  # an empty row has no number
     return len(present) >= _FEWEST_COUNTED and bool((np.diff(present) == 1).all())

@@ -34,7 +34,7 @@ def read_text_table(
     try:
         sample = _read_sample(open_bytes)
         layout = find_layout(sample, source, separator, header, decimal)
-        arrow = _read_rows(open_bytes, source, layout, sample, as_text)
+        arrow, quoted = _read_rows(open_bytes, source, layout, sample, as_text)
     except UnicodeError:
         raise ValueError(
             f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or as "
@@ -52,7 +52,8 @@ def read_text_table(
         notes.append(f"Skipped {count(len(arrow) - n_rows, 'empty row')} below the table.")
     columns = dict(zip(layout.names, arrow.slice(0, n_rows).columns, strict=True))
     table = Table(source, columns, notes, locate, decimal=layout.decimal, grouped=layout.grouped)
-    _check_quotes(table, layout)
+    if quoted:
+        _check_quotes(table, layout)
     return table
 
 
@@ -86,7 +87,7 @@ def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
 
 def _read_rows(
     open_bytes: Opener, source: str, layout: Layout, sample: list[str], as_text: Sequence[str]
-) -> pa.Table:
+) -> tuple[pa.Table, bool]:
     with open_bytes() as stream:
         content = stream.read_buffer()
     if layout.separator == SPACES:
@@ -95,12 +96,12 @@ def _read_rows(
     names = layout.names
     wanted = [name for item in split_names(as_text, names) for name in match_names(item, names)]
     try:
-        arrow = parse_rows(content, layout, sample, wanted)
+        arrow, quoted = parse_rows(content, layout, sample, wanted)
     except pa.ArrowInvalid as error:
         raise ValueError(_explain(open_bytes, source, layout, error)) from None
     if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
         raise UnicodeError
-    return arrow
+    return arrow, quoted
 
 
 def _explain(open_bytes: Opener, source: str, layout: Layout, error: Exception) -> str:
