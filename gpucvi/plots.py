@@ -255,7 +255,9 @@ def _read_clusters(labels: Any, n_rows: int) -> tuple[np.ndarray, list[str]]:
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
     names = np.asarray(on_host(labels, firsts)).ravel().tolist()
     names = [int(name) if isinstance(name, float) else name for name in names]
-    order = sorted(range(len(names)), key=lambda at: (isinstance(names[at], str), names[at]))
+    # Digits in text count as numbers, so that "10" follows "9" and has the colour of 10.
+    keys = [int(name) if isinstance(name, str) and name.isdecimal() else name for name in names]
+    order = sorted(range(len(names)), key=lambda at: (isinstance(keys[at], str), keys[at]))
     return np.r_[np.argsort(order), -1].astype(np.int32)[codes], [str(names[at]) for at in order]
 
 

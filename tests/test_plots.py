@@ -95,6 +95,18 @@ def test_colours_stay_apart_without_green_cones(n_colours, least):
     assert pdist(rgb).min() > 2 * least
 
 
+def test_numbers_written_as_text_keep_their_colours():
+    labels = np.arange(len(X)) % 12
+    as_numbers, as_text = (
+        {tag.get_text(): tag.get_bbox_patch().get_edgecolor() for tag in ax.texts}
+        for ax in (
+            gpucvi.plot_clusters(X, a, ax=Figure().subplots()) for a in (labels, labels.astype(str))
+        )
+    )
+    assert len(as_text) == 12
+    assert as_text == as_numbers
+
+
 def test_index_across_k(ax, by_k, backend):
     gpucvi.plot_index(X, by_k, backend=backend, ax=ax)
     expected = [(k, metrics.silhouette_score(X, by_k[k - 2])) for k in range(2, 7)]

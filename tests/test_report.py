@@ -147,6 +147,16 @@ def test_the_default_ensembles_python():
     assert gpucvi.adjusted_rand_score(found[found >= 0], labels.cluster[found >= 0]) == 1
 
 
+def test_an_ensemble_is_drawn_as_its_members_saw_the_columns():
+    random, groups = np.random.default_rng(0), np.arange(150) % 3
+    rows = random.normal(size=(150, 4)) + 12 * np.eye(3, 4)[groups]
+    np.save("data.npy", rows * [1, 1, 1, 1e4])
+    assert main(["ensemble", "data.npy", "--out", "out"]) == 0
+    html = Path("out/report.html").read_text()
+    assert "fitted with the columns standardised" in html
+    assert "100% of variance" not in html
+
+
 @pytest.mark.parametrize(
     "command",
     [

@@ -211,3 +211,9 @@ def test_command_keeps_other_results_and_its_input(run):
     assert Path("out/labels.tif").read_bytes() == before
     assert run("slice --out out --classes 2 --force")[0] == 0
     assert np.unique(tifffile.imread("out/labels.tif")).tolist() == [0, 1, 255]
+
+
+def test_a_padding_value_that_no_pixel_has_is_pointed_out():
+    assert gpucvi.segment(np.eye(8), padding=-2000).notes == [
+        "No pixel has the padding value -2000."
+    ]

@@ -20,6 +20,7 @@ from gpucvi.progress import Report
 from gpucvi.report.page import Page, Sample, picture_rows
 from gpucvi.report.rows import choose_rows
 from gpucvi.report.scene import make_scene
+from gpucvi.selection.showing import VIEWS
 
 _MOST_SHOWN = 10
 
@@ -61,13 +62,16 @@ def _by_index(source: Source, settings: dict[str, Any], report: Report) -> Outco
         for row in members.itertuples()
     ]
     score = format_number(merged.score_, ".4g")
+    facts = [("Index", f"{score} (lower is better) at the threshold {merged.threshold_:.2f}")]
+    if merged.scale_ != "raw":
+        facts.append(("Members", f"fitted with the columns {VIEWS[merged.scale_]}"))
     return Outcome(
         labels,
         noise,
         details,
         merged.table_,
         _headline(merged.n_clusters_, len(members)),
-        [("Index", f"{score} (lower is better) at the threshold {merged.threshold_:.2f}")],
+        facts,
         _shorten(["Member", "clusters", "noise"], rows),
     )
 
@@ -151,7 +155,11 @@ def _describe(outcome: Outcome, source: Source, arguments: Arguments) -> Page:
     if names:
         rows = choose_rows(labels, picture_rows(len(names)))
         sample = Sample(X[rows], labels[rows], names)
-        scene = make_scene(sample.X, np.where(outcome.noise, -1, labels)[rows], len(X), names)
+        points = sample.X  # drawn as the members saw them, unless the columns can be the axes
+        if outcome.details.get("scale") == "standard" and len(names) > 2:
+            spread = points.std(axis=0)
+            points = (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        scene = make_scene(points, np.where(outcome.noise, -1, labels)[rows], len(X), names)
     headline, _, origin = outcome.headline.partition(", ")
     method, table = outcome.details["method"], outcome.candidates
     by_index, chosen = method == "dce_ivi", None
@@ -173,7 +181,7 @@ def _describe(outcome: Outcome, source: Source, arguments: Arguments) -> Page:
         ),
         chosen=chosen,
         code=write_ensemble(source, arguments, by_index),
-        facts=[*outcome.facts, ("Report by", f"gpucvi {gpucvi.__version__}")],
+        facts=outcome.facts,
     )
 
 

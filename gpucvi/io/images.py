@@ -90,6 +90,7 @@ def _read_tiff(path: Path) -> Image:
                 "Save the one to segment apart."
             )
         pixels = np.stack([part.asarray() for part in parts])
+        no_data = page.tags.valueof("GDAL_NODATA")
         if page.photometric.name == "PALETTE":
             pixels = page.colormap.T[pixels]
         elif "S" in first.axes:
@@ -97,6 +98,8 @@ def _read_tiff(path: Path) -> Image:
         else:
             pixels = pixels[..., None]
     values = brightness(pixels, notes)
+    if no_data is not None and pixels.shape[-1] == 1:
+        values[values == values.dtype.type(no_data)] = np.nan
     values = values.reshape(-1, *values.shape[-2:])
     inverted = page.photometric.name == "MINISWHITE"
     return Image(values[0] if len(values) == 1 else values, "TIFF", inverted=inverted, notes=notes)

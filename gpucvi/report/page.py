@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi import __version__
 from gpucvi.report.colours import colour
 from gpucvi.report.drawing import draw
 from gpucvi.report.notebook import without_blanks
@@ -66,8 +67,11 @@ class Page:
 def write_page(page: Page) -> str:
     """Return the whole report."""
     rivals = [(rival, _thumbnail(page.scene, rival.labels)) for rival in page.rivals or ()]
+    facts = [*page.facts, ("Report by", f"gpucvi {__version__}")]
     table = tabulate(without_blanks(page.table), _MOST_CANDIDATES)
-    return render("report.html", **_essentials(page, _MOST_CLUSTERS), rivals=rivals, table=table)
+    return render(
+        "report.html", **_essentials(page, _MOST_CLUSTERS), rivals=rivals, table=table, facts=facts
+    )
 
 
 def write_summary(page: Page) -> str:

@@ -13,8 +13,9 @@ from gpucvi.io.images import read_image
 from gpucvi.io.pixels import Image
 from gpucvi.io.table import count
 from gpucvi.progress import Report, reporter
+from gpucvi.report.rows import on_host
 from gpucvi.selection.histogram import METHODS, judge, make_histogram, quantiles, split_levels
-from gpucvi.selection.segmentation import Segmentation, on_host
+from gpucvi.selection.segmentation import Segmentation
 
 MOST_CLASSES = 64
 _BELOW_AIR = -1500.0  # HU. A vacuum is -1000, so this is further down than noise reaches.
@@ -94,7 +95,7 @@ def segment(
     report, chosen = reporter(progress), get_backend(backend)
 
     report("Reading the image")
-    read = read_image(on_host(image), series, allow_burned_in)
+    read = read_image(on_host(image) if on_device(image) else image, series, allow_burned_in)
     hounsfield, notes = hounsfield or read.hounsfield, read.notes
     values, counts = _count_values(read, mask, padding, hounsfield)
     histogram = make_histogram(values, counts)
@@ -176,7 +177,10 @@ def _count_values(
             )
         pixels[..., ~mask] = np.nan
     if padding is not None:
-        pixels[pixels == pixels.dtype.type(padding)] = np.nan
+        padded = pixels == pixels.dtype.type(padding)
+        pixels[padded] = np.nan
+        if not padded.any():
+            image.notes.append(f"No pixel has the padding value {padding:g}.")
     if hounsfield and (outside := pixels < _BELOW_AIR).any():
         pixels[outside] = np.nan
         found = count(int(outside.sum()), "pixel")

@@ -5,18 +5,10 @@ from dataclasses import dataclass, field
 import numpy as np
 import pandas as pd
 
-from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import Array
 from gpucvi.io.pictures import choose_tiles, encode_labels, encode_overlay, tint
 from gpucvi.report.notebook import Shown
-
-
-def on_host(array: Array) -> Array:
-    """Copy an array from the GPU, and leave anything else as it is."""
-    if not on_device(array):
-        return array
-    arrays = get_backend("cuda").arrays
-    return arrays.to_host(arrays.asarray(array))
+from gpucvi.report.rows import on_host
 
 
 @dataclass(frozen=True, eq=False)

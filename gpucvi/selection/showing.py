@@ -7,7 +7,6 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-import gpucvi
 from gpucvi.backend import get_backend
 from gpucvi.geometry.inputs import read_points
 from gpucvi.geometry.partitions import GIVEN
@@ -21,7 +20,7 @@ from gpucvi.selection.result import Selection, column_names, match_columns
 
 _HIGH, _FAIR = 0.8, 0.55
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact"}
-_VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
+VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
 _MARK = b'<main class="gpucvi whole">'
 
 
@@ -202,10 +201,10 @@ def _facts(best: Selection, n_rows: int) -> list[tuple[str, str]]:
     facts = [
         ("Data", shape),
         ("Winner", best.name),
-        ("Distance", f"{best.metric}, with the columns {_VIEWS[best.scale]}"),
+        ("Distance", f"{best.metric}, with the columns {VIEWS[best.scale]}"),
     ]
     if best.sample_size:
         facts.append(("Sample", f"settings were judged on {best.sample_size:,} rows"))
     seed = best.options["random_state"]
     facts.append(("Ran on", f"{best.backend} ({best.engine}), seed {seed}"))
-    return [*facts, ("Report by", f"gpucvi {gpucvi.__version__}")]
+    return facts
