@@ -6,9 +6,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from gpucvi.io.encoding import encode_csv
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import UNLABELLED, read_labelings
-from gpucvi.io.output import encode_csv
 from gpucvi.io.table import Table
 
 RANDOM = np.random.default_rng(0)

@@ -13,10 +13,11 @@ import pytest
 from pyarrow import parquet
 
 from gpucvi.io.cells import read_text
+from gpucvi.io.encoding import encode_csv, encode_json
 from gpucvi.io.features import choose_features
+from gpucvi.io.folder import ResultFolder
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import read_classes
-from gpucvi.io.output import ResultFolder, encode_csv, encode_json
 from gpucvi.io.table import Table
 
 RANDOM = np.random.default_rng(0)

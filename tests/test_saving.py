@@ -12,7 +12,7 @@ import pandas as pd
 import pytest
 
 import gpucvi
-from gpucvi.io.output import ResultFolder
+from gpucvi.io.folder import ResultFolder
 
 FORMAT_1 = Path(__file__).parent / "data" / "selection_format_1"
 GROUPS = np.arange(160) % 4

@@ -19,7 +19,7 @@ from gpucvi.cli.ensemble import ensemble
 from gpucvi.cli.score import score
 from gpucvi.cli.segment import segment
 from gpucvi.cli.select import select
-from gpucvi.cli.terminal import INTERRUPTED, one_line
+from gpucvi.cli.terminal import one_line
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in select, score, ensemble, segment, doctor:
@@ -45,7 +45,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     try:
         return app(arguments, prog_name="gpucvi", standalone_mode=False) or 0
     except (KeyboardInterrupt, typer.Abort):
-        return INTERRUPTED
+        return 130  # as shells report SIGINT
     except Exception as error:
         if os.environ.get("GPUCVI_DEBUG"):
             raise

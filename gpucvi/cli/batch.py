@@ -11,8 +11,7 @@ from typing import Any
 
 from typer import BadParameter
 
-from gpucvi.io.output import RESULT, ResultFolder, digest_bytes
-from gpucvi.io.records import versions
+from gpucvi.io.folder import RESULT, ResultFolder, digest_bytes, versions
 
 
 class ResumableFolder(ResultFolder):

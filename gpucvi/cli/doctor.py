@@ -26,7 +26,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
         from gpucvi.backend.cpu.memory import free_bytes
         from gpucvi.backend.cpu.threads import thread_count
         from gpucvi.cli.checks import run_checks
-        from gpucvi.io.output import encode_json
+        from gpucvi.io.encoding import encode_json
 
         if backend == "cuda":
             get_backend("cuda")

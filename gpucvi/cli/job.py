@@ -8,8 +8,8 @@ from gpucvi.backend import get_backend
 from gpucvi.cli.batch import ResumableFolder, connect
 from gpucvi.cli.source import Arguments, Source
 from gpucvi.cli.terminal import Facts, computing, one_line, show
-from gpucvi.io.output import FORMAT_VERSION, ResultFolder, encode_json
-from gpucvi.io.records import versions
+from gpucvi.io.encoding import encode_json
+from gpucvi.io.folder import ResultFolder, make_record
 from gpucvi.io.table import count, list_names
 
 
@@ -52,10 +52,7 @@ class Job:
         """Return result.json: an answer, with what was read, used and left out."""
         table, features = self.source.table, self.source.features
         notes = [*table.notes, *answer.get("notes", ()), *self.warnings]
-        return {
-            "format_version": FORMAT_VERSION,
-            "command": self.settings["command"],
-            **answer,
+        reading = {
             "source": table.source,
             "n_rows": len(features.complete),
             "n_missing": len(features.complete) - len(features.X),
@@ -65,8 +62,8 @@ class Job:
             "notes": list(dict.fromkeys(notes)),
             "metric": self.settings["metric"],
             "seed": self.settings["seed"],
-            "versions": versions(),
         }
+        return make_record(self.settings["command"], answer | reading)
 
     def data_facts(self, result: str) -> Facts:
         """Say what was read; rows with gaps get no `result`."""

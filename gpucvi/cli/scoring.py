@@ -12,8 +12,8 @@ from gpucvi.cli.job import Job, by_reason
 from gpucvi.cli.source import Arguments, Source, read_source
 from gpucvi.cli.terminal import format_number
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, find_index
+from gpucvi.io.encoding import encode_frame
 from gpucvi.io.labels import UNLABELLED
-from gpucvi.io.records import encode_frame
 from gpucvi.io.table import count, split_names
 from gpucvi.progress import Report
 

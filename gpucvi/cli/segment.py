@@ -65,7 +65,8 @@ def segment(
 ) -> None:
     """Split a CT scan or another image into classes of value."""
     with working() as report:
-        from gpucvi.io.output import ResultFolder, encode_csv, encode_json, fingerprint
+        from gpucvi.io.encoding import encode_csv, encode_json
+        from gpucvi.io.folder import ResultFolder, fingerprint
         from gpucvi.selection.segment import segment as segment_image
 
         settings: dict[str, Any] = {
@@ -104,13 +105,10 @@ def segment(
 
 
 def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
-    from gpucvi.io.output import FORMAT_VERSION
-    from gpucvi.io.records import versions
+    from gpucvi.io.folder import make_record
 
     kept = "units", "method", "chosen_by", "source", "file_order", "bin_width", "backend"
-    return {
-        "format_version": FORMAT_VERSION,
-        "command": "segment",
+    answer = {
         "n_classes": found.n_classes,
         "classes": found.classes.reset_index().to_dict("records"),
         **{key: getattr(found, key) for key in kept},
@@ -118,8 +116,8 @@ def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
         "n_left_out": found.labels.size - int(found.classes.pixels.sum()),
         "curve": found.table.reset_index().to_dict("records"),
         "notes": [*found.notes, *dict.fromkeys(warnings)],
-        "versions": versions(),
     }
+    return make_record("segment", answer)
 
 
 def _show(found: "Segmentation", record: dict[str, Any], saved: bool) -> None:

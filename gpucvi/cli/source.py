@@ -9,11 +9,12 @@ import numpy as np
 from typer import BadParameter
 
 from gpucvi.io.cells import read_text
+from gpucvi.io.encoding import encode_csv
 from gpucvi.io.examples import TRUTH, make_example
 from gpucvi.io.features import Features, check_last_label, choose_features
+from gpucvi.io.folder import fingerprint
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import UNLABELLED, Labelings, find_labelings, read_labelings
-from gpucvi.io.output import encode_csv, fingerprint
 from gpucvi.io.table import Table, list_names
 from gpucvi.progress import Report
 

@@ -12,8 +12,6 @@ from gpucvi.progress import Report
 
 Facts = list[tuple[str, str]]  # titles and texts
 
-INTERRUPTED = 130  # as shells report SIGINT
-
 
 def one_line(text: str) -> str:
     """Join the lines of a text, and spell out what a terminal would take for a command."""

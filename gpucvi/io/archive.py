@@ -4,12 +4,9 @@ import io
 import json
 import math
 from collections.abc import Mapping
-from pathlib import Path
 from typing import Any
 
 import numpy as np
-
-from gpucvi.io.output import FORMAT_VERSION, RESULT, digest_bytes
 
 _TAG = "$type"
 
@@ -66,40 +63,3 @@ def decode_arrays(content: bytes) -> dict[str, np.ndarray]:
     """Undo `encode_arrays`; an array of objects is an error."""
     with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
         return dict(arrays)
-
-
-def read_files(folder: Path, command: str, names: tuple[str, ...]) -> list[bytes]:
-    """Return some files of a result of `command`, each checked against result.json's digest."""
-    if not folder.exists():
-        raise FileNotFoundError(f"{folder} does not exist.")
-    if not (folder / RESULT).is_file():
-        problem = f"has no {RESULT}" if folder.is_dir() else "is not a folder"
-        raise ValueError(f"{folder} {problem}. Give a folder that save() or --out has written.")
-    try:
-        record = json.loads((folder / RESULT).read_bytes())
-        version = record["format_version"]
-        if version <= FORMAT_VERSION:  # a newer format need not have the other keys
-            writer, digests = record["command"], dict(record["files"])
-    except (ValueError, KeyError, TypeError, RecursionError):
-        raise ValueError(f"{folder / RESULT} is damaged, or was not written by gpucvi.") from None
-    if version > FORMAT_VERSION:
-        raise ValueError(
-            f"{folder} is in format {version}, and this gpucvi reads formats up to "
-            f"{FORMAT_VERSION}. Upgrade gpucvi to open it."
-        )
-    if writer != command:
-        raise ValueError(
-            f"{folder} holds a result of `gpucvi {writer}`, and only those of {command} can be "
-            "loaded. Read its files directly."
-        )
-    return [_read_checked(folder / name, digests.get(name)) for name in names]
-
-
-def _read_checked(file: Path, digest: Any) -> bytes:
-    fix = "Copy the whole folder again, or save the result anew."
-    if not file.is_file():
-        raise ValueError(f"{file} is missing. {fix}")
-    content = file.read_bytes()
-    if digest_bytes(content) != digest:
-        raise ValueError(f"{file} is damaged, or is not the one that {RESULT} lists. {fix}")
-    return content

@@ -10,10 +10,10 @@ import pyarrow.compute as pc
 
 from gpucvi.io import roles
 from gpucvi.io.cells import MISSING, is_number, is_word, read_numbers, read_text
+from gpucvi.io.folder import LABELS
 from gpucvi.io.formats import read_table
 from gpucvi.io.layout import HeaderInDoubtError
 from gpucvi.io.order import check_order
-from gpucvi.io.records import LABELS
 from gpucvi.io.table import (
     Table,
     count,

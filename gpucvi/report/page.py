@@ -8,10 +8,10 @@ import numpy as np
 
 from gpucvi import __version__
 from gpucvi.report.colours import colour
-from gpucvi.report.drawing import draw
 from gpucvi.report.notebook import without_blanks
 from gpucvi.report.rows import choose_rows, describe_share
 from gpucvi.report.scene import Scene
+from gpucvi.report.svg import draw
 from gpucvi.report.templating import render, tabulate
 from gpucvi.report.traits import find_traits, rows_for_traits
 

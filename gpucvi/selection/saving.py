@@ -9,8 +9,17 @@ import numpy as np
 import pandas as pd
 
 from gpucvi.io import archive
-from gpucvi.io.output import FORMAT_VERSION, FolderError, ResultFolder, fingerprint
-from gpucvi.io.records import CANDIDATES, LABELS, count_labels, encode_frame, encode_rows, versions
+from gpucvi.io.encoding import encode_frame, encode_rows
+from gpucvi.io.folder import (
+    CANDIDATES,
+    LABELS,
+    FolderError,
+    ResultFolder,
+    count_labels,
+    fingerprint,
+    make_record,
+    read_files,
+)
 from gpucvi.report.rows import on_host
 from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.views import View
@@ -50,16 +59,9 @@ def save(best: Selection, folder: str | os.PathLike[str], force: bool) -> None:
         CANDIDATES: encode_frame(list_candidates(best)),
         **encode_selection(best, complete),
     }
-    record = {
-        "format_version": FORMAT_VERSION,
-        "command": "select",
-        **count_labels(labels, noise),
-        **describe(best),
-        "n_rows": len(labels),
-        "columns": best.columns,
-        "seed": best.options["random_state"],
-        "versions": versions(),
-    }
+    answer = count_labels(labels, noise) | describe(best)
+    answer |= {"n_rows": len(labels), "columns": best.columns, "seed": best.options["random_state"]}
+    record = make_record("select", answer)
     run = fingerprint("save", (np.frombuffer(files[name], np.uint8) for name in (_VALUES, _ARRAYS)))
     try:
         ResultFolder(Path(folder).expanduser(), files, run, force).write(files, record)
@@ -94,7 +96,7 @@ def load(folder: str | os.PathLike[str]) -> Selection:
     [1]
     """
     path = Path(folder).expanduser()
-    values, arrays = archive.read_files(path, "select", (_VALUES, _ARRAYS))
+    values, arrays = read_files(path, "select", (_VALUES, _ARRAYS))
     try:
         return _assemble(archive.decode_values(values), archive.decode_arrays(arrays))
     except (ValueError, LookupError, TypeError, EOFError, BadZipFile) as error:

@@ -1,63 +1,39 @@
-"""Writing a result folder: whole files or none, and never over what is not this run's own."""
+"""A result folder, written whole or not at all and never over what is not this run's own."""
 
-import csv
 import hashlib
-import io
 import json
-import math
 import os
 import tempfile
 from collections.abc import Iterable, Mapping
+from importlib.metadata import version
 from pathlib import Path
+from platform import python_version
 from typing import Any
 
 import numpy as np
-import pyarrow as pa
-import pyarrow.compute as pc
-from pyarrow import csv as arrow_csv
 
-from gpucvi.io.cells import is_text
+from gpucvi import __version__
+from gpucvi.io.encoding import encode_json
 
 FORMAT_VERSION = 1
-RESULT = "result.json"
-
-# A spreadsheet runs a cell that starts with one of these, unless it is a plain number.
-_FORMULA = r"^(\s*[-+=@]|[\t\r])"
-_PLAIN_NUMBER = r"^[-+]?[0-9]+(\.[0-9]+)?([eE][-+]?[0-9]+)?$"
+RESULT, LABELS, CANDIDATES = "result.json", "labels.csv", "candidates.csv"
 
 
-def encode_csv(columns: Mapping[str, Any]) -> bytes:
-    """Write columns as UTF-8 CSV in which text stays text when a spreadsheet opens it."""
-    heading = io.StringIO()
-    csv.writer(heading, lineterminator="\n").writerow(_defuse(pa.array(list(columns))).to_pylist())
-    arrays = [pa.array(column, from_pandas=True) for column in columns.values()]
-    table = pa.table([_defuse(a) if is_text(a) else a for a in arrays], names=list(columns))
-    rows = io.BytesIO()
-    arrow_csv.write_csv(table, rows, arrow_csv.WriteOptions(include_header=False))
-    return heading.getvalue().encode() + rows.getvalue()
+def make_record(command: str, answer: Mapping[str, Any]) -> dict[str, Any]:
+    """Return what result.json holds: an answer, and what made it."""
+    return {"format_version": FORMAT_VERSION, "command": command, **answer, "versions": versions()}
 
 
-def _defuse(cells: pa.Array) -> pa.Array:
-    formula = pc.match_substring_regex(cells, _FORMULA)
-    if not pc.any(formula).as_py():
-        return cells
-    formula = pc.and_not(formula, pc.match_substring_regex(cells, _PLAIN_NUMBER))
-    return pc.if_else(formula, pc.utf8_replace_slice(cells, 0, 0, "'"), cells)
+def versions() -> dict[str, str]:
+    """Return the versions that a result records."""
+    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
+    return {"gpucvi": __version__, "python": python_version(), **libraries}
 
 
-def encode_json(value: Any, indent: int | None = 2) -> str:
-    """Write strict JSON, in which NaN and infinity become null."""
-    return json.dumps(_plain(value), indent=indent, allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value
+def count_labels(labels: np.ndarray, noise: np.ndarray) -> dict[str, Any]:
+    """Return the counts with which result.json begins."""
+    sizes = np.bincount(labels[labels >= 0])
+    return {"n_clusters": len(sizes), "cluster_sizes": sizes.tolist(), "n_noise": int(noise.sum())}
 
 
 def fingerprint(settings: Any, arrays: Iterable[np.ndarray]) -> str:
@@ -161,6 +137,43 @@ class ResultFolder:
             for name in contents:
                 os.replace(Path(staging, name), self.path / name)
         return record
+
+
+def read_files(folder: Path, command: str, names: tuple[str, ...]) -> list[bytes]:
+    """Return some files of a result of `command`, each checked against result.json's digest."""
+    if not folder.exists():
+        raise FileNotFoundError(f"{folder} does not exist.")
+    if not (folder / RESULT).is_file():
+        problem = f"has no {RESULT}" if folder.is_dir() else "is not a folder"
+        raise ValueError(f"{folder} {problem}. Give a folder that save() or --out has written.")
+    try:
+        record = json.loads((folder / RESULT).read_bytes())
+        written_in = record["format_version"]
+        if written_in <= FORMAT_VERSION:  # a newer format need not have the other keys
+            writer, digests = record["command"], dict(record["files"])
+    except (ValueError, KeyError, TypeError, RecursionError):
+        raise ValueError(f"{folder / RESULT} is damaged, or was not written by gpucvi.") from None
+    if written_in > FORMAT_VERSION:
+        raise ValueError(
+            f"{folder} is in format {written_in}, and this gpucvi reads formats up to "
+            f"{FORMAT_VERSION}. Upgrade gpucvi to open it."
+        )
+    if writer != command:
+        raise ValueError(
+            f"{folder} holds a result of `gpucvi {writer}`, and only those of {command} can be "
+            "loaded. Read its files directly."
+        )
+    return [_read_checked(folder / name, digests.get(name)) for name in names]
+
+
+def _read_checked(file: Path, digest: Any) -> bytes:
+    fix = "Copy the whole folder again, or save the result anew."
+    if not file.is_file():
+        raise ValueError(f"{file} is missing. {fix}")
+    content = file.read_bytes()
+    if digest_bytes(content) != digest:
+        raise ValueError(f"{file} is damaged, or is not the one that {RESULT} lists. {fix}")
+    return content
 
 
 def digest_bytes(content: bytes) -> str:
