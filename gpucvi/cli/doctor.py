@@ -6,11 +6,9 @@ from typing import Annotated, Any
 
 import typer
 
-from gpucvi import __version__
 from gpucvi.cli import options
 from gpucvi.cli.terminal import computing, show, working
 
-_PACKAGES = ("numpy", "numba", "scipy", "scikit-learn", "pandas", "pyarrow")
 _OPTIONAL = ("cupy", "cuml", "faiss", "python-calamine", "h5py")  # and builds such as cupy-cuda13x
 
 Backend = Annotated[
@@ -61,10 +59,11 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
 
 
 def _versions() -> dict[str, str]:
-    from importlib.metadata import distributions, version
+    from importlib.metadata import distributions
 
-    found = {"gpucvi": __version__, "python": platform.python_version()}
-    found |= {name: version(name) for name in _PACKAGES}
+    from gpucvi.io.folder import versions
+
+    found = versions("pandas", "pyarrow")
     for package in distributions():
         if (name := (package.name or "").lower().replace("_", "-")).startswith(_OPTIONAL):
             found[name] = package.version

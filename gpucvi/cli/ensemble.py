@@ -1,7 +1,7 @@
 """`gpucvi ensemble`."""
 
 from enum import StrEnum
-from typing import Annotated, Any
+from typing import Annotated
 
 from typer import BadParameter, Option
 
@@ -12,7 +12,7 @@ Members = Annotated[
     list[str] | None,
     Option(
         metavar="A,B|FILE",
-        help="Clusterings to merge: label columns, or a file of them. By default they are fitted.",
+        help="Clusterings to merge: label columns, or files of them. By default they are fitted.",
     ),
 ]
 MethodName = StrEnum(
@@ -58,21 +58,8 @@ def ensemble(
     arguments = dict(locals())
     no_data = file is None and example is None
     name = method.value if method else "eac" if no_data and members else "dce_ivi"
-    _check_options(name, members, clusters, n_members, no_data, columns or ignore)
-    if name != "dce_ivi" and neighbors != "exact":
-        raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
-    with working() as report:
-        from gpucvi.cli import merging
-
-        finish = merging.run(arguments, name, report)
-    finish()
-
-
-def _check_options(
-    method: str, members: Any, clusters: Any, n_members: Any, no_data: bool, columns: Any
-) -> None:
-    """Refuse an option that would have no effect."""
-    if method == "dce_ivi":
+    # An option that would have no effect is refused.
+    if name == "dce_ivi":
         if clusters or n_members:
             option = "--clusters" if clusters else "--n-members"
             raise BadParameter(f"{option} is not for dce_ivi; add another method, as --method eac.")
@@ -80,5 +67,12 @@ def _check_options(
             raise BadParameter("dce_ivi needs the data as FILE; without it, use --method eac.")
     elif members and n_members:
         raise BadParameter("--n-members is for fitted members; leave out it or --members.")
-    elif members and columns:
-        raise BadParameter(f"{method} reads only the --members; leave out --columns and --ignore.")
+    elif members and (columns or ignore):
+        raise BadParameter(f"{name} reads only the --members; leave out --columns and --ignore.")
+    elif neighbors != "exact":
+        raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
+    with working() as report:
+        from gpucvi.cli import merging
+
+        finish = merging.run(arguments, name, report)
+    finish()

@@ -16,7 +16,7 @@ Labels = Annotated[
     list[str],
     Option(
         metavar="A,B|FILE",
-        help="The clusterings to score: columns of FILE, or a file of labels. Repeat it for more.",
+        help="The clusterings to score: columns of FILE, or files of labels.",
     ),
 ]
 Indices = Annotated[

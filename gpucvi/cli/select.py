@@ -42,7 +42,7 @@ Candidates = Annotated[
     list[str] | None,
     Option(
         metavar="A,B|FILE",
-        help="Choose among your own clusterings: label columns, or a file of them.",
+        help="Choose among your own clusterings: label columns, or files of them.",
     ),
 ]
 

@@ -24,9 +24,9 @@ def make_record(command: str, answer: Mapping[str, Any]) -> dict[str, Any]:
     return {"format_version": FORMAT_VERSION, "command": command, **answer, "versions": versions()}
 
 
-def versions() -> dict[str, str]:
-    """Return the versions that a result records."""
-    libraries = {name: version(name) for name in ("numpy", "numba", "scipy", "scikit-learn")}
+def versions(*more: str) -> dict[str, str]:
+    """Return the versions that a result records, and those of `more` packages."""
+    libraries = {n: version(n) for n in ("numpy", "numba", "scipy", "scikit-learn", *more)}
     return {"gpucvi": __version__, "python": python_version(), **libraries}
 
 

@@ -65,9 +65,8 @@ def read_labelings(
         paths = [item] if len(found) == 1 else [f"{item}:{heading}" for heading in found]
         names += paths if by_path else found
         arrays += found.values()
-    return Labelings(
-        dict(zip(unique_names(names), arrays, strict=True)), columns, [*files.values()]
-    )
+    named = dict(zip(unique_names(names), arrays, strict=True))
+    return Labelings(named, columns, list(files.values()))
 
 
 def find_labelings(

@@ -3,7 +3,7 @@
 import os
 import tempfile
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -24,16 +24,10 @@ VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on pri
 _MARK = b'<main class="gpucvi whole">'
 
 
-class _Shown(NamedTuple):
-    rows: np.ndarray
-    scene: Scene
-    sample: Sample | None  # None where the user's own units cannot be recovered
-
-
 def plot(best: Selection, X: Any, ax: Any) -> Any:
     """Do the work of `Selection.plot`."""
     title = f"{count(best.n_clusters, 'cluster')}{'' if best.supported else ', not supported'}"
-    return draw_clusters(_show(best, X, best.columns, PLOTTED_ROWS).scene, ax, title)
+    return draw_clusters(_lay_out(best, X, best.columns, PLOTTED_ROWS)[0], ax, title)
 
 
 def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -> Path:
@@ -62,7 +56,7 @@ def make_page(
     reading: str = "# X is the data that was clustered, with its rows in the same order.",
 ) -> Page:
     """Say all about a selection. `reading` is the Python that makes X."""
-    shown = _show(best, X, columns or best.columns, picture_rows(best.n_features))
+    scene, rows, sample = _lay_out(best, X, columns or best.columns, picture_rows(best.n_features))
     labels, table = on_host(best.labels), best.table.rename_axis("name").reset_index()
     guide = (
         "The answer is highlighted. Support is how often other settings find the same clusters; "
@@ -80,13 +74,13 @@ def make_page(
         doubtful=not best.supported or best.confidence < _FAIR,
         notes=best.notes,
         sizes=np.bincount(labels),
-        scene=shown.scene,
-        sample=shown.sample,
+        scene=scene,
+        sample=sample,
         rivals=[
             Rival(
                 count(each.n_clusters, "cluster"),
                 f"{each.name}. Support: {each.support:.1f}.",
-                on_host(each.labels, shown.rows),
+                on_host(each.labels, rows),
             )
             for each in best.alternatives
         ],
@@ -99,8 +93,10 @@ def make_page(
     )
 
 
-def _show(best: Selection, X: Any, columns: list[str] | None, most: int) -> _Shown:
-    """Take rows of X, or else of the landmarks, both in the view and in their own units."""
+def _lay_out(
+    best: Selection, X: Any, columns: list[str] | None, most: int
+) -> tuple[Scene, np.ndarray, Sample | None]:
+    """Return a scene of X or else of the landmarks, its rows, and those in their own units."""
     labels = on_host(best.labels)
     if X is None:
         kept = choose_rows(best.landmarks.labels, most)
@@ -123,7 +119,7 @@ def _show(best: Selection, X: Any, columns: list[str] | None, most: int) -> _Sho
         points, titles = seen, [how.format(name, j) for j, name in enumerate(columns, 1)]
     marked = np.where(on_host(best.noise, rows), -1, labels[rows])
     scene = make_scene(points, marked, len(labels), titles[: points.shape[1]])
-    return _Shown(rows, scene, None if own is None else Sample(own, labels[rows], columns))
+    return scene, rows, None if own is None else Sample(own, labels[rows], columns)
 
 
 def _own_units(best: Selection, seen: np.ndarray) -> np.ndarray | None:
