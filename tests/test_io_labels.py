@@ -76,8 +76,15 @@ def test_measurements_are_left_out_of_a_file_and_pointed_out_in_a_column():
     assert list(found.arrays) == ["ratio", "dose", "labels.csv"]
     assert table.notes == [
         "Column 'ratio' serves as labels, but looks like a measurement.",
-        "Left out column 'ratio' of labels.csv (measurement).",
+        "labels.csv: Left out column 'ratio' (measurement).",
     ]
+
+
+def test_a_word_among_numbers_is_pointed_out():
+    Path("labels.csv").write_text("k\n0\n1\nnoise\n2\n")
+    table = Table("t", {"x": np.arange(4.0)})
+    read_labelings(table, ["labels.csv"], "--labels")
+    assert "Column 'k' has 'noise' among numbers" in table.notes[0]
 
 
 def labelled(**columns):
@@ -89,7 +96,7 @@ def labelled(**columns):
     [
         (labelled(cell=NAMES[::-1]), "line 2, column 'cell' holds '-cell59' where column 'cell'"),
         (labelled(Barcode=NAMES[::-1]), "column 'Barcode' holds '-cell59' where column 'cell'"),
-        (labelled(Cell=NAMES + "b"), "column 'Cell' holds '-cell0b'"),
+        (labelled(Cell=np.char.add(NAMES, "b")), "column 'Cell' holds '-cell0b'"),
         (labelled(x=DATA.x.to_numpy()[::-1]), "line 2, column 'x' holds"),
         (labelled(row=np.arange(60)).assign(noise=0).iloc[SHUFFLED], "Sort them by 'row'"),
         (labelled().iloc[SHUFFLED].reset_index(), "Sort them by 'index'"),
@@ -116,9 +123,13 @@ DAYS = pd.date_range("2024-01-01", periods=60, freq="h")
         (labelled(x=DATA.x.round(5)).to_csv(index=False), DATA),
         (labelled(id=[f"{n:04}" for n in SHUFFLED]).to_csv(index=False), DATA.assign(id=SHUFFLED)),
         (labelled(at=DAYS.strftime("%Y-%m-%dT%H:%M")).to_csv(index=False), DATA.assign(at=DAYS)),
+        (
+            labelled(cell=np.char.add(NAMES, "u\u0308")).to_csv(index=False),
+            DATA.assign(cell=np.char.add(NAMES, "\xfc")),
+        ),
         (encode_csv(OWN).decode(), DATA.assign(row=SHUFFLED)),
     ],
-    ids=range(8),
+    ids=range(9),
 )
 def test_labels_that_line_up_are_taken(labels, data):
     assert read(labels, data) == {"cluster": [*GROUPS]}

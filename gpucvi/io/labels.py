@@ -101,8 +101,13 @@ def read_classes(table: Table, name: str) -> np.ndarray:
     """Number a column's labels from 0, with -1 for the label -1 and UNLABELLED for a gap."""
     encoded = pc.utf8_trim_whitespace(read_text(table, name)).dictionary_encode()
     labels = [label.replace("\N{MINUS SIGN}", "-") for label in encoded.dictionary.to_pylist()]
-    if any(map(is_word, labels)):
+    if words := list(filter(is_word, labels)):
         gaps = set(MISSING).difference(_MAY_BE_CLASSES)
+        if 2 * len(words) < len(labels):
+            table.notes.append(
+                f"Column {name!r} has {list_names(words, 3)} among numbers, taken for a class. "
+                "Only -1 is noise."
+            )
     else:
         gaps, labels = set(MISSING), [_drop_decimals(label, table.decimal) for label in labels]
     if _is_measurement(table, name, len(labels)):
@@ -146,13 +151,17 @@ def _read_file(path: Path, data: Table, option: str) -> dict[str, np.ndarray]:
             + ("Transpose it." if turned else "Give one label a row, in the same order.")
             + "".join(f" {note}" for note in table.notes)
         )
+    table.notes.clear()  # those on the layout matter only where the count is wrong
     if len(table.columns) == 1:
-        return {name: read_classes(table, name) for name in table.columns}
-    arrays, left_out = find_labelings(table)
+        arrays = {name: read_classes(table, name) for name in table.columns}
+        left_out: dict[str, str] = {}
+    else:
+        arrays, left_out = find_labelings(table)
     check_order(table, [name for name, why in left_out.items() if why == _DISTINCT], data, option)
-    data.notes += [
-        f"Left out column {name!r} of {path.name} ({why})."
+    table.notes += [
+        f"Left out column {name!r} ({why})."
         for name, why in left_out.items()
         if why in ("constant", "measurement")
     ]
+    data.notes += [f"{path.name}: {note}" for note in table.notes]
     return arrays
