@@ -6,8 +6,10 @@ import pytest
 from scipy import sparse
 from sklearn import cluster
 from sklearn.base import clone
-from sklearn.compose import make_column_transformer
+from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import OneHotEncoder
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpucvi
@@ -161,3 +163,26 @@ def test_a_stored_zero_in_a_sparse_graph_stays_a_distance():
     graph = sparse.csr_array(([0.0, 0.0], ([0, 1], [1, 0])), shape=(3, 3))
     found = gpucvi.sweep(graph, cluster.DBSCAN(metric="precomputed", min_samples=2), eps=[1])
     assert found[0].tolist() == [0, 0, -1]
+
+
+def test_a_step_given_as_a_value_is_copied_and_seeded():
+    X, step = np.random.default_rng(0).random((80, 3)), cluster.KMeans(n_init=1)
+    pipeline = make_pipeline(cluster.KMeans())
+    found = gpucvi.sweep(X, pipeline, kmeans=[step], kmeans__n_clusters=[7, 9])
+    for k, labels in zip([7, 9], found.values(), strict=True):
+        expected = cluster.KMeans(k, n_init=1, random_state=0).fit_predict(X)
+        np.testing.assert_array_equal(labels, dense.by_first_row(expected))
+    assert vars(step) == vars(cluster.KMeans(n_init=1))
+
+
+def test_a_pipeline_gets_text_gaps_and_types_as_they_are(backend, tmp_path):
+    frame = pd.DataFrame({"code": [1, 2, 90] * 4, "word": list("abc") * 4, "gap": np.nan})
+    for columns in ["word"], make_column_selector(dtype_include=int):
+        encode = make_column_transformer((OneHotEncoder(), columns))
+        pipeline, options = make_pipeline(encode, cluster.KMeans(3)), {"backend": backend}
+        assert gpucvi.sweep(frame, pipeline, **options)[0].tolist() == [0, 1, 2] * 4
+    texts = ["red fox", "red hen", "blue sea", "blue sky"]
+    pipeline = make_pipeline(CountVectorizer(), cluster.DBSCAN(1.5, min_samples=2))
+    for _ in "written", "read":
+        found = gpucvi.sweep(texts, pipeline, checkpoint=tmp_path, **options)
+        assert found[0].tolist() == [0, 0, 1, 1]

@@ -2,20 +2,22 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
+from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
 import pandas as pd
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
-from gpucvi.backend import get_backend
+from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
 from gpucvi.backend.work import NEIGHBORS
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer, wanted_search
-from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
+from gpucvi.geometry.dataset import ALL_METRICS, Dataset, export, read_dataset
 from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
@@ -43,10 +45,10 @@ def sweep(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
-        It may be sparse for another library's estimator that takes sparse data.
+        A pipeline gets it as it is, with any text or missing values, and so does another
+        library's estimator if it is sparse.
     estimator : a gpucvi, scikit-learn or cuML clusterer
         It is left unchanged. A `random_state` of None, also in a pipeline's steps, becomes 0.
-        It sees a DataFrame's column names, if they are strings.
     backend : {"auto", "cpu", "cuda"}
         "auto" leaves the choice to the estimator's own option.
     progress : bool or callable
@@ -80,14 +82,16 @@ def sweep(
     if own and backend == "auto":
         backend = estimator.backend
     keys = [(model.metric if own else "euclidean", wanted_search(model)) for model in models]
-    work = estimator.work if own else NEIGHBORS
-    if is_sparse(X) and not own:  # untouched: to the estimator, a stored zero may be a distance
-        datasets = {keys[0]: Dataset(get_backend(backend, X), X)}
+    # To the estimator, a column's type may matter, and a stored zero may be a distance.
+    if not own and (is_sparse(X) or (isinstance(estimator, Pipeline) and not on_device(X))):
+        device, datasets = get_backend(backend), {keys[0]: X}
     else:
+        work = estimator.work if own else NEIGHBORS
         datasets = {
             key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1], work=work)
             for key in dict.fromkeys(keys)
         }
+        device = datasets[keys[0]].backend
     records = [
         replace(describe(model, setting), estimator=clone(model))  # a fitted one may be large
         for model, setting in zip(models, settings, strict=True)
@@ -96,8 +100,7 @@ def sweep(
     tasks = [
         (list(datasets).index(key), model, columns) for key, model in zip(keys, models, strict=True)
     ]
-    data = datasets[keys[0]]
-    with Runner(data.backend, executor, checkpoint) as runner:
+    with Runner(device, executor, checkpoint) as runner:
         outcomes = runner.run(
             _fit,
             list(datasets.values()),
@@ -112,7 +115,7 @@ def sweep(
     return Candidates(
         replace(record, reason=str(outcome))
         if isinstance(outcome, ValueError)
-        else replace(record, labels=data.export(outcome))
+        else replace(record, labels=export(device, device.arrays.asarray(outcome), on_device(X)))
         for record, outcome in zip(records, outcomes, strict=True)
     )
 
@@ -126,7 +129,9 @@ def text_columns(X: Any) -> list[str] | None:
 def _fit(*arguments: Any) -> Any:
     *datasets, (number, model, columns) = arguments
     try:
-        return fit_partition(datasets[number], model, columns).labels
+        if isinstance(X := datasets[number], Dataset):
+            return fit_partition(X, model, columns).labels
+        return read_labels(get_backend("cpu"), model.fit_predict(deepcopy(X))).labels
     except ValueError as error:
         return error
 
@@ -154,10 +159,11 @@ def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
     """Return a seeded copy of an estimator, with some parameters changed."""
     if isinstance(estimator, type) or not hasattr(estimator, "fit_predict"):
         raise TypeError(f"Expected a clusterer, such as gpucvi.DBSCAN(), not {estimator!r}.")
-    model = clone(estimator)
+    # The values are copied too: one may be a pipeline's step, which other values then change.
+    model = clone(estimator).set_params(**clone(dict(setting), safe=False))
     params = model.get_params()
-    seeds = {name: 0 for name in seed_names(model) if params[name] is None}
-    return model.set_params(**seeds).set_params(**setting)
+    unseeded = [name for name in seed_names(model) if params[name] is None and name not in setting]
+    return model.set_params(**dict.fromkeys(unseeded, 0))
 
 
 def seed_names(model: Any) -> list[str]:
@@ -177,7 +183,7 @@ def fit_partition(data: Dataset, model: Any, columns: list[str] | None = None) -
     if isinstance(model, Clusterer):
         return model.partition(data)
     is_cuml = type(model).__module__.startswith("cuml")
-    X = data.X if is_cuml or data.is_sparse else data.backend.arrays.to_host(data.X)
+    X = data.X if is_cuml else data.backend.arrays.to_host(data.X)
     if columns and not is_cuml:  # a pipeline may pick its columns by name
         X = pd.DataFrame(X, columns=columns)
     # A copy, because some estimators overwrite their input.
