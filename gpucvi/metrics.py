@@ -1,7 +1,8 @@
 """The clustering functions of `sklearn.metrics`, under its names and with its values.
 
 Changing the import is the migration. The functions are those of `gpucvi`, except that, as in
-scikit-learn, the label -1 is a cluster like any other: `noise="cluster"` is the default.
+scikit-learn, the label -1 is a cluster like any other: `noise="cluster"` is the default. A
+silhouette under a metric that gpucvi lacks is scikit-learn's own, at its speed.
 
 >>> from gpucvi import metrics
 >>> metrics.calinski_harabasz_score([[0], [2], [10], [12]], [-1, -1, 0, 0])
@@ -11,8 +12,10 @@ scikit-learn, the label -1 is a cluster like any other: `noise="cluster"` is the
 import inspect
 from collections.abc import Callable
 from functools import wraps
+from importlib import import_module
 from typing import Any, TypeVar
 
+from gpucvi.geometry.dataset import ALL_METRICS, standard_metric
 from gpucvi.indices import scatter, separation, silhouette
 from gpucvi.indices.external import (
     adjusted_mutual_info_score,
@@ -52,11 +55,24 @@ _IDLE = "n_jobs", "working_memory"  # scikit-learn's options that change no valu
 _Function = TypeVar("_Function", bound=Callable[..., Any])
 
 
+def _needs_scikit_learn(function: Callable[..., Any], options: dict[str, Any]) -> bool:
+    """Tell a call that is all scikit-learn's, with a metric that only it has."""
+    return (
+        function.__name__.startswith("silhouette")
+        and standard_metric(options.get("metric", "euclidean")) not in ALL_METRICS
+        and not options.keys() & {"noise", "backend"}
+    )
+
+
 def _with_defaults(function: _Function, **defaults: Any) -> _Function:
     """Give a function other defaults."""
 
     @wraps(function)
     def call(*arguments: Any, **options: Any) -> Any:
+        if _needs_scikit_learn(function, options):
+            return getattr(import_module("sklearn.metrics"), function.__name__)(
+                *arguments, **options
+            )
         kept = {name: value for name, value in options.items() if name not in _IDLE}
         return function(*arguments, **defaults | kept)
 

@@ -102,10 +102,12 @@ def silhouette_samples(
 def _draw(
     data: Dataset, partition: Partition, size: int, random_state: Any
 ) -> tuple[Dataset, Partition]:
-    if not isinstance(random_state, np.random.RandomState | np.random.Generator):
-        if random_state is not None:
-            check_integer("random_state", random_state, 0)
-        random_state = np.random.RandomState(random_state)  # the stream that scikit-learn uses
+    # These are the streams that scikit-learn uses.
+    if random_state is None:
+        random_state = np.random
+    elif not isinstance(random_state, np.random.RandomState | np.random.Generator):
+        check_integer("random_state", random_state, 0)
+        random_state = np.random.RandomState(random_state)
     rows = data.backend.arrays.asarray(random_state.permutation(data.n_rows)[:size])
     return data.subset(rows), Partition(*data.backend.tables.renumber(partition.labels[rows]))
 
