@@ -109,6 +109,13 @@ def test_eps_interval_takes_numpy_numbers():
     assert eps_interval(records, [3, 3, 1], 0) == (1.0, 2.0)
 
 
+def test_eps_interval_keeps_to_one_of_two_joined_sweeps():
+    X, grid = [[0], [1], [5], [6]], {"eps": [1, 2, 3]}
+    loose, strict = (gpucvi.sweep(X, gpucvi.DBSCAN(min_samples=m), **grid) for m in (2, 3))
+    both = loose + strict
+    assert eps_interval(both.records, both.table.n_clusters.tolist(), 0) == (1.0, 3.0)
+
+
 def test_among_algorithms_the_finest_perfect_match_wins(backend):
     X, truth = make_moons(400, noise=0.04, random_state=0)
     kmeans = gpucvi.sweep(X, gpucvi.KMeans(), n_clusters=range(2, 7), backend=backend)

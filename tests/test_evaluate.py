@@ -5,12 +5,15 @@ import pickle
 from dataclasses import replace
 
 import numpy as np
+import pyarrow
 import pytest
 from scipy.sparse import csr_array
-from scipy.spatial.distance import cdist
+from scipy.spatial.distance import cdist, sqeuclidean
 from sklearn import cluster
 from sklearn import metrics as theirs
 from sklearn.model_selection import GridSearchCV
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import FunctionTransformer, OneHotEncoder, StandardScaler
 
 import gpucvi
 from gpucvi import metrics
@@ -139,7 +142,51 @@ def test_a_search_ranks_undefined_scores_last_and_says_why():
         assert search.fit(X).cv_results_["rank_test_score"].tolist() == [3, 2, 1]
 
 
+@pytest.mark.parametrize("last", [gpucvi.KMeans(3), gpucvi.TreeCut(3)])  # one cannot predict
+def test_a_pipeline_is_scored_on_the_rows_that_it_clusters(last):
+    stretched, scorer = X * [1, 1000], gpucvi.make_scorer("silhouette")
+    model = make_pipeline(StandardScaler(), make_pipeline(last)).fit(stretched)
+    expected = theirs.silhouette_score(StandardScaler().fit_transform(X), last.labels_)
+    assert scorer(model, stretched) == pytest.approx(expected)
+
+
+def test_an_external_scorer_does_not_read_the_data():
+    words = np.array(["a", "b", "c"])[GIVEN["three"], None]
+    last = make_pipeline(OneHotEncoder(), cluster.KMeans(3)).fit(words)
+    search = GridSearchCV(last, {}, scoring=gpucvi.make_scorer("rand"), cv=EVERY_ROW)
+    assert search.scoring(search.fit(words, GIVEN["three"]), words, GIVEN["three"]) == 1
+    with pytest.warns(UserWarning, match="2 reference classes"):
+        assert np.isnan(
+            gpucvi.make_scorer("normalized_clustering_accuracy")(last, words, NOISY * 0)
+        )
+
+
+def test_distances_that_an_estimator_read_are_not_scored_as_features():
+    matrix, model = cdist(X, X), gpucvi.TreeCut(3, metric="precomputed")
+    expected = pytest.approx(theirs.silhouette_score(X, model.fit_predict(matrix)))
+    assert gpucvi.make_scorer("silhouette")(model, matrix) == expected
+    measuring = make_pipeline(FunctionTransformer(theirs.pairwise_distances), model)
+    assert gpucvi.make_scorer("silhouette")(measuring, X) == expected
+    found = gpucvi.sweep(matrix, model)
+    assert gpucvi.evaluate(X, found).silhouette.item() == expected
+    assert gpucvi.evaluate(matrix, found, metric="precomputed").silhouette.item() == expected
+    with pytest.raises(ValueError, match="read X as distances"):
+        gpucvi.evaluate(matrix, found)
+
+
+def test_candidates_in_other_forms_are_read_or_explained():
+    table = gpucvi.evaluate(X, pyarrow.table(GIVEN), truth=pyarrow.table({"class": NOISY}))
+    assert table.equals(gpucvi.evaluate(X, GIVEN, truth=NOISY))
+    assert gpucvi.evaluate(X, [None, NOISY]).reason.tolist() == ["Its labels are None.", ""]
+    with pytest.raises(ValueError, match=r"is a KMeans; give its \.labels_"):
+        gpucvi.evaluate(X, [gpucvi.KMeans(3).fit(X)])
+    with pytest.warns(UserWarning, match="72 labelings of 3 rows.*transpose"):
+        gpucvi.pairwise_scores(np.column_stack(list(GIVEN.values())))
+
+
 def test_scorers_refuse_what_cannot_work():
+    with pytest.raises(ValueError, match="noise must be"):
+        gpucvi.make_scorer("silhouette", noise="drop")
     for name in INTERNAL.keys() - SINGLE:
         with pytest.raises(ValueError, match="cannot score one alone"):
             gpucvi.make_scorer(name)
@@ -170,9 +217,24 @@ def test_metrics_takes_the_options_of_scikit_learn():
         expected = theirs.silhouette_score(X, NOISY, **options)
         assert metrics.silhouette_score(X, NOISY, **options) == pytest.approx(expected)
     assert metrics.silhouette_score(X, NOISY, noise="exclude") == gpucvi.silhouette_score(X, NOISY)
-    for metric in "chebyshev", "sqeuclidean", np.dot:
+    for options in (
+        {"metric": "chebyshev"},
+        {"metric": "minkowski", "p": 3},
+        {"metric": sqeuclidean},
+    ):
+        expected = theirs.silhouette_samples(X, NOISY, **options)
+        np.testing.assert_array_equal(metrics.silhouette_samples(X, NOISY, **options), expected)
+    for own in {"noise": "exclude"}, {"backend": "cpu"}:
         with pytest.raises(ValueError, match="give its distances with metric='precomputed'"):
-            metrics.silhouette_samples(X, NOISY, metric=metric)
+            metrics.silhouette_score(X, NOISY, metric="chebyshev", **own)
+
+
+def test_metrics_draws_its_sample_from_the_global_seed():
+    found = []
+    for module in theirs, metrics:
+        np.random.seed(0)  # noqa: NPY002
+        found.append(module.silhouette_score(X, NOISY, sample_size=20))
+    assert found[1] == pytest.approx(found[0])
 
 
 @pytest.mark.parametrize("metric", ["euclidean", "cosine", "cityblock"])
@@ -183,6 +245,8 @@ def test_assign_noise_takes_every_kind_of_input(metric, backend):
         assert gpucvi.assign_noise(data, NOISY, metric=name, backend=backend).tolist() == [
             *expected
         ]
+    column = gpucvi.assign_noise(X, NOISY[:, None], metric=metric, backend=backend)
+    assert column.tolist() == [*expected]
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])

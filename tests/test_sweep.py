@@ -7,6 +7,7 @@ from scipy import sparse
 from sklearn import cluster
 from sklearn.base import clone
 from sklearn.compose import make_column_selector, make_column_transformer
+from sklearn.decomposition import PCA
 from sklearn.feature_extraction.text import CountVectorizer
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import OneHotEncoder
@@ -132,6 +133,16 @@ def test_members_made_by_a_pipeline_have_their_own_seeds():
     )
     assert gpucvi.adjusted_rand_score(*first.values()) < 1
     np.testing.assert_array_equal(list(first.values()), list(again.values()))
+
+
+def test_members_vary_a_pipelines_last_step_and_subsample_an_affinity():
+    X = np.random.default_rng(0).random((40, 3))
+    pipeline = make_pipeline(PCA(2), cluster.KMeans())
+    members = gpucvi.make_members(X, pipeline, n_clusters=3, n_members=2)
+    assert members.table.n_clusters.tolist() == [3, 3]
+    spectral = cluster.SpectralClustering(2, affinity="precomputed")
+    members = gpucvi.make_members(X @ X.T, spectral, row_share=0.5, n_members=1)
+    assert members[0].count() == 20
 
 
 def test_rising_min_samples_need_one_search(monkeypatch):

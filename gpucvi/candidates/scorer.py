@@ -1,16 +1,23 @@
 """Indices as scorers for scikit-learn's searches."""
 
+import math
 import warnings
 from dataclasses import dataclass
 from typing import Any
 
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
+from gpucvi.candidates.batches import attempt
 from gpucvi.candidates.evaluate import evaluate
-from gpucvi.indices.base import InternalIndex
+from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.noise import NOISE_RULES
+from gpucvi.geometry.partitions import reads_distances
+from gpucvi.indices.base import InternalIndex, as_numbers
+from gpucvi.indices.external.contingency import read_table
 from gpucvi.indices.registry import check_options, find_index
 
-_SHARED_OPTIONS = "metric", "noise", "random_state", "backend"
+_SHARED_OPTIONS = "metric", "noise", "random_state", "neighbors", "backend"
 
 
 @dataclass(frozen=True)
@@ -26,14 +33,27 @@ class Scorer:
         if y is None and not isinstance(index, InternalIndex):
             raise ValueError(f"The {index.name} index needs reference labels; call fit(X, y).")
         predicts = hasattr(estimator, "predict")
-        labels = estimator.predict(X) if predicts else clone(estimator).fit_predict(X)
+        model = estimator if predicts else clone(estimator)
+        while isinstance(model, Pipeline) and not reads_distances(model[-1]):
+            if len(model) > 1:
+                X = model[:-1].transform(X) if predicts else model[:-1].fit_transform(X)
+            model = model[-1]
+        labels = model.predict(X) if predicts else model.fit_predict(X)
         own = dict(self.options)
         shared = {name: own.pop(name) for name in _SHARED_OPTIONS if name in own}
-        truth = None if isinstance(index, InternalIndex) else y
-        table = evaluate(X, [labels], indices={index.name: own}, truth=truth, **shared)
-        if reason := table["reason"].iloc[0]:
+        if isinstance(index, InternalIndex):
+            if reads_distances(model):
+                shared.setdefault("metric", "precomputed")
+            table = evaluate(X, [labels], indices={index.name: own}, **shared)
+            score, reason = table[index.name].item(), table["reason"].item()
+        else:
+            found = attempt(
+                index.compute, read_table(y, labels, shared.get("backend", "auto")), **own
+            )
+            score, reason = as_numbers([found]).item(), str(found)
+        if math.isnan(score):
             warnings.warn(f"The score is NaN. {reason}", stacklevel=2)
-        return float(table[index.name].iloc[0]) * (1 if index.better == "higher" else -1)
+        return score if index.better == "higher" else -score
 
 
 def make_scorer(index: str, **options: Any) -> Scorer:
@@ -42,13 +62,15 @@ def make_scorer(index: str, **options: Any) -> Scorer:
     The scorer labels the rows that it is given with the estimator's `predict`, or else by fitting
     a copy to them. Noise is assigned first, an index that is better when lower is negated, and
     an undefined score is NaN, which the searches rank last, with a warning that gives the cause.
-    External indices compare with `y`.
+    External indices compare with `y`. As in `Pipeline.score`, a pipeline's last step is scored on
+    the rows that the other steps make, unless those are distances.
 
     Parameters
     ----------
     index : str
     **options
-        `metric`, `noise`, `random_state`, `backend`, and the index's own.
+        The index's own, and `evaluate`'s `metric`, `noise`, `random_state`, `neighbors` and
+        `backend`. The metric is "precomputed" by default if the estimator's is.
 
     Examples
     --------
@@ -62,6 +84,7 @@ def make_scorer(index: str, **options: Any) -> Scorer:
     """
     entry = find_index(index)
     check_options(entry, (name for name in options if name not in _SHARED_OPTIONS))
+    check_choice("noise", options.get("noise", "assign"), NOISE_RULES)
     if isinstance(entry, InternalIndex):
         entry.check_input(options.get("metric", "euclidean"))
         if entry.relative:

@@ -18,7 +18,7 @@ from gpucvi.backend.work import NEIGHBORS
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, export, read_dataset
-from gpucvi.geometry.inputs import is_sparse
+from gpucvi.geometry.inputs import column_names, is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
 from gpucvi.progress import Report, reporter
@@ -122,7 +122,7 @@ def sweep(
 
 def text_columns(X: Any) -> list[str] | None:
     """Return a table's column names if all are strings, the only kind that pipelines go by."""
-    names = list(getattr(X, "columns", ()))
+    names = column_names(X)
     return names if names and all(isinstance(name, str) for name in names) else None
 
 

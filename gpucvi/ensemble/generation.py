@@ -6,6 +6,7 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from sklearn.pipeline import Pipeline
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names, text_columns
@@ -40,8 +41,9 @@ def make_members(
         By default `KMeans`. It is left unchanged, and its own `random_state` is not used.
     n_members : int, default=50
     n_clusters : int, tuple (least, most), or list or range of values, optional
-        What each member's `n_clusters`, or else `n_components`, is drawn from. By default a given
-        estimator keeps its own, and k-means draws from 2 to the root of the rows, at most 50.
+        What each member's `n_clusters`, or else `n_components`, is drawn from; in a pipeline, the
+        last step's. By default a given estimator keeps its own, and k-means draws from 2 to the
+        root of the rows, at most 50.
     row_share, column_share : float, default=1.0
         The share that each member sees, drawn without replacement and rounded up.
     backend : {"auto", "cpu", "cuda"}
@@ -88,16 +90,14 @@ class Maker:
         for name, share in ("row_share", rows), ("column_share", columns):
             check_range(name, share, 1)
             check_positive(name, share)
-        self.model, self.report = (
-            configure(KMeans() if estimator is None else estimator, {}),
-            report,
-        )
+        self.model = configure(KMeans() if estimator is None else estimator, {})
+        self.report, params = report, self.model.get_params()
         self.own = isinstance(self.model, Clusterer)
         metric = self.model.metric if self.own else "euclidean"
-        if self.model.get_params().get("metric") == "precomputed":
+        if "precomputed" in (params.get("metric"), params.get("affinity")):
             metric = "precomputed"
             if columns < 1:
-                raise ValueError("A matrix of distances has no columns to draw; omit column_share.")
+                raise ValueError("A precomputed matrix has no columns to draw; omit column_share.")
         chosen = self.model.backend if self.own and backend == "auto" else backend
         self.data = read_dataset(
             X, metric, chosen, ALL_METRICS, neighbors=wanted_search(self.model)
@@ -105,8 +105,9 @@ class Maker:
         self.columns = text_columns(X)
         self.n_rows = _portion(rows, self.data.n_rows)
         self.n_columns = _portion(columns, self.data.n_features)
-        names = self.model.get_params()
-        self.count_name = next((n for n in ("n_clusters", "n_components") if n in names), "")
+        step = f"{self.model.steps[-1][0]}__" if isinstance(self.model, Pipeline) else ""
+        counts = f"{step}n_clusters", f"{step}n_components"
+        self.count_name = next((name for name in counts if name in params), "")
 
     def read_numbers(self, n_clusters: Any) -> list[int]:
         """Check an `n_clusters` option, and return its values."""

@@ -17,7 +17,7 @@ from gpucvi.ensemble.link_based import link_based
 from gpucvi.ensemble.reading import read_groups
 from gpucvi.ensemble.result import Consensus
 from gpucvi.errors import TooLargeError
-from gpucvi.geometry.dataset import METRICS, export, read_dataset
+from gpucvi.geometry.dataset import METRICS, export, read_dataset, standard_metric
 from gpucvi.geometry.inputs import check_choice, check_integer, make_random
 from gpucvi.geometry.labels import Partition
 
@@ -155,7 +155,7 @@ class Merger:
 def check_options(method: str, n_clusters: Any, X: Any, metric: str) -> None:
     """Refuse wrong options, and a method whose library is missing, before any work."""
     check_choice("method", method, METHODS)
-    check_choice("metric", metric, METRICS)
+    check_choice("metric", standard_metric(metric), METRICS)
     if n_clusters is not None:
         check_integer("n_clusters", n_clusters)
     if method in cuts.PACKAGES:

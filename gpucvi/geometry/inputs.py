@@ -18,6 +18,20 @@ def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsr")
 
 
+def column_names(table: Any) -> list[Any] | None:
+    """Return the names of a pandas, cuDF, Polars or Arrow table's columns; None for others."""
+    if not (hasattr(table, "columns") and hasattr(table, "shape")):
+        return None
+    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
+
+
+def take_column(table: Any, number: int) -> Any:
+    """Return a column of such a table; in pandas two may have the same name."""
+    if hasattr(table, "iloc"):
+        return table.iloc[:, number]
+    return table[(column_names(table) or [])[number]]
+
+
 def zero_row_error(row: int) -> ValueError:
     """Return the complaint about a row that has no direction."""
     return ValueError(
@@ -35,7 +49,7 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
     """Do as `read_points`, and also return the largest absolute value."""
     if is_sparse(X):
         raise TypeError(f"{name} is sparse, and this needs dense data; use {name}.toarray().")
-    columns = list(X.columns) if hasattr(X, "columns") else None
+    columns = column_names(X)
     points = backend.arrays.asarray(X if on_device(X) else _numbers(X, columns, name))
     if points.ndim != 2:
         fix = f"; for a single column use {name}.reshape(-1, 1)" if points.ndim == 1 else ""

@@ -9,6 +9,7 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
+from gpucvi.geometry.inputs import column_names, take_column
 
 _WHOLE = 2.0**53  # up to here float64 holds every integer
 
@@ -96,10 +97,11 @@ def _is_numeric(column: Any) -> bool:
 
 def _as_column(backend: Backend, labels: Any, name: str) -> Any:
     """Return a one-dimensional array, or a pandas or cuDF column that needs encoding."""
-    if hasattr(labels, "n_clusters") and hasattr(labels, "labels"):
-        raise ValueError(f"{name} is a {type(labels).__name__}; give its .labels.")
-    if hasattr(labels, "columns") and labels.shape[1] == 1:
-        labels = labels.iloc[:, 0]
+    for attribute in "labels", "labels_":
+        if hasattr(labels, attribute) and not hasattr(labels, "shape"):
+            raise ValueError(f"{name} is a {type(labels).__name__}; give its .{attribute}.")
+    if len(column_names(labels) or ()) == 1:
+        labels = take_column(labels, 0)
     if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
         labels = np.where(labels.mask, np.array(None), labels.data)
     if hasattr(labels, "factorize") and not _is_numeric(labels):

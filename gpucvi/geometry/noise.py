@@ -54,9 +54,9 @@ def assign_noise(
     data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True, neighbors=neighbors)
     donors = _donors(data, read_labels(data.backend, labels, data.n_rows))
     if on_device(labels):
-        given = get_backend("cuda").arrays.asarray(labels)
+        given = get_backend("cuda").arrays.asarray(labels).reshape(-1)
         return given[get_backend("cuda").arrays.asarray(donors)]
-    filled = get_backend("cpu").arrays.asarray(labels)[data.backend.arrays.to_host(donors)]
+    filled = get_backend("cpu").arrays.asarray(labels).take(data.backend.arrays.to_host(donors))
     numeric = filled.dtype.kind in "biuf"
     return data.export(data.backend.arrays.asarray(filled)) if numeric else filled
 

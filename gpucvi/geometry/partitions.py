@@ -1,11 +1,15 @@
 """Named partitions of one dataset, however the user holds them."""
 
+import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.inputs import column_names, take_column
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.report.notebook import Shown
 
@@ -83,7 +87,7 @@ def name_setting(algorithm: str, params: Mapping[str, Any]) -> str:
         f"{key}={value:.4g}" if isinstance(value, float) else f"{key}={value}"
         for key, value in params.items()
     )
-    return f"{algorithm}({', '.join(shown)})"
+    return f"{algorithm}({' '.join(', '.join(shown).split())})"  # on one line
 
 
 def one_cluster(data: Dataset) -> Candidate:
@@ -91,11 +95,25 @@ def one_cluster(data: Dataset) -> Candidate:
     return Candidate("one cluster", data.xp.zeros(data.n_rows, data.xp.int32), "none")
 
 
+def reads_distances(estimator: Any) -> bool:
+    """Tell whether an estimator takes a matrix of distances for its data."""
+    return getattr(estimator, "metric", None) == "precomputed"
+
+
 def read_candidate(data: Dataset, record: Candidate) -> Partition:
     """Check and number a candidate's labels; one that failed is all noise."""
     if record.labels is None:
         return Partition(data.xp.full(data.n_rows, -1, data.xp.int32), 0)
+    if reads_distances(record.estimator) and data.metric != "precomputed" and _is_hollow(data.X):
+        raise ValueError(
+            f"{record.name} read X as distances, and this call would read it as features. "
+            "Give the rows' features, or metric='precomputed' where the call takes it."
+        )
     return read_labels(data.backend, record.labels, data.n_rows, f"partition {record.name!r}")
+
+
+def _is_hollow(X: Array) -> bool:
+    return X.shape[0] == X.shape[1] and bool(abs(X.diagonal()).max() <= 1e-5 * X.max())
 
 
 def read_partitions(partitions: Any, name: str = "partitions") -> tuple[Candidate, ...]:
@@ -112,23 +130,29 @@ def read_partitions(partitions: Any, name: str = "partitions") -> tuple[Candidat
 def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
     if isinstance(partitions, Candidates):
         yield from partitions.records
-    elif hasattr(partitions, "columns"):
-        for number, column in enumerate(partitions.columns):
-            yield Candidate(str(column), partitions.iloc[:, number])
+    elif (columns := column_names(partitions)) is not None:
+        for number, column in enumerate(columns):
+            yield _given(column, take_column(partitions, number))
     elif isinstance(partitions, Mapping):
         for key, value in partitions.items():
             if not _holds_several(value):
-                yield Candidate(str(key), value)
+                yield _given(key, value)
                 continue
             for record in _flatten(value, name):
                 title = f"{key}[{record.name}]" if record.algorithm == GIVEN else record.name
                 yield replace(record, name=title, algorithm=str(key))
     elif isinstance(partitions, Iterable) and not isinstance(partitions, str):
+        if len(shape := getattr(partitions, "shape", ())) == 2 and shape[0] > shape[1]:
+            warnings.warn(
+                f"{name} is read as {shape[0]:,} labelings of {shape[1]:,} rows. If each column "
+                "is a labeling, transpose it; if each row is, give them in a list.",
+                stacklevel=2,
+            )
         for number, value in enumerate(partitions):
             if isinstance(value, Candidates):
                 yield from value.records
-            elif _is_array(value):
-                yield Candidate(str(number), value)
+            elif not np.isscalar(value) and getattr(value, "ndim", 1):
+                yield _given(number, value)
             else:
                 raise ValueError(
                     f"{name} must be a list of label arrays, but its item {number} is {value!r}. "
@@ -139,6 +163,10 @@ def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
             f"{name} must be a list, dict or DataFrame of label arrays, or the result of sweep(), "
             f"not {type(partitions).__name__}."
         )
+
+
+def _given(name: Any, labels: Any) -> Candidate:
+    return Candidate(str(name), labels, reason="Its labels are None." if labels is None else "")
 
 
 def _is_array(value: Any) -> bool:

@@ -174,13 +174,17 @@ def eps_interval(
     alike = sorted(
         (record.params["eps"], count)
         for record, count in zip(records, n_clusters, strict=True)
-        if record.algorithm == winner.algorithm
-        and record.params.get("eps") is not None
-        and str({**record.params, "eps": None}) == str({**winner.params, "eps": None})
+        if record.params.get("eps") is not None and _all_but_eps(record) == _all_but_eps(winner)
     )
     runs = ([eps for eps, _ in run] for _, run in itertools.groupby(alike, lambda pair: pair[1]))
     run = next(run for run in runs if winner.params["eps"] in run)
     return float(run[0]), float(run[-1])
+
+
+def _all_but_eps(record: Candidate) -> str:
+    """Describe the other settings, with those that the estimator had before the sweep."""
+    settings = record.params if record.estimator is None else record.estimator.get_params()
+    return str([record.algorithm, settings | {"eps": None}])
 
 
 def _measure(data: Dataset, records: Sequence[Candidate], n_neighbors: int | None) -> pd.DataFrame:
