@@ -2,6 +2,7 @@
 
 import itertools
 import sys
+import tracemalloc
 import warnings
 
 import numpy as np
@@ -144,7 +145,7 @@ def test_link_methods_are_k_means_of_the_refined_matrix(method, flaws):
     members = random_members(4, m=5, **flaws)
     members = members[:, dense.clustered(members)]
     (votes, of_rows), R = read(members), dense.refined(members, method)
-    np.testing.assert_allclose(jaccard(votes), dense.jaccard(members))
+    np.testing.assert_allclose(jaccard(votes).toarray(), dense.jaccard(members))
     ours = votes.incidence @ block_diag(*cluster_similarities(votes, method))
     np.testing.assert_allclose(ours[of_rows], np.nan_to_num(R))
     labels = consensus(members, method=method, n_clusters=4)
@@ -174,6 +175,25 @@ def test_dsme_weighs_members_with_noise_and_gaps(flaws):
     H = kept.incidence.toarray()[of_rows]
     expected = dense.dsme_counts(members, reference)[0]
     np.testing.assert_allclose((H * cluster_weights(kept)) @ H.T, expected)
+
+
+@pytest.mark.parametrize("method", ["mcla", "wct", "dsme"])
+def test_only_clusters_that_overlap_take_memory(method):
+    rows = np.arange(4000)
+    members = [(rows % 2000 + shift) // 20 * 2 + rows // 2000 for shift in range(20)]
+    consensus(random_members(0, 300, k=400), method=method, n_clusters=2)  # compiles
+    tracemalloc.start()
+    labels = consensus(members, method=method, n_clusters=2)
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    assert peak < 4 * 4000**2  # half a dense table of the clusters
+    assert labels.max() == 1
+    assert method == "wct" or labels.tolist() == (rows // 2000).tolist()
+
+
+def test_links_between_too_many_clusters_are_refused():
+    with pytest.raises(TooLargeError, match="up to 500,000 clusters"):
+        consensus([np.arange(500_000)], method="wct", n_clusters=2)
 
 
 @flaws

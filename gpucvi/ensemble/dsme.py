@@ -1,10 +1,11 @@
 """DSME: evidence accumulation over the more diverse half of the members, cluster by cluster."""
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from gpucvi.backend import Backend
 from gpucvi.ensemble.dendrogram import link_votes
-from gpucvi.ensemble.overlap import count_overlap, sum_over_votes
+from gpucvi.ensemble.overlap import Overlaps
 from gpucvi.ensemble.votes import Votes
 
 
@@ -22,38 +23,47 @@ def dsme(backend: Backend, votes: Votes, reference: np.ndarray, k: int) -> np.nd
 
 def _closest(votes: Votes, clusters: np.ndarray, wanted: np.ndarray) -> np.ndarray:
     """Return the cluster with the highest co-association, in all members, to each wanted group."""
-    parts = (clusters[:, None] == np.arange(clusters.max() + 1)) * votes.sizes[:, None]
-    shares = sum_over_votes(votes.of_groups(wanted), votes.incidence.T @ parts)
-    held = votes.profiles.held
-    shares /= np.maximum(held[wanted] @ (held.T @ parts), 1)
-    return np.where(shares.any(axis=1), shares.argmax(axis=1), -1)
+    parts, held = _sizes_by_part(votes, clusters), votes.profiles.held
+    shares = (votes.incidence[wanted] @ (votes.incidence.T @ parts)).tocoo()
+    shares.data /= (held[wanted][shares.row] * (parts.T @ held)[shares.col]).sum(axis=1)
+    return np.where(shares.sum(axis=1) > 0, shares.argmax(axis=1), -1)
 
 
 def diverse_half(votes: Votes, reference: np.ndarray) -> np.ndarray:
     """Return the members whose clusters match the reference least, the first of equals."""
-    n_parts, means = reference.max() + 1, {}
-    for member, labels in enumerate(votes.labels):
-        cells = labels.astype(np.int64) * n_parts + reference
-        table = np.bincount(cells, votes.sizes, (votes.n_clusters[member] + 1) * n_parts)
-        shared = table.reshape(-1, n_parts)[1:]
-        if (filled := shared.any(axis=1)).any():
-            held = votes.sizes if votes.holds is None else votes.sizes * votes.holds[member]
-            matches = _match(shared, shared.sum(axis=1), np.bincount(reference, held))
-            means[member] = round(matches[filled].mean(), 12)
-    return np.sort(sorted(means, key=means.__getitem__)[: (len(means) + 1) // 2])
+    parts = _sizes_by_part(votes, reference)
+    shared = (votes.incidence.T @ parts).tocoo()
+    held = np.broadcast_to(parts.T @ votes.profiles.held, (parts.shape[1], len(votes.labels)))
+    part_sizes = held[shared.col, votes.owners[shared.row]]
+    matches = _match(shared.row, shared.data, shared.sum(axis=1), part_sizes)
+    n_filled = np.bincount(votes.owners, matches > 0)
+    members = np.flatnonzero(n_filled)
+    means = np.bincount(votes.owners, matches)[members] / n_filled[members]
+    return np.sort(members[means.round(12).argsort(kind="stable")[: (len(members) + 1) // 2]])
 
 
 def cluster_weights(votes: Votes) -> np.ndarray:
     """Return each cluster's mean match with the members, its own among them."""
-    shared, held = count_overlap(votes)
-    total = np.zeros(len(shared))
-    for member in range(len(votes.labels)):
-        own = slice(votes.starts[member], votes.starts[member + 1])
-        total += _match(shared[:, own], held[:, member], held[own][:, votes.owners].T)
+    overlaps, total = Overlaps(votes), np.zeros(len(votes.owners))
+    for member, first in enumerate(votes.starts[:-1]):
+        shared = overlaps.count(member).tocoo()
+        part_sizes = overlaps.held[first + shared.row, votes.owners[shared.col]]
+        total += _match(shared.col, shared.data, overlaps.held[:, member], part_sizes)
     return total / len(votes.labels)
 
 
-def _match(shared: np.ndarray, sizes: np.ndarray, part_sizes: np.ndarray) -> np.ndarray:
-    """Return the SME of each cluster with a partition, from the rows it shares with each part."""
-    spread = (shared * shared / np.maximum(part_sizes, 1)).sum(axis=1)
-    return shared.max(axis=1) * spread / np.maximum(sizes, 1) ** 2
+def _sizes_by_part(votes: Votes, parts: np.ndarray) -> csr_array:
+    """Return the matrix of groups against parts that holds the groups' sizes; -1 is no part."""
+    placed = np.flatnonzero(parts >= 0)
+    shape = votes.n_groups, parts.max() + 1
+    return csr_array((votes.sizes[placed], (placed, parts[placed])), shape, np.float64)
+
+
+def _match(
+    clusters: np.ndarray, shared: np.ndarray, sizes: np.ndarray, part_sizes: np.ndarray
+) -> np.ndarray:
+    """Return each cluster's SME with a partition, from the cells of their table that are not 0."""
+    largest = np.zeros(len(sizes))
+    np.maximum.at(largest, clusters, shared)
+    spread = np.bincount(clusters, shared * shared / part_sizes, len(sizes))
+    return largest * spread / np.maximum(sizes, 1) ** 2

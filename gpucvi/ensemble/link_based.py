@@ -8,37 +8,57 @@ centre, so the profiles are never built.
 import numpy as np
 from scipy.sparse import block_diag, csr_array
 
+from gpucvi.backend import get_backend
+from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.cpu.threads import run_each
-from gpucvi.ensemble.overlap import jaccard, move_groups, sum_over_votes
+from gpucvi.ensemble.overlap import jaccard_lines, move_groups, sum_over_votes
 from gpucvi.ensemble.votes import Votes
+from gpucvi.geometry.memory import check_memory
 
 DECAY = 0.9
 _STARTS, _MOST_ITERATIONS = 4, 100
+_ENTRY_BYTES = 48  # for a similarity, or for a cost to a centre, with their copies
 _TRIALS = 8  # candidates for each seed, of which the best is taken
 
 
 def cluster_similarities(votes: Votes, measure: str) -> list[np.ndarray]:
     """Return, for each member, the similarities among its own clusters."""
-    overlaps = jaccard(votes)
-    volumes = overlaps.sum(axis=1)
-    worth = np.ones_like(volumes) if measure == "wct" else 1 / np.where(volumes > 0, volumes, 1)
+    overlaps = jaccard_lines(votes)
+    volumes = np.concatenate([lines.sum(axis=1) for lines in overlaps])
 
-    def sum_triples(member: int) -> np.ndarray:
-        lines = overlaps[votes.starts[member] : votes.starts[member + 1]]
-        lines = ((lines > 0) if measure == "wtq" else lines) * worth
-        sums = np.zeros((len(lines), len(lines)))
-        for x in range(1, len(lines)):
-            linked = np.flatnonzero(lines[x])
-            sums[x, :x] = np.minimum(lines[:x, linked], lines[x, linked]).sum(axis=1)
+    def sum_triples(lines: csr_array) -> np.ndarray:
+        worth = np.ones(lines.nnz) if measure == "wtq" else lines.data
+        lines.data = worth if measure == "wct" else worth / volumes[lines.indices]
+        links, sums = lines.tocsc(), np.zeros((lines.shape[0],) * 2)
+        _add_triples(links.indptr, links.indices, links.data, sums)
         return sums + sums.T
 
-    blocks = run_each(sum_triples, range(len(votes.labels)))
+    blocks = run_each(sum_triples, overlaps)
     largest = max(block.max(initial=0) for block in blocks) or 1
     return [DECAY * block / largest + np.eye(len(block)) for block in blocks]
 
 
+@kernel
+def _add_triples(
+    starts: np.ndarray, clusters: np.ndarray, strengths: np.ndarray, sums: np.ndarray
+) -> None:
+    """Credit each two clusters of a run, which overlap the same third, with the weaker link."""
+    for third in range(len(starts) - 1):
+        for one in range(starts[third], starts[third + 1]):
+            line, strength = sums[clusters[one]], strengths[one]
+            for other in range(starts[third], one):
+                line[np.uint64(item(clusters, other))] += min(strength, item(strengths, other))
+
+
 def link_based(votes: Votes, measure: str, k: int, random: np.random.Generator) -> np.ndarray:
     """Return each group's cluster, from the best of several starts of k-means."""
+    check_memory(
+        get_backend("cpu"),
+        _ENTRY_BYTES * int((votes.n_clusters**2).sum() + k * (votes.n_groups + votes.starts[-1])),
+        f"Linking members of up to {votes.n_clusters.max():,} clusters into {k:,}",
+        "Use fewer clusters, or the method 'eac'.",
+    )
     profiles = _Refined(votes, cluster_similarities(votes, measure))
     solutions = run_each(lambda own: profiles.solve(k, own), random.spawn(_STARTS))
     return min(solutions, key=lambda solution: solution[0])[1]

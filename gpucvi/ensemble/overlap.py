@@ -1,8 +1,7 @@
 """How the clusters of an ensemble overlap, and the products that methods on them share."""
 
-from typing import NamedTuple
-
 import numpy as np
+from scipy.sparse import csr_array, vstack
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.cpu.jit import kernel
@@ -11,48 +10,60 @@ from gpucvi.backend.cpu.threads import run_each, run_ranges
 from gpucvi.ensemble.votes import Votes
 from gpucvi.geometry.memory import check_memory
 
-_PAIR_BYTES = 48  # the most that any method keeps for a pair of clusters
+_PAIR_BYTES = 48  # the most that any method keeps for a pair of clusters that overlap
 _STEP = 4096  # groups
 
 
-class Overlap(NamedTuple):
-    """Counts of rows, as float64."""
+class Overlaps:
+    """The rows that clusters share, in sparse lines that are counted one member at a time."""
 
-    shared: np.ndarray  # (clusters, clusters): in both
-    held: np.ndarray  # (clusters, members): in the cluster, and held by the member
+    def __init__(self, votes: Votes) -> None:
+        self.votes, self._by_cluster = votes, votes.incidence.tocsc()
+        holding = votes.profiles.held * votes.sizes[:, None]
+        # Each cluster's rows that each member holds.
+        shape = votes.starts[-1], len(votes.labels)
+        self.held = np.broadcast_to(self._by_cluster.T @ holding.astype(np.float64), shape)
+
+    def count(self, member: int) -> csr_array:
+        """Count the rows that each of a member's clusters shares with each cluster."""
+        votes, (first, stop) = self.votes, self.votes.starts[member : member + 2]
+        totals, ends = np.zeros(votes.starts[-1]), np.zeros(stop - first + 1, np.int64)
+        room = min((stop - first) * len(totals), votes.incidence.nnz) + 1
+        others, counts = np.empty(room, np.int32), np.empty(room)
+        groups = self._by_cluster.indptr[first : stop + 1], self._by_cluster.indices
+        scratch = np.arange(len(totals), dtype=np.int32), totals
+        _count_shared(*groups, *votes.profiles[:2], votes.sizes, *scratch, ends, others, counts)
+        lines = counts[: ends[-1]].copy(), others[: ends[-1]].copy(), ends
+        return csr_array(lines, (stop - first, len(totals)))
+
+    def jaccard(self, member: int) -> csr_array:
+        """Divide those counts by the unions, among the rows that both members hold.
+
+        A cluster's overlap with itself is left out.
+        """
+        lines, owners = self.count(member), self.votes.owners
+        own = np.repeat(np.arange(*self.votes.starts[member : member + 2]), np.diff(lines.indptr))
+        unions = self.held[own, owners[lines.indices]] + self.held[:, member][lines.indices]
+        lines.data *= (own != lines.indices) / (unions - lines.data)
+        lines.eliminate_zeros()
+        return lines
 
 
-def count_overlap(votes: Votes) -> Overlap:
-    """Count the rows that each two clusters share."""
-    n, n_members = int(votes.starts[-1]), len(votes.labels)
+def jaccard_lines(votes: Votes) -> list[csr_array]:
+    """Return `Overlaps.jaccard` of every member, if the finest one's promises that they fit."""
+    overlaps, members = Overlaps(votes), range(len(votes.labels))
     check_memory(
         get_backend("cpu"),
-        _PAIR_BYTES * n * n,
-        f"Comparing the members' {n:,} clusters with each other",
+        _PAIR_BYTES * len(members) * overlaps.count(int(votes.n_clusters.argmax())).nnz,
+        f"Comparing the members' {votes.starts[-1]:,} clusters with each other",
         "Use members with fewer clusters, or the method 'eac'.",
     )
-    shared = np.zeros((n, n))
-    run_each(
-        lambda member: _count_shared(votes.labels, votes.sizes, votes.starts, member, shared),
-        range(n_members),
-    )
-    if votes.holds is None:
-        return Overlap(shared, np.broadcast_to(shared.diagonal()[:, None], (n, n_members)))
-    return Overlap(shared, votes.incidence.T @ (votes.holds * votes.sizes).T)
+    return run_each(overlaps.jaccard, members)
 
 
-def jaccard(votes: Votes) -> np.ndarray:
-    """Return each two clusters' overlap over their union, among the rows that both members hold.
-
-    The diagonal is 0.
-    """
-    shared, held = count_overlap(votes)
-    unions = held[:, votes.owners]
-    unions += unions.T
-    unions -= shared
-    shared /= np.maximum(unions, 1, out=unions)
-    np.fill_diagonal(shared, 0)
-    return shared
+def jaccard(votes: Votes) -> csr_array:
+    """Return the Jaccard overlap of each two clusters, with sorted columns."""
+    return vstack(jaccard_lines(votes), "csr").T.tocsr()
 
 
 def sum_over_votes(votes: Votes, table: np.ndarray) -> np.ndarray:
@@ -72,21 +83,35 @@ def move_groups(votes: Votes, old: np.ndarray, new: np.ndarray, shared: np.ndarr
 
 @kernel
 def _count_shared(
-    labels: np.ndarray, sizes: np.ndarray, starts: np.ndarray, first: int, shared: np.ndarray
+    starts: np.ndarray,
+    groups: np.ndarray,
+    offsets: np.ndarray,
+    clusters: np.ndarray,
+    sizes: np.ndarray,
+    every: np.ndarray,
+    totals: np.ndarray,
+    ends: np.ndarray,
+    others: np.ndarray,
+    counts: np.ndarray,
 ) -> None:
-    """Fill the blocks of one member with itself and each later one."""
-    n_groups, height = len(sizes), starts[first + 1] - starts[first] + 1
-    for second in range(first, len(labels)):
-        width = starts[second + 1] - starts[second] + 1
-        table = np.zeros(height * width, np.int64)
-        for group in range(n_groups):
-            cell = np.int64(item(labels, first * n_groups + group)) * width
-            cell += np.int64(item(labels, second * n_groups + group))
-            table[np.uint64(cell)] += item(sizes, group)
-        for i in range(1, height):
-            for j in range(1, width):
-                a, b = starts[first] + i - 1, starts[second] + j - 1
-                shared[a, b] = shared[b, a] = table[i * width + j]
+    """Fill a sparse line for each run of groups, from `totals` of 0, with a place to spare."""
+    end = np.uint64(0)
+    for line in range(len(starts) - 1):
+        run, n_votes = groups[starts[line] : starts[line + 1]], 0
+        for group in run:
+            size, own = sizes[group], clusters[offsets[group] : offsets[group + 1]]
+            for entry in range(len(own)):
+                totals[np.uint32(own[entry])] += size
+            n_votes += len(own)
+        # Collect the totals from all clusters or from the votes again, whichever are fewer.
+        for group in run[: 1 if n_votes > len(totals) else len(run)]:
+            found = (
+                every if n_votes > len(totals) else clusters[offsets[group] : offsets[group + 1]]
+            )
+            for other in found:
+                others[end], counts[end], totals[other] = other, totals[other], 0
+                end += np.uint64(counts[end] > 0)
+        ends[line + 1] = end
 
 
 @kernel

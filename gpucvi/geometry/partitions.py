@@ -142,7 +142,7 @@ def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
                 title = f"{key}[{record.name}]" if record.algorithm == GIVEN else record.name
                 yield replace(record, name=title, algorithm=str(key))
     elif isinstance(partitions, Iterable) and not isinstance(partitions, str):
-        if len(shape := getattr(partitions, "shape", ())) == 2 and shape[0] > shape[1]:
+        if len(shape := getattr(partitions, "shape", ())) == 2 and shape[0] > 10 * shape[1]:
             warnings.warn(
                 f"{name} is read as {shape[0]:,} labelings of {shape[1]:,} rows. If each column "
                 "is a labeling, transpose it; if each row is, give them in a list.",
