@@ -141,7 +141,7 @@ def test_long_work_is_announced(monkeypatch):
     [
         ({"metric": "precomputed"}, "exponent is the number of features"),
         ({"metric": "precomputed", "n_features": 0}, "n_features must be an integer"),
-        ({"metric": "precomputed", "n_features": 2**70}, "n_features must be below"),
+        ({"metric": "precomputed", "n_features": 2**70}, "n_features must be an integer from 1 to"),
         ({"n_features": 4}, "only for metric='precomputed'"),
         ({"metric": "chebyshev"}, "cannot use metric='chebyshev'"),
     ],

@@ -14,6 +14,7 @@ from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.labels import read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates
 from gpucvi.indices import external
+from gpucvi.indices.registry import EXTERNAL
 
 SHARED = [name for name in external.__all__ if hasattr(peer, name)]
 RANDOM = np.random.default_rng(0)
@@ -208,7 +209,7 @@ def test_device_labels_get_a_device_table(cuda):
         assert score == pytest.approx(expected)
 
 
-@pytest.mark.parametrize("index", external.EXTERNAL_INDICES)
+@pytest.mark.parametrize("index", EXTERNAL)
 def test_pairwise_scores_match_single_scores(index, backend):
     named = dict(zip("abcd", [*CASES["random"], CASES["close"][1], TRUTH // 2], strict=True))
     scores = external.pairwise_scores(named, index=index, backend=backend)

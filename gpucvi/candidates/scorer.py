@@ -47,9 +47,8 @@ class Scorer:
             table = evaluate(X, [labels], indices={index.name: own}, **shared)
             score, reason = table[index.name].item(), table["reason"].item()
         else:
-            found = attempt(
-                index.compute, read_table(y, labels, shared.get("backend", "auto")), **own
-            )
+            counts = read_table(y, labels, shared.get("backend", "auto"))
+            found = attempt(index.compute, counts, **own)
             score, reason = as_numbers([found]).item(), str(found)
         if math.isnan(score):
             warnings.warn(f"The score is NaN. {reason}", stacklevel=2)

@@ -2,7 +2,7 @@
 
 import warnings
 from functools import cached_property
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import numpy as np
 
@@ -12,7 +12,6 @@ from gpucvi.ensemble import cuts
 from gpucvi.ensemble.agreement import measure_agreement
 from gpucvi.ensemble.dendrogram import Dendrogram, link_votes
 from gpucvi.ensemble.dsme import dsme
-from gpucvi.ensemble.groups import Groups
 from gpucvi.ensemble.link_based import link_based
 from gpucvi.ensemble.reading import read_groups
 from gpucvi.ensemble.result import Consensus
@@ -20,9 +19,6 @@ from gpucvi.errors import TooLargeError
 from gpucvi.geometry.dataset import METRICS, export, read_dataset, standard_metric
 from gpucvi.geometry.inputs import check_choice, check_integer, make_random
 from gpucvi.geometry.labels import Partition
-
-if TYPE_CHECKING:
-    import pandas as pd
 
 METHODS = ("eac", "cspa", "hgpa", "mcla", "wct", "wtq", "csm", "dsme", "dce_ivi")
 
@@ -70,7 +66,7 @@ class Merger:
     def result(self) -> Consensus:
         import pandas as pd
 
-        by_row, clusters = _describe(self.groups, self.partition)
+        by_row, clusters = measure_agreement(self.groups, self.partition)
         lifetimes = None
         if self.lifetimes is not None:
             numbers = pd.RangeIndex(1, len(self.lifetimes) + 1, name="n_clusters")
@@ -171,17 +167,3 @@ def check_options(method: str, n_clusters: Any, X: Any, metric: str) -> None:
 
 def _warn(message: str) -> None:
     warnings.warn(message, stacklevel=4)
-
-
-def _describe(groups: Groups, partition: Partition) -> tuple[Array, "pd.DataFrame"]:
-    """Return each row's agreement, on the backend, and the table of clusters."""
-    import pandas as pd
-
-    device, of_rows, votes = groups
-    of_groups = device.xp.empty(votes.n_groups, np.int32)
-    of_groups[of_rows] = partition.labels
-    clusters = device.arrays.to_host(of_groups)
-    by_group, by_cluster = measure_agreement(votes, clusters)
-    sizes = np.bincount(clusters + 1, votes.sizes)[1:].astype(np.int64)
-    table = pd.DataFrame({"size": sizes, "agreement": by_cluster}).rename_axis("cluster")
-    return device.arrays.take(device.arrays.asarray(by_group), of_rows), table

@@ -138,10 +138,12 @@ def check_choice(name: str, value: Any, choices: Collection[str]) -> None:
         raise ValueError(f"{name} must be one of {listed}, not {value!r}.{hint}")
 
 
-def check_integer(name: str, value: Any, least: int = 1) -> None:
-    """Require an option to be an integer of at least `least`."""
-    if isinstance(value, bool) or not isinstance(value, numbers.Integral) or int(value) < least:
-        raise ValueError(f"{name} must be an integer of at least {least}, not {value!r}.")
+def check_integer(name: str, value: Any, least: int = 1, most: float = math.inf) -> None:
+    """Require an option to be an integer from `least` to `most`."""
+    whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
+    if not (whole and least <= value <= most):
+        allowed = f"of at least {least}" if most == math.inf else f"from {least} to {most}"
+        raise ValueError(f"{name} must be an integer {allowed}, not {value!r}.")
 
 
 def check_positive(name: str, value: Any) -> None:

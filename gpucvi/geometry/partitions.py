@@ -142,7 +142,8 @@ def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
                 title = f"{key}[{record.name}]" if record.algorithm == GIVEN else record.name
                 yield replace(record, name=title, algorithm=str(key))
     elif isinstance(partitions, Iterable) and not isinstance(partitions, str):
-        if len(shape := getattr(partitions, "shape", ())) == 2 and shape[0] > 10 * shape[1]:
+        shape: Any = getattr(partitions, "shape", ())
+        if len(shape) == 2 and shape[0] > 10 * shape[1]:
             warnings.warn(
                 f"{name} is read as {shape[0]:,} labelings of {shape[1]:,} rows. If each column "
                 "is a labeling, transpose it; if each row is, give them in a list.",
@@ -151,7 +152,7 @@ def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
         for number, value in enumerate(partitions):
             if isinstance(value, Candidates):
                 yield from value.records
-            elif not np.isscalar(value) and getattr(value, "ndim", 1):
+            elif not np.isscalar(value) and getattr(value, "shape", None) != ():
                 yield _given(number, value)
             else:
                 raise ValueError(

@@ -1,7 +1,7 @@
 """What an internal index is, and how one is applied to partitions."""
 
 import inspect
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, Literal, TypeAlias
 
@@ -80,8 +80,8 @@ class InternalIndex:
     anticipate
         `anticipate(batch, **options)` is called for every wanted index before any is computed, so
         that work which they share can be done once.
-    matrix_options
-        The options without which it cannot score precomputed distances.
+    matrix_needs_option
+        It cannot score precomputed distances without an option of its own.
     """
 
     name: str
@@ -97,11 +97,11 @@ class InternalIndex:
     relative: bool = False
     merit: Callable[[Batch, np.ndarray], np.ndarray] | None = None
     anticipate: Callable[..., Any] | None = None
-    matrix_options: tuple[str, ...] = ()
+    matrix_needs_option: bool = False
 
-    def serves(self, metric: str, sparse: bool = False, options: Collection[str] = ()) -> bool:
-        """Tell whether the index takes this kind of input, given the options of these names."""
-        if metric == "precomputed" and not set(self.matrix_options) <= set(options):
+    def serves(self, metric: str, sparse: bool = False) -> bool:
+        """Tell whether the index takes this kind of input without further options."""
+        if metric == "precomputed" and self.matrix_needs_option:
             return False
         return standard_metric(metric) in self.metrics and (self.sparse or not sparse)
 

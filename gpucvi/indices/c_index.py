@@ -46,9 +46,8 @@ def _compute(batch: Batch) -> list[Score]:
     within = {number: pairs_within(batch, number) for number in scorable(batch)}
     counts = [int(pairs.sum()) for pairs, _ in within.values()]
     tally = batch.shared("tally", lambda: None)  # left there by a caller that has workers
-    bounds = dict(
-        zip(within, extreme_sums(batch.data, counts, tally) if counts else (), strict=True)
-    )
+    found = extreme_sums(batch.data, counts, tally) if counts else ()
+    bounds = dict(zip(within, found, strict=True))
 
     def score(number: int) -> float:
         require_pairs(batch, number)

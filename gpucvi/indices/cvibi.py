@@ -102,9 +102,8 @@ def cvibi(
     3
     """
     records = read_partitions(partitions)
-    return choose_by_cvibi(
-        read_dataset(X, metric, backend, neighbors=neighbors), records, n_neighbors
-    )
+    data = read_dataset(X, metric, backend, neighbors=neighbors)
+    return choose_by_cvibi(data, records, n_neighbors)
 
 
 def choose_by_cvibi(

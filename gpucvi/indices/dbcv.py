@@ -84,9 +84,7 @@ def _read_exponent(batch: Batch, n_features: int | None = None) -> int:
             "tell. Give it, as in dbcv_score(..., n_features=2) or "
             "evaluate(..., indices={'dbcv': {'n_features': 2}})."
         )
-    check_integer("n_features", n_features)
-    if n_features >= 2**31:
-        raise ValueError(f"n_features must be below 2**31, not {n_features}.")
+    check_integer("n_features", n_features, most=2**31 - 1)
     return int(n_features)
 
 
@@ -103,7 +101,7 @@ DBCV = InternalIndex(
     metrics=ALL_METRICS,
     own_noise=True,
     anticipate=_read_exponent,
-    matrix_options=("n_features",),
+    matrix_needs_option=True,
 )
 INDICES = [DBCV]
 

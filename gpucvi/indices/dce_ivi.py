@@ -155,16 +155,10 @@ def log_index_bound(data: Dataset, partition: Partition, n_neighbors: int = 3) -
 
 def _compute(batch: Batch, n_neighbors: int = 3, sigma: float | None = None) -> list[Score]:
     check_options(n_neighbors, sigma)
+    data, partitions = batch.data, batch.partitions
     logs: list[Score] = batch.shared("dce_ivi logs", list)  # for rating: scores may underflow
-    logs[:] = _log_scores(batch, n_neighbors, sigma)
+    logs[:] = batch.each(lambda number: log_dce_ivi(data, partitions[number], n_neighbors, sigma))
     return [exponential(value) if isinstance(value, float) else value for value in logs]
-
-
-def _log_scores(batch: Batch, n_neighbors: int = 3, sigma: float | None = None) -> list[Score]:
-    def score(number: int) -> float:
-        return log_dce_ivi(batch.data, batch.partitions[number], n_neighbors, sigma)
-
-    return batch.shared(("dce_ivi", n_neighbors, sigma), lambda: batch.each(score))
 
 
 DCE_IVI = InternalIndex(
@@ -174,7 +168,7 @@ DCE_IVI = InternalIndex(
     range="0 to ∞",
     cost="a spanning tree for each partition",
     misleads="Favours two far-apart groups over finer structure; one outlier can decide it.",
-    merit=lambda batch, _: -as_numbers(batch.shared("dce_ivi logs", lambda: _log_scores(batch))),
+    merit=lambda batch, _: -as_numbers(batch.shared("dce_ivi logs", list)),
 )
 INDICES = [DCE_IVI]
 

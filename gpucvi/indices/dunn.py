@@ -2,7 +2,6 @@
 
 import itertools
 import math
-import numbers
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.centroids import Centroids
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.extents import can_prune, largest_diameter, smallest_gap
+from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise
 from gpucvi.geometry.pair_pass import OTHER_LEAST, OWN_GREATEST, survey_pairs
@@ -92,10 +92,8 @@ def generalized_dunn_score(
 
 def _prepare(batch: Batch, between: int = 3, within: int = 2) -> None:
     """Check a variant, and ask the batch's pass for what it needs."""
-    for name, value, most in ("between", between, 6), ("within", within, 3):
-        whole = isinstance(value, numbers.Integral) and not isinstance(value, bool)
-        if not whole or not 1 <= value <= most:
-            raise ValueError(f"{name} must be an integer from 1 to {most}, not {value!r}.")
+    check_integer("between", between, most=6)
+    check_integer("within", within, most=3)
     if (between in (4, 5) or within == 3) and batch.data.metric != "euclidean":
         raise ValueError(
             f"between={between}, within={within} measures from centroids, which needs "

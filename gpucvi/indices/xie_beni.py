@@ -79,12 +79,8 @@ def xie_beni_score(
         return XIE_BENI.score(X, labels, metric, noise, backend)
     XIE_BENI.check_input(metric)
     check_choice("noise", noise, NOISE_RULES)
-    return _fuzzy(
-        read_dataset(X, metric, backend, sparse=True, work=ONE_PASS),
-        labels,
-        float(fuzziness),
-        centers,
-    )
+    data = read_dataset(X, metric, backend, sparse=True, work=ONE_PASS)
+    return _fuzzy(data, labels, float(fuzziness), centers)
 
 
 def _is_matrix(labels: Any) -> bool:

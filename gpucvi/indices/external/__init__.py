@@ -1,10 +1,10 @@
 """External indices: how well two labelings of the same rows agree.
 
 Each is a function of one contingency table, in which -1 is a label like any other. To get several,
-call `count_table` once and pass its result to the functions in `EXTERNAL_INDICES`.
+call `count_table` once and pass its result to the `compute` of each of `entries`.
 """
 
-from gpucvi.indices.external.contingency import Table, contingency_matrix, count_table
+from gpucvi.indices.external.contingency import contingency_matrix, count_table
 from gpucvi.indices.external.information import (
     adjusted_mutual_info_score,
     completeness_score,
@@ -26,15 +26,9 @@ from gpucvi.indices.external.pairs import (
     pair_confusion_matrix,
     rand_score,
 )
-from gpucvi.indices.external.pairwise import (
-    EXTERNAL_INDICES,
-    adjusted_rand_matrix,
-    pairwise_scores,
-)
+from gpucvi.indices.external.pairwise import adjusted_rand_matrix, pairwise_scores
 
 __all__ = [
-    "EXTERNAL_INDICES",
-    "Table",
     "adjusted_mutual_info_score",
     "adjusted_rand_matrix",
     "adjusted_rand_score",

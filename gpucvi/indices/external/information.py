@@ -22,12 +22,10 @@ def mutual_info_score(
 
     Parameters
     ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
+    labels_true, labels_pred, backend
+        As for `adjusted_rand_score`.
     contingency : array or sparse matrix of shape (n_classes, n_clusters), optional
         Counts to use in place of the labels, as from `contingency_matrix`.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
 
     Returns
     -------
@@ -51,12 +49,10 @@ def normalized_mutual_info_score(
 
     Parameters
     ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
+    labels_true, labels_pred, backend
+        As for `adjusted_rand_score`.
     average_method : {"min", "geometric", "arithmetic", "max"}, default="arithmetic"
         How the entropies of the two labelings are averaged. The DCE-IVI paper uses "geometric".
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
 
     Returns
     -------
@@ -83,14 +79,7 @@ def adjusted_mutual_info_score(
 ) -> float:
     """Compute the mutual information adjusted for chance (Vinh, Epps and Bailey, 2010).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    average_method : {"min", "geometric", "arithmetic", "max"}, default="arithmetic"
-        How the entropies of the two labelings are averaged.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `normalized_mutual_info_score`.
 
     Returns
     -------
@@ -117,12 +106,7 @@ def homogeneity_score(
 ) -> float:
     """Compute the mutual information over the classes' entropy (Rosenberg and Hirschberg, 2007).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -137,12 +121,7 @@ def completeness_score(
 ) -> float:
     """Compute the mutual information over the clusters' entropy (Rosenberg and Hirschberg, 2007).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -163,12 +142,10 @@ def v_measure_score(
 
     Parameters
     ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
+    labels_true, labels_pred, backend
+        As for `adjusted_rand_score`.
     beta : float, default=1.0
         How many times more completeness weighs than homogeneity.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
 
     Returns
     -------
@@ -187,14 +164,7 @@ def homogeneity_completeness_v_measure(
 ) -> tuple[float, float, float]:
     """Compute homogeneity, completeness and the V-measure from one table.
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    beta : float, default=1.0
-        How many times more completeness weighs than homogeneity.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `v_measure_score`.
 
     Returns
     -------
@@ -215,12 +185,7 @@ def variation_of_information_score(
 ) -> float:
     """Compute the variation of information, a distance between partitions (Meilă, 2007).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------

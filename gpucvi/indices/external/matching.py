@@ -64,12 +64,7 @@ def purity_score(
 
     The DCE-IVI paper calls this clustering accuracy (CA).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -90,12 +85,7 @@ def pair_sets_score(
 ) -> float:
     """Compute the pair sets index, in which all clusters weigh alike (Rezaei and Fränti, 2016).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -121,12 +111,7 @@ def normalized_clustering_accuracy_score(
 ) -> float:
     """Compute the mean recall of the reference classes, rescaled for chance (Gagolewski, 2025).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------

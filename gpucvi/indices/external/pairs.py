@@ -62,12 +62,7 @@ def pair_confusion_matrix(
 ) -> np.ndarray:
     """Count ordered pairs of distinct rows by whether each labeling joins them.
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -80,9 +75,8 @@ def pair_confusion_matrix(
     >>> pair_confusion_matrix([0, 0, 1, 2], [0, 0, 1, 1]).tolist()
     [[8, 2], [0, 2]]
     """
-    return np.array(count_pairs(read_table(labels_true, labels_pred, backend)), np.int64).reshape(
-        2, 2
-    )
+    pairs = count_pairs(read_table(labels_true, labels_pred, backend))
+    return np.array(pairs, np.int64).reshape(2, 2)
 
 
 def rand_score(
@@ -90,12 +84,7 @@ def rand_score(
 ) -> float:
     """Compute the share of pairs of rows that both labelings join, or both part (Rand, 1971).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------
@@ -146,12 +135,7 @@ def fowlkes_mallows_score(
 ) -> float:
     """Compute the geometric mean of pairwise precision and recall (Fowlkes and Mallows, 1983).
 
-    Parameters
-    ----------
-    labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
-    backend : {"auto", "cpu", "cuda"}, default="auto"
-        Where to count.
+    Parameters are as for `adjusted_rand_score`.
 
     Returns
     -------

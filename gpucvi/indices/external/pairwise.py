@@ -1,6 +1,6 @@
 """An external index for every pair among many partitions."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from typing import TYPE_CHECKING, Any
 
@@ -12,30 +12,12 @@ from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.inputs import check_choice
 from gpucvi.geometry.labels import Partition, group_like_rows
 from gpucvi.geometry.members import read_members
-from gpucvi.indices.external import entropy, matching, pairs
-from gpucvi.indices.external.contingency import Table, count_table
+from gpucvi.indices.external import pairs
+from gpucvi.indices.external.contingency import count_table
+from gpucvi.indices.external.entries import EXTERNAL, ExternalIndex
 
 if TYPE_CHECKING:
     import pandas as pd
-
-EXTERNAL_INDICES: dict[str, Callable[[Table], float]] = {
-    "rand": pairs.rand,
-    "adjusted_rand": pairs.adjusted_rand,
-    "fowlkes_mallows": pairs.fowlkes_mallows,
-    "mutual_info": entropy.mutual_info,
-    "normalized_mutual_info": entropy.normalized_mutual_info,
-    "adjusted_mutual_info": entropy.adjusted_mutual_info,
-    "homogeneity": entropy.homogeneity,
-    "completeness": entropy.completeness,
-    "v_measure": entropy.v_measure,
-    "variation_of_information": entropy.variation_of_information,
-    "purity": matching.purity,
-    "pair_sets": matching.pair_sets,
-    "normalized_clustering_accuracy": matching.normalized_clustering_accuracy,
-}
-"""Each index as a function of a table, by the name of its public function less "_score"."""
-
-_ONE_WAY = {"homogeneity", "completeness", "purity", "normalized_clustering_accuracy"}
 
 
 def pairwise_scores(
@@ -67,12 +49,12 @@ def pairwise_scores(
     """
     import pandas as pd
 
-    check_choice("index", index, EXTERNAL_INDICES)
+    check_choice("index", index, EXTERNAL)
     members = read_members(partitions, backend, "partitions")
     if index == "adjusted_rand":
         scores = adjusted_rand_matrix(members.backend, members.partitions)
     else:
-        scores = _score_pairs(members.backend, members.partitions, index)
+        scores = _score_pairs(members.backend, members.partitions, EXTERNAL[index])
     names = [record.name for record in members.records]
     present = [record.name for record in members.records if record.labels is not None]
     return pd.DataFrame(scores, index=present, columns=present).reindex(index=names, columns=names)
@@ -121,12 +103,14 @@ def _drop_repeats(
     return distinct, np.array(places)
 
 
-def _score_pairs(backend: Backend, partitions: Sequence[Partition], index: str) -> np.ndarray:
-    score, scores = EXTERNAL_INDICES[index], np.full((len(partitions),) * 2, np.nan)
+def _score_pairs(
+    backend: Backend, partitions: Sequence[Partition], index: ExternalIndex
+) -> np.ndarray:
+    scores = np.full((len(partitions),) * 2, np.nan)
     for i, first in enumerate(partitions):
-        for j, second in enumerate(partitions if index in _ONE_WAY else partitions[: i + 1]):
+        for j, second in enumerate(partitions[: i + 1] if index.symmetric else partitions):
             with suppress(UndefinedScoreError):
-                scores[i, j] = score(count_table(backend, first.labels, second.labels))
-            if index not in _ONE_WAY:
+                scores[i, j] = index.compute(count_table(backend, first.labels, second.labels))
+            if index.symmetric:
                 scores[j, i] = scores[i, j]
     return scores
