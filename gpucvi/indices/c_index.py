@@ -9,7 +9,8 @@ from gpucvi.geometry.dataset import ALL_METRICS
 from gpucvi.geometry.noise import Noise
 from gpucvi.geometry.pair_ranks import extreme_sums
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.pairwise import pairs_within, require_pairs, scorable
+from gpucvi.indices.cluster_distances import pairs_within
+from gpucvi.indices.pairwise import require_pairs, scorable
 
 _EQUAL = 1e-12  # sums that differ by less than this share differ only by rounding
 

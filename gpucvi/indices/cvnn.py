@@ -12,7 +12,8 @@ from gpucvi.geometry.noise import treat_noise
 from gpucvi.geometry.pair_sources import sparse_neighbors
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
-from gpucvi.indices.pairwise import cluster_sizes, pairs_within, require_pairs
+from gpucvi.indices.cluster_distances import pairs_within
+from gpucvi.indices.pairwise import cluster_sizes, require_pairs
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -19,7 +19,8 @@ from gpucvi.geometry.pair_pass import OTHER_LEAST, OWN_GREATEST, survey_pairs
 from gpucvi.indices import pairwise
 from gpucvi.indices.base import Batch, InternalIndex, Score
 from gpucvi.indices.centroids import summarise
-from gpucvi.indices.pairwise import pairs_within, require_pairs, survey
+from gpucvi.indices.cluster_distances import pairs_within
+from gpucvi.indices.pairwise import require_pairs, survey
 
 _LAYERS = {2: GREATEST, 3: SUM, 6: LEAST}  # the links from which each `between` is read
 

@@ -7,9 +7,8 @@ import numpy as np
 
 from gpucvi.backend.types import Array
 from gpucvi.geometry.noise import require_a_pair, require_clusters
-from gpucvi.geometry.pair_pass import OWN_SUM, Survey, survey_pairs
+from gpucvi.geometry.pair_pass import Survey, survey_pairs
 from gpucvi.indices.base import Batch
-from gpucvi.indices.centroids import summarise
 
 LINKED_CLUSTERS = 2048  # a batch's links hold as many entries as those of so many clusters
 
@@ -70,15 +69,3 @@ def survey(batch: Batch, number: int) -> Survey:
 def cluster_sizes(batch: Batch, number: int) -> Array:
     """Return the number of rows in each cluster, as int64 on the data's backend."""
     return batch.data.xp.bincount(batch.partitions[number].labels).astype(np.int64)
-
-
-def pairs_within(batch: Batch, number: int) -> tuple[np.ndarray, np.ndarray]:
-    """Return each cluster's number of pairs and the sum of their distances, on the host."""
-    require_pairs(batch, number)
-    to_host, labels = batch.data.backend.arrays.to_host, batch.partitions[number].labels
-    sizes = to_host(cluster_sizes(batch, number))
-    if batch.data.metric == "cosine":  # half a squared distance, whose sum the scatter gives
-        sums = sizes * summarise(batch, number).square_sums
-    else:
-        sums = np.bincount(to_host(labels), to_host(survey(batch, number).rows[OWN_SUM]))
-    return sizes * (sizes - 1) // 2, sums / 2

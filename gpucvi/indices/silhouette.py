@@ -6,15 +6,14 @@ import numpy as np
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.backend.work import PAIRS
-from gpucvi.geometry.centre_tiles import Tiles, map_tiles, own_entries
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.noise import Noise, treat_noise
 from gpucvi.geometry.pair_pass import NEAREST_MEAN, OWN_SUM
 from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
-from gpucvi.indices.centroids import summarise
-from gpucvi.indices.pairwise import cluster_sizes, require_pairs, survey
+from gpucvi.indices.cluster_distances import cluster_distances
+from gpucvi.indices.pairwise import cluster_sizes
 
 
 def silhouette_score(
@@ -32,7 +31,7 @@ def silhouette_score(
     A row's silhouette is (b - a) / max(a, b), where a is its mean distance to the rest of its
     cluster and b its smallest mean distance to another cluster (Rousseeuw, 1987). It is 0 for a row
     that is alone in its cluster, and where a and b are both 0. Memory is linear in rows; time is
-    quadratic, or linear for the cosine metric.
+    quadratic, or linear for the cosine metric. Euclidean rows that repeat often count once.
 
     Parameters
     ----------
@@ -113,40 +112,10 @@ def _draw(
 
 
 def _widths(batch: Batch, number: int) -> Array:
-    require_pairs(batch, number)
-    xp = batch.data.xp
-    if batch.data.metric == "cosine":
-        rows = _cosine_rows(batch, number)
-    else:
-        rows = survey(batch, number).rows
+    xp, rows = batch.data.xp, cluster_distances(batch, number)
     others = cluster_sizes(batch, number)[batch.partitions[number].labels] - 1
     own, nearest = rows[OWN_SUM] / xp.maximum(others, 1), rows[NEAREST_MEAN]
     return xp.where(others > 0, contrast(nearest, own, xp), 0.0)
-
-
-def _cosine_rows(batch: Batch, number: int) -> Array:
-    """Find the `rows` of a survey without pairs.
-
-    A cosine distance is half a squared distance between unit rows, and the mean squared distance
-    to a cluster is that to its centroid plus the cluster's own mean square about the centroid.
-    """
-    centroids = summarise(batch, number)
-    backend, xp = centroids.backend, centroids.backend.xp
-    sizes = backend.arrays.asarray(centroids.sizes)
-    scatter = backend.arrays.asarray(centroids.square_sums / centroids.sizes)
-    rows = xp.full((2, centroids.n_rows), np.inf)
-
-    def scan(block: slice, tiles: Tiles) -> None:
-        own, found = centroids.labels[block], rows[:, block]
-        for span, squares in tiles:
-            squares += scatter[span, None]
-            entries = own_entries(xp, span, own)
-            found[OWN_SUM][entries[1]] = squares[entries] * sizes[span][entries[0]]
-            squares[entries] = np.inf
-            found[NEAREST_MEAN] = xp.minimum(found[NEAREST_MEAN], squares.min(axis=0))
-
-    map_tiles(backend, centroids.X, centroids.centres, scan)
-    return batch.data.backend.arrays.asarray(rows / 2)
 
 
 def _compute(batch: Batch) -> list[Score]:
@@ -158,7 +127,7 @@ SILHOUETTE = InternalIndex(
     _compute,
     better="higher",
     range="-1 to 1",
-    cost="one pass over all pairs; rows × clusters for cosine",
+    cost="one pass over all pairs, less if rows repeat often; rows × clusters for cosine",
     misleads="Favours round, equally spread clusters, and merges groups that lie near each other.",
     metrics=ALL_METRICS,
     sparse=True,
