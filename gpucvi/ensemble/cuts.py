@@ -1,6 +1,7 @@
 """Consensus as a balanced minimum cut (Strehl and Ghosh, 2002): CSPA, HGPA and MCLA."""
 
 import threading
+from collections import Counter
 from functools import cache
 from importlib import import_module
 from itertools import pairwise
@@ -79,8 +80,10 @@ def hgpa(votes: Votes, k: int, seed: int) -> np.ndarray:
     sizes = _cap(votes.sizes, k)
     # A cluster that fits in no part is cut whatever happens, and one of a single group never is.
     room = (1 + _IMBALANCE) * -(-sizes.sum() // k)
-    edges = [by_cluster.indices[a:b] for a, b in pairwise(by_cluster.indptr) if b - a > 1]
-    edges = [edge for edge in edges if sizes[edge].sum() <= room]
+    clusters = [by_cluster.indices[a:b] for a, b in pairwise(by_cluster.indptr) if b - a > 1]
+    # One that several members have is a single edge, of that weight.
+    counts = Counter(edge.tobytes() for edge in clusters if sizes[edge].sum() <= room)
+    edges = [np.frombuffer(edge, by_cluster.indices.dtype) for edge in counts]
     # Its deterministic mode has no seed, so the seed shuffles the groups.
     places = np.random.default_rng(seed).permutation(len(sizes))
     with _partitioner:
@@ -90,7 +93,7 @@ def hgpa(votes: Votes, k: int, seed: int) -> np.ndarray:
         context.logging = False
         pins, weights = [places[edge].tolist() for edge in edges], sizes[places.argsort()].tolist()
         graph = session.create_hypergraph(
-            context, len(sizes), len(pins), pins, weights, [1] * len(pins)
+            context, len(sizes), len(pins), pins, weights, list(counts.values())
         )
         del pins
         return np.array(graph.partition(context).get_partition())[places]
