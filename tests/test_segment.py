@@ -217,3 +217,10 @@ def test_a_padding_value_that_no_pixel_has_is_pointed_out():
     assert gpucvi.segment(np.eye(8), padding=-2000).notes == [
         "No pixel has the padding value -2000."
     ]
+
+
+def test_a_common_no_data_value_leaves_the_rest_their_classes():
+    truth = np.arange(90)[:, None] // 30 + np.zeros(90, int)
+    image = np.random.default_rng(0).normal(10.0 * truth).astype(np.float32)
+    image[truth == 0] = np.finfo(np.float32).min
+    np.testing.assert_array_equal(gpucvi.segment(image, n_classes=3).labels, truth)

@@ -46,6 +46,7 @@ def make_histogram(values: np.ndarray, counts: np.ndarray) -> Histogram:
         return Histogram(values, counts, np.arange(len(values)), None)
     # Bins span the bulk and as much again each way, so that wild pixels share one at each end.
     low, high = quantiles(values, np.log1p(counts), [_TAIL, 1 - _TAIL])
+    low, high = max(low, values[1]), min(high, values[-2])  # a padding value, however common
     offsets = (values - low).clip(low - high, 2 * (high - low))
     step = float(np.median(np.diff(values)))
     width = _bin_width(offsets, step, int(np.clip(n_pixels // _BIN_FILL, *_BINS)))
