@@ -152,3 +152,18 @@ def test_a_result_given_as_labels_is_named():
     result = gpucvi.cvibi(X, [[0, 0, 0, 0, 1, 1, 1, 1]])
     with pytest.raises(ValueError, match=r"give its \.labels"):
         gpucvi.silhouette_score(X, result)
+
+
+@pytest.mark.parametrize(
+    "labels",
+    [
+        [5, 5, 7, 9],
+        [5, 5, -7, 9],
+        [5, 5, 2**63, 2**63 + 1],
+        [5, 5.0, 7, 9],
+        [5, 5, "7", 7],
+        np.array([5, 5, 2.0**40, 2.0**40 + 1]),
+    ],
+)
+def test_numbers_that_outgrow_their_first_type(labels):
+    assert read_labels(get_backend("cpu"), labels).labels.tolist() == [0, 0, 1, 2]

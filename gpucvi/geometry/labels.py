@@ -2,7 +2,9 @@
 
 import math
 import numbers
+from array import array as typed_array
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -56,9 +58,14 @@ def encode_labels(
         return _encode_objects(backend, column, name, ranked)
     xp, values = backend.xp, backend.arrays.asarray(column)
     if values.dtype.kind == "f":
-        with np.errstate(invalid="ignore"):
-            codes = values.astype(np.int64)
-        if (codes == values).all():
+        codes = xp.empty(len(values), np.int32)
+
+        def convert(block: slice) -> bool:
+            with np.errstate(invalid="ignore"):
+                codes[block] = values[block]
+            return bool((codes[block] == values[block]).all())
+
+        if all(backend.arrays.run_blocks(convert, len(values))):
             return codes
         wrong = ~xp.isfinite(values) | (xp.floor(values) != values)
         if wrong.any():
@@ -123,6 +130,10 @@ def _as_column(backend: Backend, labels: Any, name: str) -> Any:
 def _host_array(labels: Any) -> np.ndarray:
     if not isinstance(labels, list | tuple):
         return get_backend("cpu").arrays.asarray(labels)
+    for code in "Lq" if labels and type(labels[0]) is int else "":  # each is faster than NumPy
+        with suppress(TypeError, OverflowError):
+            if (whole := np.asarray(typed_array(code, labels))).max() < 2**63:
+                return whole.astype(np.int64, copy=False)
     # NumPy would turn a NaN among strings into "nan", and round huge integers.
     if (labels and isinstance(labels[0], str)) or (array := np.asarray(labels)).dtype.kind in "fUS":
         return np.asarray(labels, dtype=object)
