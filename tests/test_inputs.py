@@ -147,6 +147,7 @@ def test_a_matrix_is_checked_and_evened_out_in_every_cell(backend, dtype, n):
     random = np.random.default_rng(n)
     even = (random.integers(4, 8, (n, n)) / 4).astype(dtype)
     even = np.minimum(even, even.T)
+    np.fill_diagonal(even, 0)
 
     def read(matrix):
         data = read_dataset(matrix, "precomputed", backend, ["precomputed"])
@@ -165,3 +166,21 @@ def test_a_matrix_is_checked_and_evened_out_in_every_cell(backend, dtype, n):
         wrong[row, column] = -2
         with pytest.raises(ValueError, match=f"holds -2 in row {row}, column {column},"):
             read(wrong)
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        gpucvi.disco_score,
+        gpucvi.dcsi_score,
+        gpucvi.assign_noise,
+        lambda X, _, **options: gpucvi.DBSCAN(**options).fit(X),
+    ],
+)
+def test_similarities_and_condensed_distances_are_refused_by_name(call, backend):
+    x, labels = np.arange(8.0), [0, 0, 0, -1, 1, 1, 1, 1]
+    distances = abs(x - x[:, None])
+    with pytest.raises(ValueError, match="rather than similarities"):
+        call(np.exp(-distances), labels, metric="precomputed", backend=backend)
+    with pytest.raises(ValueError, match="squareform"):
+        call(distances[np.triu_indices(8, 1)], labels, metric="precomputed", backend=backend)

@@ -18,7 +18,7 @@ from gpucvi.geometry.inputs import (
     read_and_measure,
     zero_row_error,
 )
-from gpucvi.geometry.pair_matrix import check_pair_matrix
+from gpucvi.geometry.pair_matrix import check_diagonal, check_pair_matrix
 from gpucvi.geometry.sparse import read_sparse
 
 Value = TypeVar("Value")
@@ -220,11 +220,17 @@ def read_dataset(
     chosen = get_backend(backend, X, work)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
+    if metric == "precomputed" and getattr(X, "ndim", 2) == 1:
+        raise ValueError(
+            "A matrix of distances must be square, but X is a vector. For the result of SciPy's "
+            "pdist, use squareform(X)."
+        )
     (points, largest), skew = read_and_measure(chosen, X), 0.0
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
         gap = check_pair_matrix(chosen, points, "distances")
+        check_diagonal(points)
         # A search needs a pair to cost the same from either end. A sum over all pairs does not.
         if in_place and chosen.name == "cpu":
             skew = float(gap)

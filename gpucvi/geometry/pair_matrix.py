@@ -1,5 +1,7 @@
 """Checking a matrix of distances or similarities."""
 
+import numpy as np
+
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 
@@ -26,3 +28,16 @@ def check_pair_matrix(backend: Backend, matrix: Array, holds: str) -> float:
             f"X[{column}, {row}]. Use (X + X.T) / 2."
         )
     return gap
+
+
+def check_diagonal(matrix: Array, most: float | None = None) -> None:
+    """Require distances from rows to themselves of at most `most`, or else no similarities."""
+    row = int(matrix.diagonal().argmax())
+    own = float(matrix[row, row])
+    if most is None:  # rounding leaves a little there, but similarities have their greatest
+        most = float(matrix[row].mean()) + 100 * np.finfo(matrix.dtype).eps
+    if own > most:
+        raise ValueError(
+            f"X[{row}, {row}] is {own:g}, but a row's distance to itself is 0. Give distances "
+            "rather than similarities, or use np.fill_diagonal(X, 0)."
+        )

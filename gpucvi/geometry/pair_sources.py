@@ -11,6 +11,7 @@ from gpucvi.backend.types import Array
 from gpucvi.geometry import _sparse_pairs
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.effort import announce_work
+from gpucvi.geometry.pair_matrix import check_diagonal
 
 Tiles: TypeAlias = Callable[[int, int], Array]
 
@@ -106,13 +107,8 @@ class Matrix(Source):
 
     def __init__(self, data: Dataset, order: Array) -> None:
         super().__init__(data, order)
-        self.queries, diagonal = data.xp.arange(data.n_rows), data.X.diagonal()
-        row = int(diagonal.argmax())
-        if diagonal[row] > 100 * np.finfo(data.X.dtype).eps:  # as scikit-learn allows
-            raise ValueError(
-                f"X[{row}, {row}] is {float(diagonal[row]):g}, but a row's distance to itself is "
-                "0. Give distances rather than similarities, or use np.fill_diagonal(X, 0)."
-            )
+        self.queries = data.xp.arange(data.n_rows)
+        check_diagonal(data.X, 100 * np.finfo(data.X.dtype).eps)  # as scikit-learn allows
 
     def against(self, start: int, stop: int) -> Tiles:
         def cut(first: int, last: int) -> Array:
