@@ -24,6 +24,14 @@ def test_a_case_is_timed_beside_a_peer_and_compared(tmp_path):
     assert record["ours"]["whole"] > record["ours"]["extra"] >= 0
 
 
+def test_a_seed_draws_its_own_cases_every_time():
+    def draw(seed):
+        run = [sys.executable, "-m", "benchmarks.speed", "drawn", "--list", "--seed", seed]
+        return subprocess.check_output(run, cwd=Path(__file__).parents[1])
+
+    assert draw("1") == draw("1") != draw("2")
+
+
 def test_every_public_function_and_estimator_has_a_case():
     named = {word for case in peers.CASES for word in re.findall(r"\w+", case.name)}
     public = {name: getattr(gpucvi, name) for name in gpucvi.__all__}

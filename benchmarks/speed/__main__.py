@@ -2,6 +2,7 @@
 
     python -m benchmarks.speed                     # targets and peers
     python -m benchmarks.speed targets silhouette  # the targets with "silhouette" in name or input
+    python -m benchmarks.speed drawn --seed 7      # inputs drawn at random
     python -m benchmarks.speed gpu                 # on the cuda backend
 
 The peers come with the bench extra, and faiss-cpu; a missing one is noted. The CT slices come with
@@ -21,7 +22,7 @@ from pathlib import Path
 from benchmarks.speed import tables
 from benchmarks.speed.runner import Runner
 
-PEER_LIMITS = {"targets": 30, "peers": 8, "gpu": 30}  # seconds a call, by group
+PEER_LIMITS = {"targets": 30, "peers": 8, "drawn": 8, "gpu": 30}  # seconds a call, by group
 
 
 def choose(words, cuda):
@@ -47,6 +48,7 @@ def _parser():
     add("words", nargs="*", metavar="GROUP|PATTERN", help=f"groups: {', '.join(PEER_LIMITS)}")
     add("--backend", choices=["cpu", "cuda"], help="cpu by default, and cuda for the group gpu")
     add("--scale", type=float, default=1.0, help="multiplies the rows, for a quick trial")
+    add("--seed", type=int, default=0, help="draws the cases of the group drawn")
     add("--seconds", type=float, default=1.0, help="repeat a call until it has taken this long")
     add("--limit", type=float, help=f"seconds after which a peer is stopped: {PEER_LIMITS}")
     add("--json", type=Path, metavar="FILE", help="also write every timing of every peer here")
@@ -63,6 +65,7 @@ def main():
         parser.error("the group gpu needs --backend cuda")
     if not options.scale > 0:
         parser.error(f"--scale must be positive, not {options.scale}")
+    os.environ["BENCHMARK_SEED"] = str(options.seed)
     if not (chosen := choose(options.words, cuda)):
         parser.error(f"no case matches {' '.join(options.words)}; --list names them all")
     if options.list:
@@ -81,6 +84,8 @@ def main():
         setting = runner.describe() | {"Backend": backend}
         if "error" in setting:
             parser.error(setting["error"])
+        if "drawn" in chosen:
+            setting["Cases drawn with the seed"] = options.seed
         if options.scale != 1:
             setting["Scale"] = f"{options.scale:g}; floors and goals are meant for a scale of 1"
         return report(runner, chosen, setting, options)

@@ -50,6 +50,26 @@ def _uniform(random, labels, columns):
     return 10 * X
 
 
+def _tailed(random, labels, columns):
+    """Each value's distance from its centre follows Student's t with two degrees of freedom."""
+    spreads = np.sqrt(2 / random.chisquare(2, (len(labels), columns)))
+    return _blobs(random, labels, columns, spreads)
+
+
+def _counts(random, labels, columns):
+    return random.poisson(random.gamma(1, 3, (labels.max() + 1, columns))[labels])
+
+
+def _embedded(random, labels, columns):
+    """Overlapping clusters along axes whose spreads fall off, as a model's embeddings do."""
+    X = _blobs(random, labels, columns, 3.0) / np.arange(1, columns + 1) ** 0.7
+    return X @ np.linalg.qr(random.normal(size=(columns, columns)))[0]
+
+
+def _units(random, labels, columns):
+    return _blobs(random, labels, columns) * 10 ** random.uniform(-2, 3, columns)
+
+
 # Each takes shuffled labels, and may rearrange them to fit the rows that it returns.
 SHAPES = {
     "blobs": _blobs,
@@ -59,6 +79,10 @@ SHAPES = {
     "repeated": _repeated,
     "sorted": _sorted,
     "binary": lambda random, labels, columns: random.random((len(labels), columns)) < 0.5,
+    "heavy-tailed": _tailed,
+    "counts": _counts,
+    "embedded": _embedded,
+    "mixed units": _units,
 }
 
 
@@ -77,11 +101,14 @@ class Data(NamedTuple):
     most: int = 50  # their k is spread evenly from 2 to this
     csv: bool = False  # the rows and members as a file, at `csv`
     matrix: bool = False  # `X` holds the rows' distances, as scikit-learn rounds them
+    order: str = "C"  # "F" keeps each column together, as a DataFrame does
+    reach: tuple = ()  # a metric and a count: `eps` is a radius that holds about so many rows
 
     def __str__(self):
         if not self.columns:
             return f"{self.rows:,} labels, k={self.clusters:,}"
         kind = f"{self.rows:,} x {self.columns} {self.dtype} {self.shape}, k={self.clusters:,}"
+        kind += ", by columns" * (self.order == "F")
         return kind + f", {self.members} partitions" * bool(self.members)
 
     def scaled(self, scale):
@@ -101,15 +128,17 @@ class Data(NamedTuple):
         y = random.permutation(self.rows) % self.clusters
         arrays = {"y": y}
         if self.columns:
-            arrays["X"] = SHAPES[self.shape](random, y, self.columns).astype(self.dtype)
+            arrays["X"] = SHAPES[self.shape](random, y, self.columns).astype(self.dtype, self.order)
         else:
             arrays["z"] = np.where(random.random(self.rows) < 0.2, random.permutation(y), y)
         if self.members:
             arrays["members"] = self._partition(arrays["X"])
+        if self.reach:
+            near = np.sort(_distances(arrays["X"][:100], arrays["X"], metric=self.reach[0]))
+            # A little more, so that no tie at the radius is left to rounding.
+            arrays["eps"] = 1.001 * np.median(near[:, self.reach[1]]) + 1e-4
         if self.matrix:
-            from sklearn.metrics import pairwise_distances
-
-            arrays["X"] = pairwise_distances(arrays["X"])
+            arrays["X"] = _distances(arrays["X"])
         if self.csv:
             _write_csv(path.with_suffix(".csv"), arrays["X"], arrays.get("members", ()))
         np.savez(path, **arrays)
@@ -132,6 +161,12 @@ class Data(NamedTuple):
             for seed, k in enumerate(counts, SEED)
         )
         return np.stack([model.fit_predict(X) for model in models])
+
+
+def _distances(*rows, **options):
+    from sklearn.metrics import pairwise_distances
+
+    return pairwise_distances(*rows, **options)
 
 
 def _write_csv(path, X, members):

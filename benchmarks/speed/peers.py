@@ -46,15 +46,6 @@ def _weighted(module, d):
     return module.DBSCAN(7.5, **options).fit_predict(d.X, sample_weight=1 + d.y % 2)
 
 
-def _kmeans(module, d):
-    return module.KMeans(d.k, random_state=0).fit_predict(d.X)
-
-
-def _predict(module, d):
-    centres = d.X[: d.k]
-    return module.KMeans(d.k, init=centres, max_iter=1).fit(centres).predict(d.X)
-
-
 def _pairwise_ari(genie, d):
     return np.array([[genie.adjusted_rand_score(a, b) for a in d.members] for b in d.members])
 
@@ -104,10 +95,9 @@ _CLUSTERERS = [
            Data(1_000_000, 2, "uniform"), Data(100_000, 50, clusters=100, dtype=F32),
            Data(20_000, 768, "curves", 20, F32), Data(50_000, 8, clusters=10_000, dtype=F32),
            Data(20_000, 128, "uniform", 500, F32)),
-    *_each("KMeans", _kmeans, (sklearn("cluster", _kmeans, differs="other starting centres"),),
-           Data(300, clusters=3), TALL),
-    Case("KMeans.predict", Data(100_000, 768, clusters=100, dtype=F32), _predict,
-         (sklearn("cluster", _predict),)),
+    *_each("KMeans", rivals.kmeans, rivals.KMEANS, Data(300, clusters=3), TALL),
+    Case("KMeans.predict", Data(100_000, 768, clusters=100, dtype=F32), rivals.predict,
+         rivals.PREDICT),
     _dbscan(CURVES, 0.03),
     _dbscan(Data(50_000, 8, "repeated"), 1.0),
     _dbscan(Data(20_000, 50, dtype=F32), 7.5),

@@ -47,6 +47,15 @@ def lloyd(module, d):
     return module.KMeans(d.k, init=d.X[: d.k], max_iter=ITERATIONS, tol=0).fit_predict(d.X)
 
 
+def kmeans(module, d):
+    return module.KMeans(d.k, random_state=0).fit_predict(d.X)
+
+
+def predict(module, d):
+    centres = d.X[: d.k]
+    return module.KMeans(d.k, init=centres, max_iter=1).fit(centres).predict(d.X)
+
+
 def _nearest_label(spatial, d):
     labels = with_noise(d.y)
     known = labels >= 0
@@ -85,6 +94,11 @@ def hdbscans(size=50, min_samples=10):
     )
 
 
+def brute_hdbscan(size, min_samples):
+    options = {"min_cluster_size": size, "min_samples": min_samples, "algorithm": "brute"}
+    return (sklearn("cluster", fit("HDBSCAN", **options, copy=True)),)
+
+
 def eps_loop(values):
     def call(cluster, d, step):
         return cluster.DBSCAN(values[step], n_jobs=-1).fit_predict(d.X)
@@ -107,6 +121,8 @@ TREE_NEIGHBORS = (
 DENSE_NEIGHBORS = Side("faiss", "faiss", _faiss_neighbors), sklearn("neighbors", _sklearn_neighbors)
 SPANNING_TREE = (Side("quitefastmst", "quitefastmst", lambda q, d: q.mst_euclid(d.X)[0].sum()),)
 LLOYD = sklearn("cluster", lloyd), Side("faiss", "faiss", _faiss_kmeans)
+KMEANS = (sklearn("cluster", kmeans, differs="other starting centres"),)
+PREDICT = (sklearn("cluster", predict),)
 NEAREST_LABEL = (Side("SciPy", "scipy.spatial", _nearest_label),)
 DENSE_EAC = (Side("SciPy, dense", "scipy.cluster.hierarchy", _dense_eac),)
 SILHOUETTE = sklearn("metrics", score("silhouette_score")), genie_index(score("silhouette_index"))
