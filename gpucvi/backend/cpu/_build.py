@@ -2,12 +2,13 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
 
 _ROW = 0xFFFFFFFF  # a key holds a coarse coordinate above, and the row in these bits
 _PROBES = 16  # rows that choose a node's widest column
+_TIE_BREAKS = 64  # columns that may decide one split
 
 
 @kernel
@@ -19,31 +20,69 @@ def split(
     Coordinates are rounded to 24 bits, which can loosen a box but not change an answer. Keys
     differ, so selection stays linear among equal points, and leaves them in row order.
     """
-    d = X.shape[1]
-    rounded = np.empty(1, np.float32)
-    pattern = rounded.view(np.int32)
     while span > smallest:
         for first in range(start, stop - span // 2, span):
-            node = keys[first : min(first + span, stop)]
-            mixed = False
-            if len(groups):
-                for i in range(len(node)):
-                    mixed |= item(groups, node[i] & _ROW) != item(groups, node[0] & _ROW)
-            if mixed:
-                for i in range(len(node)):
-                    row = node[i] & _ROW
-                    node[i] = np.int64(item(groups, row)) << 32 | row
-            else:
-                column, width = _widest(X, node)
-                origin = np.float64(item(X, (node[len(node) // 2] & _ROW) * d + column))
-                scale = 1 / width if width > 0 else 1.0
-                for i in range(len(node)):
-                    row = node[i] & _ROW
-                    rounded[0] = (item(X, row * d + column) - origin) * scale
-                    ordered = np.int64(pattern[0])
-                    node[i] = (ordered ^ (ordered >> 31 & 0x7FFFFFFF)) << 32 | row
-            _select(node, span // 2)
+            low, middle, high = first, first + span // 2, min(first + span, stop)
+            # Rows that tie across the middle are ordered by their own widest column, and so on.
+            # Otherwise a category of one-hot columns, say, would be dealt to both sides at random.
+            for _ in range(_TIE_BREAKS):
+                node = keys[low:high]
+                varies = _make_keys(X, groups, node)
+                _select(node, middle - low)
+                if not varies:
+                    break
+                before, after = _gather_ties(node, middle - low)
+                if before == 0 or before + after == len(node):  # all tie only by rounding
+                    break
+                low, high = middle - before, middle + after
         span //= 2
+
+
+@kernel
+def _make_keys(X: Array, groups: Array, node: Array) -> bool:
+    """Key the rows by group, or by their widest column; tell whether they were seen to differ."""
+    mixed = False
+    for i in range(len(node) if len(groups) else 0):
+        mixed |= item(groups, node[i] & _ROW) != item(groups, node[0] & _ROW)
+    if mixed:
+        for i in range(len(node)):
+            row = node[i] & _ROW
+            node[i] = np.int64(item(groups, row)) << 32 | row
+        return True
+    d, (column, width) = X.shape[1], _widest(X, node)
+    origin = np.float64(item(X, (node[len(node) // 2] & _ROW) * d + column))
+    scale = 1 / width if width > 0 else 1.0
+    for i in range(len(node)):
+        row = node[i] & _ROW
+        ordered = np.int64(np.float32((item(X, row * d + column) - origin) * scale).view(np.int32))
+        node[i] = (ordered ^ (ordered >> 31 & 0x7FFFFFFF)) << 32 | row
+    return width > 0
+
+
+@kernel
+def _gather_ties(node: Array, count: int) -> tuple[int, int]:
+    """Move the keys that tie across place `count` next to it; count those before and after."""
+    last, following = item(node, 0), item(node, count)
+    for i in range(count):
+        last = max(last, item(node, i))
+    for i in range(count, len(node)):
+        following = min(following, item(node, i))
+    if last >> 32 != following >> 32:
+        return 0, 0
+    first = _partition(node, 0, count, last & ~_ROW)
+    return count - first, _partition(node, count, len(node), last | _ROW) - count
+
+
+@inline
+def _partition(keys: Array, low: int, high: int, pivot: int) -> int:
+    """Move the keys under `pivot` to the front of a range, without branching; return their end."""
+    front = np.uint64(low)
+    for i in range(np.uint64(low), np.uint64(high)):
+        key = keys[i]
+        keys[i] = keys[front]
+        keys[front] = key
+        front += np.uint64(key < pivot)
+    return int(np.int64(front))
 
 
 @kernel
@@ -64,7 +103,7 @@ def _widest(X: Array, node: Array) -> tuple[int, float]:
 
 @kernel
 def _select(keys: Array, count: int) -> None:
-    """Move the `count` lowest keys to the front, by partitions that do not branch on the data."""
+    """Move the `count` lowest keys to the front."""
     low, high, seed = 0, len(keys), 1
     while low < count < high:
         size = high - low
@@ -73,16 +112,8 @@ def _select(keys: Array, count: int) -> None:
         a, b, c = item(keys, low + third), item(keys, low + size // 2), item(keys, high - 1 - third)
         pivot = max(min(a, b), min(max(a, b), c))
         pivot += pivot == min(a, b, c)  # so that the lower side is never empty
-        front = np.uint64(low)
-        for i in range(np.uint64(low), np.uint64(high)):
-            key = keys[i]
-            keys[i] = keys[front]
-            keys[front] = key
-            front += np.uint64(key < pivot)
-        if front <= count:
-            low = int(np.int64(front))
-        else:
-            high = int(np.int64(front))
+        front = _partition(keys, low, high, pivot)
+        low, high = (front, high) if front <= count else (low, front)
 
 
 def node_ranges(values: Array, n_leaves: int) -> tuple[Array, Array]:
