@@ -187,7 +187,9 @@ class _References:
         if missing := sorted(set(ks) - known.keys()):
             self.announce(data, missing)
             sides = data.shared(("box", self.axes), lambda: _box_sides(data, self.axes))
-            logs = [self._measure(data, sides, number, missing) for number in range(self.count)]
+            logs = data.backend.arrays.run_tasks(
+                lambda number: self._measure(data, sides, number, missing), range(self.count)
+            )
             known.update(zip(missing, np.array(logs).T, strict=True))
         return known
 

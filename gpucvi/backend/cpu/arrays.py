@@ -1,5 +1,6 @@
 """Moving arrays to and from this backend, and running array code on it."""
 
+import math
 from collections.abc import Callable, Iterable
 from importlib import import_module
 from typing import Any
@@ -11,6 +12,7 @@ from gpucvi.backend.cpu.threads import Item, Result, run_each, run_ranges
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 16  # values whose temporaries stay in cache
+_LINE = 8  # values that cost no more to gather than one does
 _TASKS = 4  # each task may hold arrays as long as the data, and uses threads itself
 
 
@@ -41,7 +43,8 @@ def run_blocks(work: Callable[[slice], Result], n: int, width: int = 1) -> list[
 def take(values: Array, indices: Array) -> Array:
     """Return `values[indices]` along the first axis, for valid indices, of which -1 is the last."""
     taken = np.empty(indices.shape + values.shape[1:], values.dtype)
-    run_blocks(lambda block: values.take(indices[block], 0, taken[block], "wrap"), len(indices))
+    width = max(math.prod(taken.shape[1:]) // _LINE, 1)
+    run_blocks(lambda at: values.take(indices[at], 0, taken[at], "wrap"), len(indices), width)
     return taken
 
 
