@@ -9,6 +9,7 @@ import numpy as np
 from sklearn.pipeline import Pipeline
 
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.work import NEIGHBORS, PAIRS
 from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names, text_columns
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.cluster.kmeans import KMeans
@@ -99,8 +100,9 @@ class Maker:
             if columns < 1:
                 raise ValueError("A precomputed matrix has no columns to draw; omit column_share.")
         chosen = self.model.backend if self.own and backend == "auto" else backend
+        work = PAIRS if params.get("affinity") == "precomputed" else NEIGHBORS
         self.data = read_dataset(
-            X, metric, chosen, ALL_METRICS, neighbors=wanted_search(self.model)
+            X, metric, chosen, ALL_METRICS, neighbors=wanted_search(self.model), work=work
         )
         self.columns = text_columns(X)
         self.n_rows = _portion(rows, self.data.n_rows)

@@ -208,7 +208,8 @@ def read_dataset(
 ) -> Dataset:
     """Check a user's data and options, and choose the backend; `sparse` admits such data.
 
-    `in_place` spares the CPU a symmetric copy of a matrix that only the index will read.
+    For work on all PAIRS a matrix stays as it is given. Otherwise it is made exactly symmetric;
+    `in_place` spares the CPU that copy, where only the index will read it.
     """
     metric = standard_metric(metric)
     check_choice("metric", metric, metrics)
@@ -230,12 +231,12 @@ def read_dataset(
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
         gap = check_pair_matrix(chosen, points, "distances")
-        check_diagonal(points)
-        # A search needs a pair to cost the same from either end. A sum over all pairs does not.
-        if in_place and chosen.name == "cpu":
-            skew = float(gap)
-        elif gap and work is not PAIRS:
-            points = chosen.squares.lesser_half(points)
+        if work is not PAIRS:  # it is searched, so a pair must cost the same from either end
+            check_diagonal(points)
+            if in_place and chosen.name == "cpu":
+                skew = float(gap)
+            elif gap:
+                points = chosen.squares.lesser_half(points)
     data = Dataset(chosen, points, metric, on_device(X), approximate=approximate, skew=skew)
     if metric != "cosine":
         data.shared("largest value", lambda: largest)
