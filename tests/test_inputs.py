@@ -184,3 +184,13 @@ def test_similarities_and_condensed_distances_are_refused_by_name(call, backend)
         call(np.exp(-distances), labels, metric="precomputed", backend=backend)
     with pytest.raises(ValueError, match="squareform"):
         call(distances[np.triu_indices(8, 1)], labels, metric="precomputed", backend=backend)
+
+
+@pytest.mark.parametrize(
+    "model", [gpucvi.GraphLinkage(2), gpucvi.TreeCut(2), gpucvi.DensityPeaks(2, cutoff=3)]
+)
+def test_rows_repeated_by_the_thousand_stay_in_their_groups(model):
+    random = np.random.default_rng(0)
+    groups = np.arange(300_000) % 2
+    X = random.integers(6, size=(len(groups), 2)) + 30 * groups[:, None]
+    np.testing.assert_array_equal(model.fit_predict(X), groups)

@@ -6,8 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName, Rule
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
-from gpucvi.errors import TooFewRowsError
+from gpucvi.cluster.base import Clusterer, check_distinct_rows, check_enough_rows, number_clusters
 from gpucvi.geometry.dataset import METRICS, Dataset
 from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
@@ -134,11 +133,7 @@ class DensityPeaks(Clusterer):
             scores = peaks.scores[1:][peaks.scores[1:] > 0]
             drops = scores[:-1] / scores[1:]
             return peaks, 2 + int(drops.argmax()) if len(drops) else 1 + len(scores)
-        if self.n_clusters > len(peaks.centres):
-            raise TooFewRowsError(
-                f"n_clusters={self.n_clusters}, but X has only {len(peaks.centres)} distinct rows. "
-                "Lower n_clusters."
-            )
+        check_distinct_rows(self.n_clusters, len(peaks.centres))
         return peaks, self.n_clusters
 
     def _forest(self, data: Dataset) -> _Forest:
@@ -163,8 +158,19 @@ class DensityPeaks(Clusterer):
         cutoff = self.cutoff or _usual_cutoff(data)
         reduced = data.reduce(cutoff)
         if self.density == "cutoff":
-            return data.index.sum_within(math.nextafter(reduced, 0)), cutoff
-        return data.index.sum_within(_GAUSSIAN_REACH * reduced, reduced), cutoff
+            return _sum_within(data, math.nextafter(reduced, 0)), cutoff
+        return _sum_within(data, _GAUSSIAN_REACH * reduced, reduced), cutoff
+
+
+def _sum_within(data: Dataset, radius: float, width: float | None = None) -> Array:
+    """Do as the index does, but once for all copies of a row where most rows are copies."""
+    distinct = collapse(data, 4)
+    if distinct is None or 2 * distinct.points.n_rows > data.n_rows:
+        return data.index.sum_within(radius, width)
+    points = distinct.points
+    counts = points.by_position(distinct.counts).astype(np.float64)
+    sums = points.index.sum_within(radius, width, counts) + (counts - 1)
+    return data.by_position(points.by_row(sums)[distinct.point_of])
 
 
 def _neighbor_density(data: Dataset, k: int) -> Array:

@@ -3,9 +3,10 @@
 import numpy as np
 
 from gpucvi.backend.types import BackendName
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.cluster.base import Clusterer, check_distinct_rows, check_enough_rows, number_clusters
 from gpucvi.geometry.communities import communities
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
 
@@ -17,6 +18,7 @@ class GraphLinkage(Clusterer):
     two have in common. The groups with the most weight between them, relative to the product of
     their total weights, merge first. Last, rows at a border move to the side that pulls hardest,
     which can empty a tiny cluster. It suits many dimensions, where densities say little.
+    If some row has `n_neighbors` copies or more, equal rows count as one.
 
     Parameters
     ----------
@@ -58,6 +60,11 @@ class GraphLinkage(Clusterer):
         check_enough_rows(data, "n_clusters", self.n_clusters)
         labels = np.zeros(data.n_rows, np.int32)
         if self.n_clusters > 1:
-            graph = communities(data, min(int(self.n_neighbors), data.n_rows - 1))
-            labels = graph.cut(int(self.n_clusters))
+            k = min(int(self.n_neighbors), data.n_rows - 1)
+            # Copies that fill a list would have no link to any other row.
+            if data.neighbors(k).costs[-1].min() == 0 and (distinct := collapse(data, k)):
+                check_distinct_rows(self.n_clusters, distinct.points.n_rows)
+                found = self._partition(distinct.points)
+                return Partition(found.labels[distinct.point_of], found.n_clusters)
+            labels = communities(data, k).cut(int(self.n_clusters))
         return number_clusters(data, data.backend.arrays.asarray(labels))

@@ -81,25 +81,31 @@ def _root(data: Dataset, min_samples: int) -> tuple[np.ndarray, ...]:
     of positive cost, longest first.
     """
     from scipy.sparse import csr_array
-    from scipy.sparse.csgraph import depth_first_order
+    from scipy.sparse.csgraph import breadth_first_order
 
     n, to_host = data.n_rows, data.backend.arrays.to_host
     tails, heads, costs = sorted_edges(data, spanning_tree(data, min_samples))
     tails, heads = to_host(data.rows[tails]), to_host(data.rows[heads])
     graph = csr_array((np.ones(n - 1), (tails, heads)), (n, n))
-    order, above = depth_first_order(graph, 0, directed=False)
-    places, sizes = np.empty(n, np.int64), np.ones(n, np.int64)
-    places[order] = np.arange(n)
-    parents = places[np.maximum(above[order], 0)]
-    _add_up(parents, sizes)
+    # SciPy's depth-first order takes quadratic time on a star, which equal rows make.
+    order, above = breadth_first_order(graph, 0, directed=False)
+    places, parents, sizes = np.zeros((3, n), np.int64)
+    _lay_out(order, above, places, parents, sizes)
     lower_ends = np.maximum(places[tails], places[heads])[to_host(costs) > 0]
     return places, parents, sizes, lower_ends[::-1].copy()
 
 
 @kernel
-def _add_up(parents: Array, sizes: Array) -> None:
-    for place in range(len(parents) - 1, 0, -1):
-        sizes[parents[place]] += sizes[place]
+def _lay_out(order: Array, above: Array, places: Array, parents: Array, sizes: Array) -> None:
+    """Fill the three zeroed arrays, from an order in which each row follows the one `above` it."""
+    counts = np.ones(len(order), np.int64)
+    for row in order[:0:-1]:
+        places[row] = counts[above[row]]  # for now, counted from the parent's place
+        counts[above[row]] += counts[row]
+    sizes[0] = len(order)
+    for row in order[1:]:
+        places[row] += places[above[row]]
+        parents[places[row]], sizes[places[row]] = places[above[row]], counts[row]
 
 
 @kernel

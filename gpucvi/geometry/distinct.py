@@ -20,8 +20,12 @@ def collapse(data: Dataset, k: int) -> Distinct | None:
 
     It reads that from the k nearest neighbours, which the caller then finds already searched.
     """
-    xp = data.xp
     nearest, reduced = (part[0] for part in data.neighbors(k))
+    return data.shared("distinct", lambda: _collapse(data, nearest, reduced))
+
+
+def _collapse(data: Dataset, nearest: Array, reduced: Array) -> Distinct | None:
+    xp = data.xp
     if reduced.min() > 0:
         return None
     # Ties go to the lowest row, so a repeated row's nearest is the first of its kind.
