@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi.backend.engines import query_work
 from gpucvi.backend.types import Array
 from gpucvi.geometry._ordering import order_points
 from gpucvi.geometry.dataset import Dataset
@@ -61,7 +62,11 @@ def _search_cost(data: Dataset) -> float:
 
 def _uses_tree(data: Dataset) -> bool:
     """Tell whether searching the tree is likely to beat scanning the points that wait."""
-    return data.metric != "precomputed" and data.n_rows >= _search_cost(data)
+    if data.metric == "precomputed":
+        return False
+    # Many columns need not be many dimensions: a query then sees a small share of the data.
+    few_seen = 0 < query_work(data.backend, data.index.tree) < data.X.size / 20
+    return data.n_rows >= _search_cost(data) or few_seen
 
 
 def _announce(data: Dataset) -> None:
