@@ -80,7 +80,7 @@ def edges(data, forest):
     return sorted(zip(host(data, forest.costs), *ends, strict=True))
 
 
-@pytest.mark.parametrize("min_samples", [1, 2, 7])
+@pytest.mark.parametrize("min_samples", [1, 2, 7, 70])
 @pytest.mark.parametrize("d", [2, 6])
 def test_spanning_tree_is_kruskals(kind, min_samples, d, backend):
     X = dense.make_rows(kind, 140, d)
@@ -118,3 +118,13 @@ def test_sums_within_a_radius(kind, metric, radius, backend):
 
     np.testing.assert_array_equal(counts, inside.sum(axis=1))
     np.testing.assert_allclose(sums, (weights * inside).sum(axis=1), rtol=1e-12, atol=1e-300)
+
+
+@pytest.mark.parametrize("metric", ["euclidean", "manhattan", "precomputed"])
+@pytest.mark.parametrize(("d", "k"), [(1, 1), (2, 70), (40, 30), (3, 299)])
+def test_the_distance_to_the_kth_neighbour(kind, metric, d, k, backend):
+    X = dense.make_rows(kind, 300, d)
+    costs = dense.squared(X) if metric != "manhattan" else abs(X[:, None] - X).cumsum(2)[..., -1]
+    data = read_dataset(costs if metric == "precomputed" else X, metric, backend, ALL_METRICS)
+    found = host(data, data.by_row(data.index.kth_costs(k)))
+    np.testing.assert_array_equal(found, np.sort(costs)[:, k])

@@ -317,3 +317,29 @@ def test_products_in_int16_lose_no_neighbour(kind, engine, monkeypatch):
     check_search(
         Index(get_backend("cpu"), X, "euclidean", engine=engine), dense_costs(squared(X)), 8
     )
+
+
+@pytest.mark.parametrize("engine", ["tree", "tiles"])
+def test_kth_neighbours_by_either_engine(engine, backend):
+    X, chosen = hard_rows("random"), get_backend(backend)
+    index = Index(chosen, chosen.arrays.asarray(X), "euclidean", engine=engine)
+    rows = chosen.arrays.to_host(index.tree.rows)
+    for k in 3, 100:
+        found = chosen.arrays.to_host(index.kth_costs(k))
+        np.testing.assert_array_equal(found, np.sort(squared(X))[rows, k])
+
+
+def test_a_tree_keeps_one_hot_categories_together():
+    random = np.random.default_rng(0)
+    categories = random.integers(12, size=5000)
+    X = np.column_stack([np.eye(12)[categories], random.random(5000) / 2])
+    ordered = categories[get_backend("cpu").trees.build(X, "euclidean").rows]
+    assert np.count_nonzero(np.diff(ordered)) < 50  # 11 at best, and thousands at random
+
+
+def test_rows_whose_distance_vanishes_are_no_copies(backend):
+    X = np.array([[0], [1.5e-162], [3e-162], [4.5e-162], [1]])
+    chosen = get_backend(backend)
+    assert not squared(X).diagonal(1)[:3].any()
+    tree = spanning_tree(Dataset(chosen, chosen.arrays.asarray(X)))
+    assert sorted(tree.costs.tolist()) == [0, 0, 0, 1]

@@ -15,6 +15,7 @@ from gpucvi.backend.tiled import TiledSearch
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule, Tree
 
 _NARROW = 32  # float32 points of up to this many columns are widened, and share float64's kernels
+_BATCH = 1 << 23  # entries of lists that are searched only for their last
 _LARGE = 1e12  # a search of fewer columns of distances than this is never long
 
 
@@ -96,6 +97,27 @@ class Index:
             exact = self._search_tiles(k, rule, queries[redo], None, origin)
             found.positions[:, redo], found.costs[:, redo] = exact
         return found
+
+    def kth_costs(self, k: int) -> Array:
+        """Return each position's reduced distance to its k-th nearest other point; k is large."""
+        xp, (n, d) = self.backend.xp, self.tree.points.shape
+        is_matrix = self.tree.norm == "precomputed"
+        assert not self.tree.skew
+        # Tiles keep each list sorted, at a cost that grows with k² and soon outweighs their gain.
+        outweighs = self.backend.name == "cpu" and 10 * k * (k + d) > n * d
+
+        def measure(queries: Array) -> Array:
+            if is_matrix:
+                distances = self.tree.points[queries]
+                distances[xp.arange(len(queries)), queries] = 0
+                return xp.partition(distances, k, axis=1)[:, k].astype(xp.float64)
+            if self.engine == "tree" or (outweighs and self.engine != "cells"):
+                return self.backend.trees.kth_costs(self.tree, k, queries)
+            return self.search(k, Rule(), queries).costs[-1].copy()
+
+        self._announce_once(n)
+        queries, step = xp.arange(n, dtype=xp.int32), max(_BATCH // (n if is_matrix else k), 1)
+        return xp.concatenate([measure(queries[at : at + step]) for at in range(0, n, step)])
 
     def sum_within(
         self, radius: float, width: float | None = None, weights: Array | None = None

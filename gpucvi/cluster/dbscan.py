@@ -11,9 +11,7 @@ from gpucvi.geometry.hierarchy import cut, hierarchy
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.nearest import no_matches
-from gpucvi.geometry.spanning import core_distances, list_length, spanning_forest
-
-_LONGEST_LIST = 64  # for a larger min_samples, counting within eps beats listing neighbours
+from gpucvi.geometry.spanning import LONGEST_LIST, core_distances, list_length, spanning_forest
 
 
 class DBSCAN(Clusterer):
@@ -101,7 +99,7 @@ class DBSCAN(Clusterer):
         min_samples, radius = int(self.min_samples), self._radius(data)
         if self.engine == "cuml" and (by_cuml := self._connect_by_cuml(data, None)):
             return self._label(data, *by_cuml)
-        if min_samples > min(_LONGEST_LIST, data.n_rows):
+        if min_samples > min(LONGEST_LIST, data.n_rows):
             return self._label(data, *self._connect(data))
         components = cut(data, hierarchy(data, min_samples), radius)
         lists = data.neighbors(list_length(data, min_samples))
@@ -110,7 +108,7 @@ class DBSCAN(Clusterer):
     def _connect(self, data: Dataset, weights: Array = None) -> tuple[Array, Array, Neighbors]:
         """Return the mask of core points and their components, by position, and the lists used."""
         min_samples, radius = int(self.min_samples), self._radius(data)
-        listed = weights is None and min_samples <= _LONGEST_LIST
+        listed = weights is None and min_samples <= LONGEST_LIST
         lists = data.neighbors(list_length(data, min_samples if listed else 1))
         if listed:
             is_core = core_distances(data, min_samples) <= radius

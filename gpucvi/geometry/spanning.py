@@ -7,6 +7,7 @@ from gpucvi.backend.types import Array, Neighbors, Rule
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.nearest import no_matches, update_matches
 
+LONGEST_LIST = 64  # the largest min_samples that is read from lists, whose cost grows as its square
 _LIST_CELLS = 1 << 25  # longer lists give their last entry and are not kept
 _FEW_TREES = 1024  # sorting the exits of so few costs less than a search
 
@@ -23,6 +24,8 @@ class Forest(NamedTuple):
 def list_length(data: Dataset, min_samples: int = 1) -> int:
     """Return how many neighbours settle most edges of a spanning tree without a search."""
     spare = 6 if data.n_features <= 3 else 8
+    if min_samples > LONGEST_LIST:
+        return spare
     return max(min(min_samples + spare, _LIST_CELLS // data.n_rows), spare)
 
 
@@ -36,13 +39,7 @@ def core_distances(data: Dataset, min_samples: int) -> Array:
         return xp.full(data.n_rows, xp.inf if k else 0.0)
     if k <= (length := list_length(data, min_samples)):
         return data.neighbors(length).costs[k - 1]
-
-    def search_in_batches() -> Array:
-        queries, step = xp.arange(data.n_rows, dtype=xp.int32), max(_LIST_CELLS // 4 // k, 1)
-        batches = (queries[start : start + step] for start in range(0, data.n_rows, step))
-        return xp.concatenate([data.index.search(k, Rule(), q).costs[-1].copy() for q in batches])
-
-    return data.shared(("core distances", min_samples), search_in_batches)
+    return data.shared(("core distances", min_samples), lambda: data.index.kth_costs(k))
 
 
 def spanning_tree(data: Dataset, min_samples: int = 1) -> Forest:
@@ -106,12 +103,19 @@ def spanning_forest(
 
 def _find_copies(data: Dataset, rule: Rule, lists: Neighbors) -> tuple[Array, Array]:
     """Return the positions that repeat a lower row, and that row's: its edges cost the same."""
-    could = data.metric != "precomputed"  # where a distance of 0 says nothing of the others
-    copies = data.xp.flatnonzero(lists.costs[0, : could * data.n_rows] == 0)
+    xp, points = data.xp, data.index.tree.points
+    copies = xp.flatnonzero(lists.costs[0] == 0)
+    if len(copies) == 0 or data.metric == "precomputed":
+        return copies[:0], copies[:0]
     originals = lists.positions[0, copies]
     alike = data.rows[originals] < data.rows[copies]
     if rule.weights is not None:
         alike &= rule.weights[originals] == rule.weights[copies]
+
+    def compare(block: slice) -> None:  # a tiny distance may have vanished when squared
+        alike[block] &= (points[copies[block]] == points[originals[block]]).all(axis=1)
+
+    data.backend.arrays.run_blocks(compare, len(copies), data.n_features)
     return copies[alike], originals[alike]
 
 

@@ -28,7 +28,7 @@ def split(
             for _ in range(_TIE_BREAKS):
                 node = keys[low:high]
                 varies = _make_keys(X, groups, node)
-                _select(node, middle - low)
+                select(node, middle - low)
                 if not varies:
                     break
                 before, after = _gather_ties(node, middle - low)
@@ -102,7 +102,7 @@ def _widest(X: Array, node: Array) -> tuple[int, float]:
 
 
 @kernel
-def _select(keys: Array, count: int) -> None:
+def select(keys: Array, count: int) -> None:
     """Move the `count` lowest keys to the front."""
     low, high, seed = 0, len(keys), 1
     while low < count < high:
@@ -113,6 +113,10 @@ def _select(keys: Array, count: int) -> None:
         pivot = max(min(a, b), min(max(a, b), c))
         pivot += pivot == min(a, b, c)  # so that the lower side is never empty
         front = _partition(keys, low, high, pivot)
+        if front == high:  # keys repeat, and none is above the old pivot
+            front = _partition(keys, low, high, pivot - 1)
+            if front <= count:
+                return
         low, high = (front, high) if front <= count else (low, front)
 
 

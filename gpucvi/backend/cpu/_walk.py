@@ -4,6 +4,7 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi.backend.cpu._build import select
 from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import (
     WIDTH,
@@ -14,6 +15,7 @@ from gpucvi.backend.cpu.lanes import (
     item,
     least,
     load,
+    lowest_bit,
     maximum,
     room,
     splat,
@@ -34,6 +36,16 @@ def _price(distance: Any, own: Any, other: float, additive: bool) -> Any:
 def _cheaper(cost: Any, key: int, other_cost: Any, other_key: Any) -> Any:
     """Do as `before` in one comparison: costs are not negative, so they order as their bits."""
     return view(cost, np.int64) + ((key - other_key) >> 63) < view(other_cost, np.int64)
+
+
+@kernel
+def _keep_least(pool: Array, count: int) -> float:
+    """Move the `count` least of some costs' bits to the front, and return the greatest of those."""
+    select(pool, count)
+    greatest = 0
+    for i in range(count):
+        greatest = max(greatest, item(pool, i))
+    return np.int64(greatest).view(np.float64)
 
 
 @kernel
@@ -63,8 +75,13 @@ def walk(
     bounds: Array,
     positions: Array,
     costs: Array,
+    rank: int | None,
 ) -> None:
-    """Fill columns start to stop of `positions` and `costs`, as `trees.search` describes."""
+    """Fill columns start to stop of `positions` and `costs`, as `trees.search` describes.
+
+    With `rank`, the one row of `costs` gets that of the rank-th match, and no list is kept sorted:
+    each lane pools its costs, and lowers its limit whenever the pool is full.
+    """
     n, d = points.shape
     k, n_leaves = len(positions), len(first_rows) // 2
     last = (k - 1) * WIDTH
@@ -75,6 +92,10 @@ def walk(
     stack, height = np.empty(32, np.int64), 0
     while 1 << height < n_leaves:
         height += 1
+
+    if rank is not None:
+        pools, pooled = np.empty((WIDTH, 2 * rank), np.int64), np.zeros(WIDTH, np.int64)
+        offers = np.empty(WIDTH, np.int64)
 
     def appraise(node: int) -> Any:
         """Return each lane's gap to the node, or infinity if the node cannot serve that lane.
@@ -119,7 +140,17 @@ def walk(
             taken &= load(integers, 3 * WIDTH) != item(components, r)
         if len(ranks):
             taken &= before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
-        if bits(taken):
+        if rank is not None:
+            store(offers, 0, view(cost, np.int64))
+            waiting = bits(taken)
+            while waiting:
+                lane, waiting = np.uint64(lowest_bit(waiting)), waiting & (waiting - 1)
+                pools[lane, np.uint64(pooled[lane])] = offers[lane]
+                pooled[lane] += 1
+                if pooled[lane] == 2 * rank:
+                    best_costs[lane], best_keys[lane] = _keep_least(pools[lane], rank), 0
+                    pooled[lane] = rank
+        elif bits(taken):
             # From the back, each slot that the point beats takes the slot before it, or the point.
             cost = where(taken, cost, np.inf)
             for offset in range(last, 0, -WIDTH):
@@ -180,6 +211,11 @@ def walk(
             for r in range(first, min(first + LEAF_SIZE, n) if node else first):
                 visit(r)
 
+        if rank is not None:
+            for lane in range(size):
+                costs[0, start + lane] = _keep_least(pools[lane, : pooled[lane]], rank)
+            pooled[:], start = 0, start + size
+            continue
         for slot in range(k):
             keys = load(best_keys, slot * WIDTH)
             store(integers, 0, convert(where(keys == NO_KEY, -1, keys), np.int32))

@@ -10,6 +10,7 @@ from gpucvi.backend.node_sums import node_sums
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
 
 _SUBTREE = 1 << 14  # rows that one thread splits down to leaves
+_WIDE_BATCH = 256  # queries that are worth a thread, where each is costly
 
 
 def build(X: Array, norm: Norm, groups: Array | None = None) -> Tree:
@@ -54,6 +55,23 @@ def search(
     source : Tree, optional
         The tree that `queries` refer to, if not the one searched. The rule is then empty.
     """
+    return _search(tree, k, rule, queries, bounds, source, None)
+
+
+def kth_costs(tree: Tree, k: int, queries: Array) -> Array:
+    """Return the reduced distance to each query's k-th nearest other point, which must exist."""
+    return _search(tree, 1, Rule(), queries, None, None, k).costs[0]
+
+
+def _search(
+    tree: Tree,
+    k: int,
+    rule: Rule,
+    queries: Array,
+    bounds: Array | None,
+    source: Tree | None,
+    rank: int | None,
+) -> Neighbors:
     found = Neighbors(np.empty((k, len(queries)), np.int32), np.empty((k, len(queries))))
     n_leaves = len(tree.first_rows) // 2
     arrays = rule_arrays(rule)
@@ -61,7 +79,7 @@ def search(
     run_ranges(
         _walk.walk,
         len(queries),
-        _batch(tree),
+        _WIDE_BATCH if rank else _batch(tree),
         *tree[:5],
         tree.norm == "manhattan",
         (source or tree).points,
@@ -75,6 +93,7 @@ def search(
         ranges[3][0],
         present(bounds, np.float64),
         *found,
+        rank,
     )
     return found
 
@@ -100,4 +119,4 @@ def sum_within(
 
 def _batch(tree: Tree) -> int:
     """Return how many queries a thread takes at a time: fewer where each costs more."""
-    return 4096 if tree.points.shape[1] <= 3 else 256
+    return 4096 if tree.points.shape[1] <= 3 else _WIDE_BATCH

@@ -72,6 +72,11 @@ def search(
     return found
 
 
+def kth_costs(tree: Tree, k: int, queries: Array) -> Array:
+    """Return the reduced distance to each query's k-th nearest other point."""
+    return search(tree, k, Rule(), queries).costs[-1].copy()
+
+
 def sum_within(
     tree: Tree, radius: float, width: float | None = None, weights: Array | None = None
 ) -> Array:
