@@ -324,7 +324,7 @@ def test_kth_neighbours_by_either_engine(engine, backend):
     X, chosen = hard_rows("random"), get_backend(backend)
     index = Index(chosen, chosen.arrays.asarray(X), "euclidean", engine=engine)
     rows = chosen.arrays.to_host(index.tree.rows)
-    for k in 3, 100:
+    for k in 3, 150:
         found = chosen.arrays.to_host(index.kth_costs(k))
         np.testing.assert_array_equal(found, np.sort(squared(X))[rows, k])
 

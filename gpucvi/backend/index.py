@@ -104,14 +104,14 @@ class Index:
         is_matrix = self.tree.norm == "precomputed"
         assert not self.tree.skew
         # Tiles keep each list sorted, at a cost that grows with k² and soon outweighs their gain.
-        outweighs = self.backend.name == "cpu" and 10 * k * (k + d) > n * d
+        outweighs = self.backend.name == "cpu" and k > MOST_LISTED and 80 * k * k > n * d
 
         def measure(queries: Array) -> Array:
             if is_matrix:
                 distances = self.tree.points[queries]
                 distances[xp.arange(len(queries)), queries] = 0
                 return xp.partition(distances, k, axis=1)[:, k].astype(xp.float64)
-            if self.engine == "tree" or (outweighs and self.engine != "cells"):
+            if self.engine == "tree" or outweighs:
                 return self.backend.trees.kth_costs(self.tree, k, queries)
             return self.search(k, Rule(), queries).costs[-1].copy()
 
