@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterable
+from contextlib import suppress
 from importlib import import_module
 from typing import Any
 
@@ -22,7 +23,11 @@ def asarray(data: Any) -> Array:
         return import_module("gpucvi.backend.cuda.arrays").asarray(data).get()
     if not hasattr(data, "__array__") and hasattr(data, "__dlpack__"):
         return np.from_dlpack(data)
-    return np.asarray(data)
+    array = np.asarray(data)
+    if not array.flags.writeable:  # as pandas' views are, for which numba would compile anew
+        with suppress(ValueError):
+            (array := array.view()).flags.writeable = True
+    return array
 
 
 def to_host(array: Array) -> np.ndarray:
