@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from gpucvi.candidates.leaks import measure_cuts
-from gpucvi.candidates.pool import MOST_CLUSTERS, Setting, graph_neighbors
+from gpucvi.candidates.pool import Setting, graph_neighbors
 from gpucvi.candidates.sweep import shared_work
 from gpucvi.candidates.tasks.runner import Runner
 from gpucvi.errors import TooFewRowsError
@@ -75,7 +75,7 @@ def _hear_setting(data: Dataset, task: tuple[Setting, int]) -> tuple[Partition, 
         found = without_specks(data, setting.partition(data), least)
     except TooFewRowsError:
         return ()
-    if not 2 <= found.n_clusters <= setting.params.get("n_clusters", MOST_CLUSTERS):
+    if not 2 <= found.n_clusters <= setting.params.get("n_clusters", data.n_rows):
         return ()
     return found, fill_noise(data, found)
 

@@ -20,8 +20,8 @@ from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.partitions import Candidate, name_setting
 
 ALGORITHMS = "KMeans", "GraphLinkage", "HDBSCAN", "TreeCut", "DensityPeaks", "DBSCAN"
-MOST_CLUSTERS = 200
 _EVERY_COUNT = 30  # past this, the numbers of clusters tried grow by a tenth at a time
+_CHANCE_NOISE = 0.08  # HDBSCAN's small clusters leave out more than this where they are chance
 
 
 class Setting(NamedTuple):
@@ -51,7 +51,10 @@ def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()
     if data.n_rows < 3:
         return []
     data.neighbors(max(graph_neighbors(data), 28))  # one search serves every setting
-    counts = sorted({*cluster_counts(data), *(k for k in wanted_counts if 1 < k <= data.n_rows)})
+    n_clumps = _count_clumps(data)
+    extra_counts = (k for k in (n_clumps, *wanted_counts) if 1 < k <= data.n_rows)
+    counts = sorted({*_cluster_counts(data), *extra_counts})
+    smallest = max(5, data.n_rows / max(200, 4 * n_clumps))
     min_samples = min(5, max(data.n_rows // 4, 1))
     families = [
         [Setting(KMeans, {"n_clusters": k, "random_state": seed}) for k in counts],
@@ -59,29 +62,35 @@ def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()
             [Setting(GraphLinkage, {"n_clusters": k, "n_neighbors": length}) for k in counts]
             for length in _graph_lengths(data)
         ),
-        hdbscan_settings(data),
+        _hdbscan_settings(data, smallest),
         [Setting(TreeCut, {"n_clusters": k, "min_samples": min_samples}) for k in counts],
-        peak_settings(counts),
-        dbscan_settings(data),
+        [Setting(DensityPeaks, {"n_clusters": k, "density": "neighbors"}) for k in counts],
+        _dbscan_settings(data, int(smallest)),
     ]
     return [each for turn in itertools.zip_longest(*families) for each in turn if each]
 
 
-def cluster_counts(data: Dataset) -> list[int]:
+def _count_clumps(data: Dataset) -> int:
+    """Return the number of small, dense groups if they hold nearly all rows, and else 0.
+
+    Hundreds of clusters lie beyond the usual counts and sizes, or between two of the counts.
+    """
+    if data.n_rows <= 5:
+        return 0
+    labels, n_clusters = HDBSCAN(min_cluster_size=5, min_samples=5).partition(data)
+    return n_clusters if float((labels < 0).mean()) < _CHANCE_NOISE else 0
+
+
+def _cluster_counts(data: Dataset) -> list[int]:
     """List the numbers of clusters to try."""
-    most = min(int(1.5 * math.sqrt(data.n_rows)), MOST_CLUSTERS)
+    most = int(1.5 * math.sqrt(data.n_rows))
     counts = list(range(2, min(most, _EVERY_COUNT) + 1))
     while counts and (following := round(1.1 * counts[-1])) <= most and following > _EVERY_COUNT:
         counts.append(following)
     return counts
 
 
-def peak_settings(counts: Iterable[int]) -> list[Setting]:
-    """List density peaks for each number of clusters."""
-    return [Setting(DensityPeaks, {"n_clusters": k, "density": "neighbors"}) for k in counts]
-
-
-def dbscan_settings(data: Dataset) -> Iterator[Setting]:
+def _dbscan_settings(data: Dataset, smallest: int) -> Iterator[Setting]:
     """Yield DBSCAN at 20 values of eps, from the 30% quantile of the tree's edges to the top."""
     sizes = [size for size in (5, 10) if size < data.n_rows]
     trees = data.backend.arrays.run_tasks(lambda size: hierarchy(data, size), sizes)
@@ -89,22 +98,22 @@ def dbscan_settings(data: Dataset) -> Iterator[Setting]:
         costs = tree.costs[int((tree.costs == 0).sum()) :]
         if len(costs):
             low, high = (float(data.distances(costs[at])) for at in (int(0.3 * len(costs)), -1))
-            shared = {"min_samples": min_samples, "min_cluster_size": max(5, data.n_rows // 200)}
+            shared = {"min_samples": min_samples, "min_cluster_size": smallest}
             for eps in np.geomspace(high, low, 20).tolist():  # on a tie, the first and firmest wins
                 yield Setting(DBSCAN, {"eps": eps, **shared})
 
 
-def hdbscan_settings(data: Dataset) -> Iterator[Setting]:
+def _hdbscan_settings(data: Dataset, smallest: float) -> Iterator[Setting]:
     """Yield both kinds of HDBSCAN cut at 8 cluster sizes."""
     for min_samples in (size for size in (5, 10, 3, 20) if size < data.n_rows):
-        for size in _cluster_sizes(data):
+        for size in _cluster_sizes(data, smallest):
             for method in "eom", "leaf":
                 params = {"min_cluster_size": size, "min_samples": min_samples}
                 yield Setting(HDBSCAN, {**params, "cluster_selection_method": method})
 
 
-def _cluster_sizes(data: Dataset) -> list[int]:
-    smallest = min(max(5, data.n_rows / 200), max(data.n_rows // 3, 2))
+def _cluster_sizes(data: Dataset, smallest: float) -> list[int]:
+    smallest = min(smallest, max(data.n_rows // 3, 2))
     sizes = np.geomspace(smallest, max(data.n_rows / 5, smallest), 8)
     return sizes.round().astype(int).tolist()
 
