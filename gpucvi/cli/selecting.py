@@ -1,10 +1,11 @@
 """The work of `gpucvi select`."""
 
-import re
 from collections.abc import Callable
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
+
+import pandas as pd
 
 import gpucvi
 from gpucvi.cli.job import Job
@@ -32,6 +33,7 @@ def run(arguments: Arguments, wishes: dict[str, Any], report: Report) -> Callabl
     read_wishes(**wishes)  # before a large file is read
     source = read_source(arguments, report, "--candidates", arguments["candidates"])
     X, given, seed = source.features.X, source.partitions or None, arguments["seed"]
+    frame = pd.DataFrame(X, columns=source.features.names, copy=False)  # for the notes to name
     options = wishes | {key: arguments[key].value for key in ("neighbors", "backend")}
     settings = {"command": "select", "seed": seed, **options}
     job = Job(arguments, source, settings, [*FILES, *saving.SELECTION_FILES])
@@ -39,15 +41,11 @@ def run(arguments: Arguments, wishes: dict[str, Any], report: Report) -> Callabl
         return lambda: None
     with job.computing() as tasks:
         options |= {"random_state": seed, "progress": report, **tasks}
-        best = gpucvi.select(X, candidates=given, **options)
-        names = source.features.names  # `select` saw a bare matrix, and numbered its columns
-        best.notes[:] = [
-            re.sub(r"column (\d+)", lambda at: names[int(at[1])], n) for n in best.notes
-        ]
+        best = gpucvi.select(frame, candidates=given, **options)
         outcome = _present(best, source, _frame_names(source, arguments["header"]))
 
     def describe() -> Page:
-        page = make_page(best, X, source.features.names, write_reading(source, arguments))
+        page = make_page(best, X, best.columns, write_reading(source, arguments))
         return replace(page, code=write_command("select", arguments)) if given else page
 
     return lambda: deliver(job, outcome, describe)
