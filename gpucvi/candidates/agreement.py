@@ -23,6 +23,10 @@ _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
 _FEW = 6  # a setting that is told more clusters than this has less than a whole vote
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 _LEAKY = 0.4  # a cut that leaks this much follows no valley
+_SEALED = 0.002  # and one that leaks this little follows a gap
+_BALANCED = 0.4  # about the modularity of a clean split in two to one
+
+LEAST_GROUP = 20  # rows; fewer are outliers
 
 
 class Entry(NamedTuple):
@@ -106,11 +110,11 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
         support += np.cbrt(votes[:, kinds == kind].sum(axis=1))
 
     known = [*rated, *(() if guests is None else voters)]
-    leaks, modularity = measure_cuts(data, known)
+    leaks, modularity, smallest = measure_cuts(data, known)
     counts = np.array([partition.n_clusters for partition in known])
     # Leaks under the slack count as none. It is less on curves, where any cut leaks little.
     slack = max(min(0.2 * float(np.median(leaks[-len(voters) :])), 0.03), 1 / data.n_rows)
-    finality = _finality(leaks + slack, counts)
+    finality = _finality(leaks, slack, counts)[: len(rated)]
 
     # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
     # under that, and shapes that no centroid describes well over it: neither comes by chance.
@@ -118,17 +122,29 @@ def rate(data: Dataset, pool: Sequence[Entry], guests: Sequence[Partition] | Non
     # In many columns slices lie over it too, so the excess counts only as far as the cut is clean.
     likeness -= np.maximum(likeness - 1, 0) * np.minimum(leaks[: len(rated)] / _LEAKY, 1)
     shape = np.maximum(likeness, 0.25 / np.maximum(likeness, 0.125)) + 0.2
-    factors = support, np.maximum(modularity, 0.01)[: len(rated)], finality[: len(rated)], shape
+    # Far outliers raise the index of slices too, but the algorithms do not agree on those.
+    shape = np.minimum(shape, np.maximum(support, 2))
+    modularity = np.maximum(modularity[: len(rated)], 0.01)
+    if (support * modularity * finality * shape).max() <= chance_merit(data.n_rows):
+        # A rare group beside a large one has little modularity too, but no better split to hide.
+        modularity = np.maximum(modularity, _BALANCED * (smallest[: len(rated)] >= LEAST_GROUP))
+    factors = support, modularity, finality, shape
     # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
     return Rating(*factors, np.prod(factors, axis=0).round(9), leaks[: len(rated)])
 
 
-def _finality(leaks: np.ndarray, counts: np.ndarray) -> np.ndarray:
+def chance_merit(n_rows: int) -> float:
+    """Return a merit that data without clusters seldom exceeds; fewer rows leave wider gaps."""
+    return min(2.5 + 50 / math.sqrt(n_rows), 6.5)
+
+
+def _finality(leaks: np.ndarray, slack: float, counts: np.ndarray) -> np.ndarray:
     """Compare each partition's leak with the least of those that have more clusters."""
     finer = np.where(counts[:, None] < counts, leaks, np.inf).min(axis=1)
-    ratios = np.where(np.isinf(finer), 1.0, finer / leaks)
+    ratios = np.where(np.isinf(finer), 1.0, (finer + slack) / (leaks + slack))
     # A cleaner, finer partition counts in full against it; one wide gap must not hide all the rest.
-    return np.minimum(ratios, np.sqrt(ratios))
+    finality = np.minimum(ratios, np.sqrt(ratios))
+    return np.where(finer < _SEALED, 0.7 * finality, finality)  # a cluster still spans a gap
 
 
 def without_specks(data: Dataset, partition: Partition, least: int) -> Partition:

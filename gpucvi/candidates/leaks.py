@@ -13,6 +13,7 @@ from gpucvi.indices.external.contingency import count_table
 
 _SPECK = 12  # rows, under which a cluster leaks by its shortfall however far off it lies
 _SHORT = 10  # neighbours
+_MANY = 12  # clusters
 
 
 class Cuts(NamedTuple):
@@ -20,6 +21,7 @@ class Cuts(NamedTuple):
 
     leak: np.ndarray
     modularity: np.ndarray
+    smallest: np.ndarray  # the rows of the smallest cluster
 
 
 def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
@@ -31,10 +33,11 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
     backend, xp, k = data.backend, data.xp, graph_neighbors(data)
     least = min(k, _SPECK)
 
-    def measure(partition: Partition) -> tuple[float, float]:
+    def measure(partition: Partition) -> tuple[float, float, int]:
         sizes = backend.arrays.to_host(xp.bincount(partition.labels))
-        # Lists longer than the typical cluster would leave it however far off the others lie.
-        length = k if np.median(sizes) > k else min(k, _SHORT)
+        # Lists longer than a cluster would leave it however far off the others lie.
+        are_short = np.median(sizes) <= k or np.count_nonzero(sizes <= k) >= _MANY
+        length = min(k, _SHORT) if are_short else k
         ends = data.shared(("links", length), lambda: _links(data, length))
         tails, heads = partition.labels.take(ends)
         table = count_table(backend, xp.minimum(tails, heads), xp.maximum(tails, heads))
@@ -46,9 +49,10 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
         for side in sides:
             np.maximum.at(worst, side, crossing / volumes[sides].min(axis=0))
         shares = volumes / volumes.sum()
-        return np.sqrt(np.mean(worst**2)), 1 - 2 * crossing.sum() / volumes.sum() - shares @ shares
+        modularity = 1 - 2 * crossing.sum() / volumes.sum() - shares @ shares
+        return np.sqrt(np.mean(worst**2)), modularity, sizes.min()
 
-    return Cuts(*np.array(backend.arrays.run_tasks(measure, partitions)).reshape(-1, 2).T)
+    return Cuts(*np.array(backend.arrays.run_tasks(measure, partitions)).reshape(-1, 3).T)
 
 
 def _links(data: Dataset, k: int) -> Array:

@@ -78,7 +78,9 @@ def chosen_members(
 
     # Small, well-separated groups are missed by a sample and a vote, so every member is given them.
     least = least_island(data.n_rows)
-    found = add_islands(seen, hearing.rows, hearing.sample, hearing.nearest(seen), leader, least)
+    found = add_islands(
+        seen, hearing.rows, hearing.sample, hearing.arena, hearing.nearest(seen), leader, least
+    )
     if found.n_found:
         islands, smallest = found.labels - leader.n_clusters, min(smallest, least)
         records = [_with_islands(data, record, islands) for record in records]

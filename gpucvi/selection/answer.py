@@ -62,7 +62,8 @@ class Labeller:
         ):
             return answer
         least = wishes.min_cluster_size or least_island(data.n_rows)
-        islands = add_islands(data, rows, self.hearing.sample, self.nearest, filled, least)
+        sample, arena = self.hearing.sample, self.hearing.arena
+        islands = add_islands(data, rows, sample, arena, self.nearest, filled, least)
         if not islands.n_found or not wishes.allows(filled.n_clusters + islands.n_found):
             return answer
         if wishes.min_cluster_size and data.xp.bincount(islands.labels).min() < least:

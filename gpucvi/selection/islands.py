@@ -5,13 +5,14 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend.types import Array, Rule
+from gpucvi.candidates.agreement import LEAST_GROUP
 from gpucvi.candidates.sample import nearest_rows
 from gpucvi.geometry.condensed import condensed_tree
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy
 from gpucvi.geometry.labels import Partition
+from gpucvi.selection.repeats import widest_step
 
-_LEAST_ROWS = 20  # fewer are outliers
 _SUSPECTS = 4000
 _CLEARANCE = 1.5  # an island's gap, in its own radii
 _HOST_CLEARANCE = 0.25  # and in the radii of the cluster that held it
@@ -28,13 +29,14 @@ class Islands(NamedTuple):
 
 def least_island(n_rows: int) -> int:
     """Return the fewest rows that are a cluster rather than outliers, unless the user says."""
-    return min(max(_LEAST_ROWS, n_rows // 10_000), 100)
+    return min(max(LEAST_GROUP, n_rows // 10_000), 100)
 
 
 def add_islands(
     data: Dataset,
     rows: Array,
     sample: Dataset,
+    unrounded: Dataset,
     nearest: tuple[Array, Array],
     partition: Partition,
     least: int,
@@ -44,7 +46,7 @@ def add_islands(
     `rows` are the sample's, and `nearest` gives each row's nearest in it and the reduced distance.
     """
     labels = data.backend.arrays.take(partition.labels, nearest[0])
-    visible = max(min(least, _LEAST_ROWS), 2)
+    visible = max(min(least, LEAST_GROUP), 2)
     if data.n_rows * _LARGEST_SHARE < least or sample.n_rows <= 2 * visible:
         return Islands(labels, rows, 0)
     probed, probe = rows, sample
@@ -54,7 +56,8 @@ def add_islands(
     to_host = data.backend.arrays.to_host
     is_sampled = np.isin(to_host(probed), to_host(rows))
     groups = _detached(probe, visible, to_host(labels[probed]), is_sampled)
-    groups = [(probed[data.xp.asarray(group)], clearance) for group, clearance in groups]
+    least_gap = _CLEARANCE * widest_step(sample, unrounded)  # rounding leaves gaps too
+    groups = [(probed[data.xp.asarray(group)], max(gap, least_gap)) for group, gap in groups]
     islands = _verify(data, rows, nearest[0], groups, least) if groups else []
     if not islands:
         return Islands(labels, rows, 0)

@@ -117,7 +117,7 @@ class PoolWinner:
             labels = np.full(len(rows), -1, np.int32)
             labels[places] = arena.export(filled.labels)
             return labels
-        return self._add_islands(rows, places, found, filled)
+        return self._add_islands(rows, places, arena, found, filled)
 
     def _fit(self, arena: Dataset, seed: int) -> Partition:
         if self.setting is None:
@@ -129,7 +129,12 @@ class PoolWinner:
         return without_specks(arena, self.setting.kind(**params).partition(arena), least)
 
     def _add_islands(
-        self, rows: np.ndarray, places: np.ndarray, found: Partition, filled: Partition
+        self,
+        rows: np.ndarray,
+        places: np.ndarray,
+        arena: Dataset,
+        found: Partition,
+        filled: Partition,
     ) -> np.ndarray:
         data = self.points.subset(rows)
         xp, voters = data.xp, data.backend.arrays.asarray(places)
@@ -138,7 +143,7 @@ class PoolWinner:
         least = self.min_cluster_size or least_island(self.n_rows)
         # Half of the rows' share, since a group near the limit often draws fewer than its share.
         least = max(least * len(rows) // (2 * self.n_rows), 2)
-        labels = add_islands(data, voters, sample, nearest, filled, least).labels
+        labels = add_islands(data, voters, sample, arena, nearest, filled, least).labels
         if not self.assign:
             noise = (found.labels < 0)[nearest[0]] & (labels < filled.n_clusters)
             labels = xp.where(noise, -1, labels)

@@ -16,18 +16,22 @@ _LINKED = 0.6  # a correlation above that between the dummy columns of three cat
 _SEVERAL = 3  # columns
 _LEAST_LEVELS = 5  # fewer are categories rather than a rounded measurement
 _CROWDED = 30  # rows a level, from which a level can hold whole neighbourhoods
+_NARROW, _HEAP = 3, 10  # in this few columns, this many rows of any one value pass for a cluster
 _LEAST_POINTS = 50  # fewer distinct rows may well be the clusters themselves
 
 
 def rounding_steps(sample: Dataset) -> np.ndarray:
     """Return the step of each column that is coarsely and evenly rounded, and 0 for the rest."""
     steps = np.zeros(sample.n_features)
-    if sample.metric == "cosine" or sample.n_rows < _LEAST_LEVELS * _CROWDED:
+    if sample.metric == "cosine":
         return steps
     levels, to_host = _count_levels(sample), sample.backend.arrays.to_host
-    for column in np.flatnonzero((levels >= _LEAST_LEVELS) & (levels * _CROWDED <= sample.n_rows)):
-        gaps = np.diff(np.unique(to_host(sample.X[:, column])).astype(np.float64))
-        steps[column] = gaps.min() if np.median(gaps) < 1.5 * gaps.min() else 0.0
+    is_open = (levels * _CROWDED <= sample.n_rows) | (sample.n_features <= _NARROW)
+    for column in np.flatnonzero((levels >= _LEAST_LEVELS) & is_open):
+        values, counts = np.unique(to_host(sample.X[:, column]), return_counts=True)
+        gaps = np.diff(values.astype(np.float64))
+        if counts.max() >= _HEAP and np.median(gaps) < 1.5 * gaps.min():
+            steps[column] = gaps.min()
     return steps
 
 
@@ -66,6 +70,11 @@ def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> 
         return sample
     shifts = sample.backend.arrays.asarray(random.uniform(-0.5, 0.5, sample.X.shape) * steps)
     return Dataset(sample.backend, sample.X + shifts, sample.metric, sample.device_output)
+
+
+def widest_step(sample: Dataset, unrounded: Dataset) -> float:
+    """Return about the widest step that `unround` spread values over, in any view of the two."""
+    return 0.0 if unrounded is sample else 2 * float(abs(unrounded.X - sample.X).max())
 
 
 def thin_repeats(sample: Dataset) -> Array | None:

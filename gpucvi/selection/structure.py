@@ -4,6 +4,7 @@ import math
 
 import numpy as np
 
+from gpucvi.candidates.agreement import chance_merit
 from gpucvi.candidates.leaks import measure_cuts
 from gpucvi.candidates.pool import graph_neighbors
 from gpucvi.candidates.sample import draw_sample
@@ -26,7 +27,7 @@ def weigh_evidence(
     It has up to three signs, each as a share of what chance seldom exceeds at this number of rows.
     Their fourth powers are added, so that any one suffices, and so do two if they nearly do.
     """
-    chance = min(2.5 + 50 / math.sqrt(data.n_rows), 6.5)  # it leaves wider gaps in fewer rows
+    chance = chance_merit(data.n_rows)
     evidence = (merit / chance) ** 4
     if data.n_rows < _HANDFUL:
         evidence += (_separation(data, best) / (2.5 + 8 / max(data.n_rows - 2, 1))) ** 4
@@ -53,12 +54,10 @@ def _valley_depth(data: Dataset, random: np.random.Generator) -> float:
     def log_leaks(rows: Dataset) -> np.ndarray:
         rows.neighbors(graph_neighbors(rows))  # one search serves the cuts and their measure
         partitions = [GraphLinkage(k, n_neighbors=10).partition(rows) for k in counts]
-        leaks = measure_cuts(rows, partitions).leak
+        leaks, _, smallest = measure_cuts(rows, partitions)
         # Cutting off a speck, or nothing at all, says nothing about valleys in the rest.
-        smallest = np.array(
-            [int(rows.xp.bincount(each.labels, None, 2).min()) for each in partitions]
-        )
-        return np.log(np.where(10 * smallest * counts < rows.n_rows, np.nan, leaks + 0.015))
+        is_idle = (10 * smallest * counts < rows.n_rows) | (smallest == rows.n_rows)
+        return np.log(np.where(is_idle, np.nan, leaks + 0.015))
 
     def reference(noise: np.ndarray) -> np.ndarray:
         return log_leaks(Dataset(data.backend, data.backend.arrays.asarray(noise * spreads)))
