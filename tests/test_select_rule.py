@@ -224,3 +224,52 @@ def test_many_clusters_shorter_than_the_lists_are_found():
     random, truth = np.random.default_rng(0), np.arange(600) % 50
     X = random.uniform(-10, 10, (50, 10))[truth] + random.normal(size=(600, 10))
     assert gpucvi.adjusted_rand_score(truth, gpucvi.select(X).labels) > 0.97
+
+
+@pytest.mark.parametrize(("side", "sizes"), [(14, (15, 25)), (15, (22, 45))])
+def test_hundreds_of_clusters_are_found(side, sizes):
+    random = np.random.default_rng(0)
+    truth = np.repeat(np.arange(side**2), random.integers(*sizes, side**2))
+    X = 12 * np.c_[truth // side, truth % side] + random.normal(size=(len(truth), 2))
+    np.testing.assert_array_equal(gpucvi.select(X).labels, truth)
+
+
+@pytest.mark.parametrize(("n_rows", "rates"), [(500, [40]), (500, [2]), (200, [3, 25]), (80, [5])])
+def test_one_group_of_counts_is_not_cut_at_each_value(n_rows, rates):
+    X = np.random.default_rng(0).poisson(rates, (n_rows, len(rates)))
+    assert gpucvi.select(X).n_clusters == 1
+
+
+def test_a_rare_group_close_to_a_large_one_is_found():
+    truth = np.repeat([0, 1], [2000, 90])
+    X = np.random.default_rng(0).normal(size=(2090, 3)) + 4 * truth[:, None]
+    assert ari(truth, gpucvi.select(X).labels) > 0.98
+
+
+def test_far_outliers_do_not_get_one_group_sliced():
+    random = np.random.default_rng(0)
+    X = np.r_[random.normal(size=(4000, 2)), random.uniform(-30, 30, (150, 2))]
+    assert not np.ptp(gpucvi.select(X).labels[:4000])
+
+
+def test_background_is_noise_and_no_cluster(backend):
+    random, truth = np.random.default_rng(0), np.arange(240) % 3
+    groups = 12 * np.eye(4)[truth] + random.normal(size=(240, 4))
+    best = gpucvi.select(np.r_[groups, random.uniform(-10, 22, (80, 4))], backend=backend)
+    assert (best.n_clusters, best.table.index[0]) == (3, best.name)
+    np.testing.assert_array_equal(best.labels[:240], truth)
+    assert best.noise[240:].mean() > 0.6 > 0.1 > best.noise[:240].mean()
+    assert "sparse noise" in best.notes[-1]
+
+
+def test_a_sparse_ring_around_dense_groups_is_no_background():
+    X, truth = blobs(600, 4)
+    angles = np.linspace(0, 2 * np.pi, 200, endpoint=False)
+    ring = X.mean(axis=0) + 60 * np.c_[np.cos(angles), np.sin(angles)]
+    assert ari(np.r_[truth, [4] * 200], gpucvi.select(np.r_[X, ring]).labels) == 1
+
+
+def test_a_wider_gap_does_not_hide_a_narrower_one():
+    truth = np.arange(375) % 5
+    X = np.array([0, 7, 19, 31, 43])[truth] + np.random.default_rng(0).normal(size=375)
+    assert ari(truth, gpucvi.select(X[:, None]).labels) == 1

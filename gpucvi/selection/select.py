@@ -16,6 +16,7 @@ from gpucvi.geometry.dataset import read_dataset
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
 from gpucvi.selection.answer import Answer, Labeller
+from gpucvi.selection.background import drop_background
 from gpucvi.selection.doubt import WELL_SUPPORTED, estimate_confidence, find_alternatives
 from gpucvi.selection.field import given_field, pool_field, rank, tabulate
 from gpucvi.selection.hearing import Hearing, hold_hearing
@@ -137,17 +138,19 @@ def select(
     )
     report(f"Judging {len(field.filled)} candidates by {criterion}")
     table, ranked = rank(field, criterion)
-    winner = _choose(ranked, table, hearing, wishes, given)
+    winner = leader = _choose(ranked, table, hearing, wishes, given)
+    if leader is not None and criterion == "agreement" and not given:
+        winner = drop_background(hearing, ranked)
 
     report(f"Labelling {data.n_rows:,} rows")
     labeller = Labeller(seen, hearing, field, given)
     answer = labeller.answer(winner, wishes)
     record, supports = answer.record, field.by_number(field.rating.support)
     alternatives = []
-    if winner is None:
+    if winner is None or leader is None:
         confidence, supported = max(1 - unlimited.evidence, 0.0), not unlimited.has_structure
     else:
-        confidence = estimate_confidence(hearing, field, winner, wishes)
+        confidence = estimate_confidence(hearing, field, leader, wishes)
         supported = bool(hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2)
         for number in find_alternatives(field, winner) if hearing.has_structure else ():
             labels, count = labeller.extend(field.filled[number])
@@ -157,6 +160,7 @@ def select(
         *["Neighbours among all rows were approximate."] * seen.approximate,
         *note_view(hearing, column_names(X)),
         *note_answer(hearing, answer, supported, min_cluster_size),
+        *["A candidate of more merit makes clusters of the sparse noise."] * (winner != leader),
     ]
     to_host, marks = data.backend.arrays.to_host, answer.landmarks
     return Selection(
@@ -226,9 +230,9 @@ def _choose(
 
 
 def _with_row(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
-    """Head the table with the answer, if it is not one of the candidates."""
+    """Head the table with the answer, which need not be one of the candidates."""
     if answer.record.name in table.index:
-        return table
+        return table.iloc[(table.index != answer.record.name).argsort(kind="stable")]
     row = tabulate([answer.record], [answer.partition])
     row = row.assign(noise=float(answer.noise.mean()), reason="").reindex(columns=table.columns)
     return pd.concat([row, table]) if len(table) else row
