@@ -10,7 +10,7 @@ def _sizes(rng, k, uneven):
     return np.maximum((rng.integers(400, 2500) * shares / shares.sum()).astype(int), 30)
 
 
-def _centres(rng, k, d, gap):
+def spaced_centres(rng, k, d, gap):
     """Random centres, the nearest two of which are about `gap` apart."""
     centres, side = [], gap * k ** (1 / d) / max(np.sqrt(d / 6), 1)
     while len(centres) < k:
@@ -20,18 +20,18 @@ def _centres(rng, k, d, gap):
     return np.array(centres)
 
 
-def _stack(parts):
+def stack(parts):
     return np.vstack(parts), np.repeat(np.arange(len(parts)), [len(part) for part in parts])
 
 
-def _rotation(rng, d):
+def rotation(rng, d):
     return np.linalg.qr(rng.normal(size=(d, d)))[0]
 
 
 def blobs(rng, gaps=(5, 9), uneven=2, d=None):
     k, d = rng.choice([2, 3, 4, 6, 9, 14]), d or rng.choice([2, 2, 3, 5, 10, 30])
-    centres = _centres(rng, k, d, rng.uniform(*gaps))
-    return _stack(
+    centres = spaced_centres(rng, k, d, rng.uniform(*gaps))
+    return stack(
         [c + rng.normal(size=(n, d)) for c, n in zip(centres, _sizes(rng, k, uneven), strict=True)]
     )
 
@@ -42,15 +42,15 @@ def touching(rng):
 
 def uneven(rng):
     k, d = rng.integers(3, 9), rng.choice([2, 2, 4, 12])
-    parts = zip(_centres(rng, k, d, 7), _sizes(rng, k, 15), strict=True)
-    return _stack([c + rng.uniform(0.25, 1.5) * rng.normal(size=(n, d)) for c, n in parts])
+    parts = zip(spaced_centres(rng, k, d, 7), _sizes(rng, k, 15), strict=True)
+    return stack([c + rng.uniform(0.25, 1.5) * rng.normal(size=(n, d)) for c, n in parts])
 
 
 def stretched(rng):
     k, d = rng.integers(2, 8), rng.choice([2, 3, 6, 20])
-    parts = zip(_centres(rng, k, d, 8), _sizes(rng, k, 3), strict=True)
-    shapes = [np.geomspace(2.5, 0.3, d)[:, None] * _rotation(rng, d) for _ in range(k)]
-    return _stack([c + rng.normal(size=(n, d)) @ shapes.pop() for c, n in parts])
+    parts = zip(spaced_centres(rng, k, d, 8), _sizes(rng, k, 3), strict=True)
+    shapes = [np.geomspace(2.5, 0.3, d)[:, None] * rotation(rng, d) for _ in range(k)]
+    return stack([c + rng.normal(size=(n, d)) @ shapes.pop() for c, n in parts])
 
 
 def curves(rng):
@@ -61,7 +61,7 @@ def curves(rng):
         radius = 1 + 3 * t if twist else np.full(n, 1.0 + arm)
         angle = twist * t + 2 * np.pi * arm / k if twist else 2 * np.pi * t
         parts.append(radius[:, None] * np.c_[np.cos(angle), np.sin(angle)])
-    X, labels = _stack(parts)
+    X, labels = stack(parts)
     return X + rng.uniform(0.04, 0.11) * rng.normal(size=X.shape), labels
 
 
@@ -75,8 +75,8 @@ def cluttered(rng):
 def outliers(rng):
     """Heavy tails, and a few rows far from everything."""
     k, d = rng.integers(2, 7), rng.choice([2, 4, 10])
-    parts = zip(_centres(rng, k, d, 8), _sizes(rng, k, 2), strict=True)
-    X, labels = _stack([c + rng.standard_t(4, (n, d)) for c, n in parts])
+    parts = zip(spaced_centres(rng, k, d, 8), _sizes(rng, k, 2), strict=True)
+    X, labels = stack([c + rng.standard_t(4, (n, d)) for c, n in parts])
     far = rng.normal(size=d) * 100 + rng.normal(size=(rng.integers(2, 8), d))
     return np.vstack([X, far]), np.r_[labels, np.full(len(far), -1)]
 
@@ -101,9 +101,9 @@ def embeddings(rng):
 def crowded(rng):
     """Many oval groups that touch."""
     k, d = rng.choice([5, 8, 12, 20, 35]), rng.choice([2, 2, 3, 6])
-    centres, n = _centres(rng, k, d, rng.uniform(3.2, 5)), rng.integers(40, 2500 // k)
-    shapes = [rng.uniform(0.6, 1.25, (d, 1)) * _rotation(rng, d) for _ in range(k)]
-    return _stack([c + rng.normal(size=(n, d)) @ shapes.pop() for c in centres])
+    centres, n = spaced_centres(rng, k, d, rng.uniform(3.2, 5)), rng.integers(40, 2500 // k)
+    shapes = [rng.uniform(0.6, 1.25, (d, 1)) * rotation(rng, d) for _ in range(k)]
+    return stack([c + rng.normal(size=(n, d)) @ shapes.pop() for c in centres])
 
 
 def skewed(rng):
@@ -137,9 +137,10 @@ def load_families(count, seed=0, families=FAMILIES):
     for number, family in enumerate(families):
         for trial in range(count):
             rng = np.random.default_rng([seed, number, trial])
-            X, labels = family(rng)
+            X, *levels = family(rng)
             order = rng.permutation(len(X))
-            yield Problem(family.__name__, f"{family.__name__} {trial}", X[order], [labels[order]])
+            references = [labels[order] for labels in levels]
+            yield Problem(family.__name__, f"{family.__name__} {trial}", X[order], references)
 
 
 def load_structureless(seed=0):

@@ -14,6 +14,7 @@ from sklearn import cluster, datasets
 from sklearn.preprocessing import scale
 
 import gpucvi
+from benchmarks.everyday import HELD_OUT, STUDIED
 from benchmarks.families import TABLES, load_families, load_structureless
 from benchmarks.suite import Problem, load_suite
 
@@ -75,6 +76,11 @@ def main():
     generated = measure(load_families(10, UNSEEN_SEED))
     print_row("generated families", generated)
     print_row("generated tables", measure(load_families(10, UNSEEN_SEED, TABLES)))
+    singles = []
+    for title, families in ("studied", STUDIED), ("held out", HELD_OUT):
+        problems = list(load_families(4, UNSEEN_SEED, families))
+        singles += [p for p in problems if p.references[0].max() == 0]
+        print_row(f"everyday kinds, {title}", measure(p for p in problems if p.references[0].max()))
 
     for title, table in ("the suite", suite), ("the generated families", generated):
         print(f"\nRank correlation of confidence and ARI on {title}: ", end="")
@@ -85,6 +91,8 @@ def main():
     print(
         f"One cluster in {sum(ones)} of {len(ones)} uniform and Gaussian sets ({np.mean(ones):.0%})"
     )
+    ones = [gpucvi.select(p.X).n_clusters == 1 for p in singles]
+    print(f"One cluster in {sum(ones)} of {len(ones)} skewed, heavy-tailed or counted groups")
     shill = pd.read_csv(folder / "real" / "shill.csv")
     best = gpucvi.select(shill.iloc[:, 2:-1])
     for column in "Auction_Duration", "Class":
