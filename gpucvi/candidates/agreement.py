@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi.candidates.leaks import measure_cuts
+from gpucvi.candidates.leaks import SEALED, measure_cuts
 from gpucvi.candidates.pool import Setting, graph_neighbors
 from gpucvi.candidates.sweep import shared_work
 from gpucvi.candidates.tasks.runner import Runner
@@ -23,7 +23,6 @@ _SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
 _FEW = 6  # a setting that is told more clusters than this has less than a whole vote
 _ALWAYS_HEARD = 14  # settings that run even when time is up: each algorithm's first two
 _LEAKY = 0.4  # a cut that leaks this much follows no valley
-_SEALED = 0.002  # and one that leaks this little follows a gap
 _BALANCED = 0.4  # about the modularity of a clean split in two to one
 
 LEAST_GROUP = 20  # rows; fewer are outliers
@@ -144,7 +143,7 @@ def _finality(leaks: np.ndarray, slack: float, counts: np.ndarray) -> np.ndarray
     ratios = np.where(np.isinf(finer), 1.0, (finer + slack) / (leaks + slack))
     # A cleaner, finer partition counts in full against it; one wide gap must not hide all the rest.
     finality = np.minimum(ratios, np.sqrt(ratios))
-    return np.where(finer < _SEALED, 0.7 * finality, finality)  # a cluster still spans a gap
+    return np.where(finer < SEALED, 0.7 * finality, finality)  # a cluster still spans a gap
 
 
 def without_specks(data: Dataset, partition: Partition, least: int) -> Partition:

@@ -11,6 +11,7 @@ from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.labels import Partition
 from gpucvi.indices.external.contingency import count_table
 
+SEALED = 0.002  # a cut that leaks this little follows gaps
 _SPECK = 12  # rows, under which a cluster leaks by its shortfall however far off it lies
 _SHORT = 10  # neighbours
 _MANY = 12  # clusters
@@ -35,9 +36,17 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
 
     def measure(partition: Partition) -> tuple[float, float, int]:
         sizes = backend.arrays.to_host(xp.bincount(partition.labels))
-        # Lists longer than a cluster would leave it however far off the others lie.
-        are_short = np.median(sizes) <= k or np.count_nonzero(sizes <= k) >= _MANY
-        length = min(k, _SHORT) if are_short else k
+        # Lists longer than a cluster would leave it however far off the others lie. But short
+        # lists leak less across any border, so they count only if typical, or if they show gaps.
+        if (are_typical := np.median(sizes) <= k) or np.count_nonzero(sizes <= k) >= _MANY:
+            cut = measure_links(partition, sizes, min(k, _SHORT))
+            if are_typical or cut[0] < SEALED:
+                return cut
+        return measure_links(partition, sizes, k)
+
+    def measure_links(
+        partition: Partition, sizes: np.ndarray, length: int
+    ) -> tuple[float, float, int]:
         ends = data.shared(("links", length), lambda: _links(data, length))
         tails, heads = partition.labels.take(ends)
         table = count_table(backend, xp.minimum(tails, heads), xp.maximum(tails, heads))
