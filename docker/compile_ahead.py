@@ -25,7 +25,7 @@ with tempfile.TemporaryDirectory() as scratch:
     run("ensemble", "--example=moons")
     # Both precisions, few and many columns, and enough rows to be sampled.
     for dtype in np.float32, np.float64:
-        for n_rows, n_columns in (12_000, 3), (1500, 64):
+        for n_rows, n_columns in (30_000, 3), (1500, 64):
             data, labels = Path(scratch, "data.npy"), Path(scratch, "labels.npy")
             groups = random.integers(4, size=n_rows)
             X = 8 * random.normal(size=(4, n_columns))[groups]

@@ -119,14 +119,6 @@ def check_enough_rows(data: Dataset, name: str, value: int) -> None:
         )
 
 
-def check_distinct_rows(n_clusters: int, n_distinct: int) -> None:
-    """Require a distinct row for each cluster."""
-    if n_clusters > n_distinct:
-        raise TooFewRowsError(
-            f"n_clusters={n_clusters}, but X has only {n_distinct} distinct rows. Lower n_clusters."
-        )
-
-
 def read_weights(data: Dataset, sample_weight: Any, negative: bool = False) -> Array | None:
     """Return one finite float64 weight a row, or None; `negative` allows weights below zero."""
     if sample_weight is None:

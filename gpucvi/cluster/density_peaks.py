@@ -6,7 +6,8 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend.types import Array, BackendName, Rule
-from gpucvi.cluster.base import Clusterer, check_distinct_rows, check_enough_rows, number_clusters
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.errors import TooFewRowsError
 from gpucvi.geometry.dataset import METRICS, Dataset
 from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
@@ -133,7 +134,11 @@ class DensityPeaks(Clusterer):
             scores = peaks.scores[1:][peaks.scores[1:] > 0]
             drops = scores[:-1] / scores[1:]
             return peaks, 2 + int(drops.argmax()) if len(drops) else 1 + len(scores)
-        check_distinct_rows(self.n_clusters, len(peaks.centres))
+        if self.n_clusters > len(peaks.centres):
+            raise TooFewRowsError(
+                f"n_clusters={self.n_clusters}, but X has only {len(peaks.centres)} distinct rows. "
+                "Lower n_clusters."
+            )
         return peaks, self.n_clusters
 
     def _forest(self, data: Dataset) -> _Forest:

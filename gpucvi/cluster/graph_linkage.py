@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.types import BackendName
-from gpucvi.cluster.base import Clusterer, check_distinct_rows, check_enough_rows, number_clusters
+from gpucvi.backend.types import Array, BackendName
+from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
 from gpucvi.geometry.communities import communities
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.distinct import collapse
@@ -18,7 +18,7 @@ class GraphLinkage(Clusterer):
     two have in common. The groups with the most weight between them, relative to the product of
     their total weights, merge first. Last, rows at a border move to the side that pulls hardest,
     which can empty a tiny cluster. It suits many dimensions, where densities say little.
-    If some row has `n_neighbors` copies or more, equal rows count as one.
+    If some row has `n_neighbors` copies or more, equal rows count as one, and stay together.
 
     Parameters
     ----------
@@ -58,13 +58,14 @@ class GraphLinkage(Clusterer):
 
     def _partition(self, data: Dataset) -> Partition:
         check_enough_rows(data, "n_clusters", self.n_clusters)
-        labels = np.zeros(data.n_rows, np.int32)
-        if self.n_clusters > 1:
-            k = min(int(self.n_neighbors), data.n_rows - 1)
-            # Copies that fill a list would have no link to any other row.
-            if data.neighbors(k).costs[-1].min() == 0 and (distinct := collapse(data, k)):
-                check_distinct_rows(self.n_clusters, distinct.points.n_rows)
-                found = self._partition(distinct.points)
-                return Partition(found.labels[distinct.point_of], found.n_clusters)
-            labels = communities(data, k).cut(int(self.n_clusters))
-        return number_clusters(data, data.backend.arrays.asarray(labels))
+        return number_clusters(data, _cut(data, int(self.n_clusters), int(self.n_neighbors)))
+
+
+def _cut(data: Dataset, n_clusters: int, n_neighbors: int) -> Array:
+    n_clusters, k = min(n_clusters, data.n_rows), min(n_neighbors, data.n_rows - 1)
+    if n_clusters == 1:
+        return data.xp.zeros(data.n_rows, np.int32)
+    # Copies that fill a list would have no link to any other row.
+    if data.neighbors(k).costs[-1].min() == 0 and (distinct := collapse(data, k)):
+        return _cut(distinct.points, n_clusters, n_neighbors)[distinct.point_of]
+    return data.backend.arrays.asarray(communities(data, k).cut(n_clusters))
