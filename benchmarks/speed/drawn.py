@@ -47,8 +47,8 @@ def _against_centres(products):
 
 
 def _metric(data):
-    """Draw a metric; rows of few columns may be all zeros, or all in a few directions."""
-    return _random.choice(_METRICS) if data.columns >= 16 else "euclidean"
+    """Draw a metric; a row of few columns may be all zeros, which has no cosine distance."""
+    return _random.choice(_METRICS) if data.columns >= 50 else "euclidean"
 
 
 def _neighbors():
@@ -94,7 +94,7 @@ def _dbscan():
 
 
 def _hdbscan():
-    data, size = _data(lambda *shape: _searchable(*shape) / 4, 200), _between(2, 50)
+    data, size = _data(lambda *shape: _searchable(*shape) / 4, 200), _between(2, 500)
     # In many columns fast_hdbscan turns to approximate neighbours, and a matrix beats the trees.
     peers = rivals.hdbscans(50, size)[:1] if data.columns <= 24 else rivals.brute_hdbscan(50, size)
     call = fit("HDBSCAN", min_cluster_size=50, min_samples=size)

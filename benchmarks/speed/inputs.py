@@ -70,6 +70,23 @@ def _units(random, labels, columns):
     return _blobs(random, labels, columns) * 10 ** random.uniform(-2, 3, columns)
 
 
+def _one_hot(random, labels, columns):
+    """Half of the columns, or at most 30, spell out a category."""
+    X, count = _blobs(random, labels, columns) / 5, min(columns // 2, 30)
+    X[:, :count] = np.eye(count)[labels % count]
+    return X
+
+
+def _mostly_zero(random, labels, columns):
+    return _blobs(random, labels, columns) * (random.random((len(labels), columns)) < 0.3)
+
+
+def _walk(random, labels, columns):
+    """A random walk, of which the labels are stretches."""
+    labels.sort()
+    return random.normal(size=(len(labels), columns)).cumsum(axis=0)
+
+
 # Each takes shuffled labels, and may rearrange them to fit the rows that it returns.
 SHAPES = {
     "blobs": _blobs,
@@ -83,6 +100,9 @@ SHAPES = {
     "counts": _counts,
     "embedded": _embedded,
     "mixed units": _units,
+    "one-hot": _one_hot,
+    "mostly zero": _mostly_zero,
+    "walk": _walk,
 }
 
 

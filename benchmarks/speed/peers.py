@@ -90,7 +90,8 @@ _CLUSTERERS = [
            Data(20_000, 50, "uniform", dtype=F32), Data(8_000, 768, dtype=F32),
            Data(6_000, 768, "uniform", dtype=F32), Data(10_000, 50, "binary", dtype=F32)),
     *_each("spanning tree", work.spanning_tree, rivals.SPANNING_TREE,
-           Data(500_000, 2, "uneven"), Data(100_000, 8, "curves", dtype=F32), Data(10_000, 50)),
+           Data(500_000, 2, "uneven"), Data(100_000, 8, "curves", dtype=F32), Data(10_000, 50),
+           Data(50_000, 16, "one-hot")),
     *_each(f"KMeans, {rivals.ITERATIONS} iterations", rivals.lloyd, rivals.LLOYD,
            Data(1_000_000, 2, "uniform"), Data(100_000, 50, clusters=100, dtype=F32),
            Data(20_000, 768, "curves", 20, F32), Data(50_000, 8, clusters=10_000, dtype=F32),
@@ -109,6 +110,8 @@ _CLUSTERERS = [
          lambda g, d: list(g.sweep(d.X, g.DBSCAN(), eps=EPS).values()), rivals.eps_loop(EPS)),
     *_each("HDBSCAN", HDBSCAN, rivals.hdbscans(),
            Data(200_000, 2, "uneven", dtype=F32), Data(30_000, 8, "sorted")),
+    Case("HDBSCAN, min_samples=500", Data(50_000, 2), fit("HDBSCAN", min_cluster_size=500),
+         rivals.hdbscans(500, 500)),
     # In this many columns fast_hdbscan turns to pynndescent's approximate neighbours.
     Case("HDBSCAN", Data(5_000, 50), HDBSCAN, rivals.hdbscans()[1:]),
     Case("OPTICS", Data(3_000, 2, "uneven"), fit("OPTICS"), (sklearn("cluster", fit("OPTICS")),)),
