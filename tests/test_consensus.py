@@ -254,6 +254,7 @@ def test_labels_depend_on_neither_backend_nor_threads(backend, monkeypatch, meth
     before, options = members.copy(), {"method": method, "n_clusters": 5, "random_state": 3}
     expected = fit_consensus(members, backend="cpu", **options).labels
     monkeypatch.setenv("NUMBA_NUM_THREADS", "3")
+    monkeypatch.setattr("gpucvi.geometry.dataset._SMALL", 0)
     assert fit_consensus(members, backend=backend, **options).labels.tolist() == expected.tolist()
     assert expected[expected >= 0].tolist() == numbered(expected[expected >= 0])
     np.testing.assert_array_equal(members, before)

@@ -106,6 +106,8 @@ def test_the_thread_count_changes_nothing(monkeypatch):
         + 400 * (np.arange(40_000) % 3)[:, None]
     )
 
+    monkeypatch.setattr("gpucvi.geometry.dataset._SMALL", 0)  # so that tasks run side by side
+
     def answers(n_threads):
         monkeypatch.setattr(threads, "thread_count", lambda: n_threads)
         threads._pool.cache_clear()

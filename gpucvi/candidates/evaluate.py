@@ -105,7 +105,7 @@ def evaluate(
     work = together(index.work for index, _ in wanted if isinstance(index, InternalIndex))
     data = read_dataset(X, metric, backend, ALL_METRICS, True, neighbors, work)
     records = read_partitions(candidates, "candidates")
-    found = data.backend.arrays.run_tasks(lambda record: read_candidate(data, record), records)
+    found = data.run_tasks(lambda record: read_candidate(data, record), records)
     tables = []
     if truth is not None:
         reference = read_labels(data.backend, truth, data.n_rows, "truth").labels

@@ -61,7 +61,7 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
         modularity = 1 - 2 * crossing.sum() / volumes.sum() - shares @ shares
         return np.sqrt(np.mean(worst**2)), modularity, sizes.min()
 
-    return Cuts(*np.array(backend.arrays.run_tasks(measure, partitions)).reshape(-1, 3).T)
+    return Cuts(*np.array(data.run_tasks(measure, partitions)).reshape(-1, 3).T)
 
 
 def _links(data: Dataset, k: int) -> Array:

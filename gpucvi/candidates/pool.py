@@ -93,7 +93,7 @@ def _cluster_counts(data: Dataset) -> list[int]:
 def _dbscan_settings(data: Dataset, smallest: int) -> Iterator[Setting]:
     """Yield DBSCAN at 20 values of eps, from the 30% quantile of the tree's edges to the top."""
     sizes = [size for size in (5, 10) if size < data.n_rows]
-    trees = data.backend.arrays.run_tasks(lambda size: hierarchy(data, size), sizes)
+    trees = data.run_tasks(lambda size: hierarchy(data, size), sizes)
     for min_samples, tree in zip(sizes, trees, strict=True):
         costs = tree.costs[int((tree.costs == 0).sum()) :]
         if len(costs):

@@ -111,7 +111,7 @@ class DCEIVI(Clusterer):
 
     def _solve(self, data: Dataset) -> tuple[Partition, dict[str, Any]]:
         """Return the chosen partition, and the fitted attributes."""
-        report, run_tasks = reporter(self.progress), data.backend.arrays.run_tasks
+        report, run_tasks = reporter(self.progress), data.run_tasks
         if self.members is None:
             roster = chosen_members(data, self.scale, self.backend, self.random_state, report)
         else:

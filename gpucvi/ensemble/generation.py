@@ -149,7 +149,7 @@ class Maker:
                 return replace(record, reason=str(error))
 
         # Other libraries bring their own threads.
-        each: Any = self.data.backend.arrays.run_tasks if self.own else map
+        each: Any = self.data.run_tasks if self.own else map
         members = Candidates(each(fit, range(len(seeds))))
         if len(errors) == len(seeds):
             raise errors[0]

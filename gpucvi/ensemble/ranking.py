@@ -40,7 +40,7 @@ def best_threshold(data: Dataset, results: Mapping[float, Partition]) -> float:
     rivals = [threshold for threshold, result in results.items() if result.n_clusters > 1]
     if len(rivals) < 2:
         return min(rivals or results)
-    run_tasks = data.backend.arrays.run_tasks
+    run_tasks = data.run_tasks
     data.neighbors(list_length(data, N_NEIGHBORS))
     filled = run_tasks(lambda threshold: fill_noise(data, results[threshold]), rivals)
     bounds = np.array(

@@ -1,7 +1,7 @@
 """A set of rows, and the searches on it that every algorithm and index shares."""
 
 import threading
-from collections.abc import Callable, Collection, Hashable
+from collections.abc import Callable, Collection, Hashable, Iterable
 from functools import partial
 from typing import Any, TypeVar, get_args
 
@@ -21,6 +21,7 @@ from gpucvi.geometry.inputs import (
 from gpucvi.geometry.pair_matrix import check_diagonal, check_pair_matrix
 from gpucvi.geometry.sparse import read_sparse
 
+Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 METRICS = ("euclidean", "cosine")
@@ -33,11 +34,17 @@ _NORMS: dict[str, Norm] = {
 ALL_METRICS = tuple(_NORMS)
 NEIGHBOR_SEARCHES = get_args(NeighborSearch)
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
+_SMALL = 50_000  # values, counting 8 more for each row
 
 
 def standard_metric(metric: Any) -> Any:
     """Translate scikit-learn's other names for a metric."""
     return _ALIASES.get(metric, metric) if isinstance(metric, str) else metric
+
+
+def is_small(X: Any) -> bool:
+    """Tell whether work on a table is mostly Python's, so that threads would only contend."""
+    return X.shape[0] * (X.shape[-1] + 8) < _SMALL
 
 
 class Memo:
@@ -89,6 +96,12 @@ class Dataset(Memo):
     def search(self) -> NeighborSearch:
         """How neighbours are searched, as results record it."""
         return "approximate" if self.approximate else "exact"
+
+    def run_tasks(self, work: Callable[[Item], Value], items: Iterable[Item]) -> list[Value]:
+        """Return `work(item)` for each piece of work on these rows, side by side if that gains."""
+        if is_small(self.X):
+            return [work(item) for item in items]
+        return self.backend.arrays.run_tasks(work, items)
 
     @property
     def largest_value(self) -> float:

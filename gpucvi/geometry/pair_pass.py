@@ -133,7 +133,7 @@ class PairPass:
                 part[LEAST][own, places] = np.inf
                 rows[OTHER_LEAST] = part[LEAST].min(axis=0)
 
-        self._data.backend.arrays.run_tasks(read, range(len(found)))
+        self._data.run_tasks(read, range(len(found)))
 
     def _link(self, matrix: Array, values: Array, own: Array, layer: int) -> None:
         xp, k, step = self._data.xp, len(matrix), max(_LINK_STEP // len(own), 1)

@@ -50,7 +50,7 @@ class Batch(Memo):
             except UndefinedScoreError as error:
                 return error.with_traceback(None)  # which would keep the data alive
 
-        return self.data.backend.arrays.run_tasks(attempt, range(len(self.partitions)))
+        return self.data.run_tasks(attempt, range(len(self.partitions)))
 
 
 @dataclass(frozen=True)

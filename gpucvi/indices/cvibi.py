@@ -188,7 +188,7 @@ def _all_but_eps(record: Candidate) -> str:
 
 def _measure(data: Dataset, records: Sequence[Candidate], n_neighbors: int | None) -> pd.DataFrame:
     """Tabulate bou and the chain sum; the first record is the one-cluster partition."""
-    partitions = data.backend.arrays.run_tasks(lambda r: read_candidate(data, r), records)
+    partitions = data.run_tasks(lambda r: read_candidate(data, r), records)
     terrain = landscape(data, n_neighbors)
 
     def measure(pair: tuple[Candidate, Partition]) -> tuple[Any, ...]:
@@ -202,7 +202,7 @@ def _measure(data: Dataset, records: Sequence[Candidate], n_neighbors: int | Non
             reason = reason or str(error)
         return record.name, record.algorithm, partition.n_clusters, *values, math.nan, reason
 
-    rows = data.backend.arrays.run_tasks(measure, zip(records, partitions, strict=True))
+    rows = data.run_tasks(measure, zip(records, partitions, strict=True))
     columns = ["name", "algorithm", "n_clusters", "bou", "chain_sum", "score", "reason"]
     return pd.DataFrame(rows, columns=columns)
 

@@ -118,7 +118,7 @@ def _score(data: Dataset, partition: Partition, min_samples: int) -> float:
             )
         return float((separations / spans).sum())
 
-    totals = data.backend.arrays.run_tasks(sum_pairs, range(1, n_clusters))
+    totals = data.run_tasks(sum_pairs, range(1, n_clusters))
     return sum(totals) / (n_clusters * (n_clusters - 1) // 2)
 
 

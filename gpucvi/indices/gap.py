@@ -106,7 +106,7 @@ def gap_statistic(
     _require_extent(data)
     ks = range(1, min(max_clusters, data.n_rows - 1) + 1)
     logs = references.log_within(data, list(ks))
-    found = data.backend.arrays.run_tasks(lambda k: references.cluster(data, k), ks)
+    found = data.run_tasks(lambda k: references.cluster(data, k), ks)
     batch = Batch(data, [part for k, part in zip(ks, found, strict=True) if part.n_clusters == k])
     gaps, counts = as_numbers(_gaps(batch, references)), count_clusters(batch)
     best = int(np.nanargmax(_rate_gaps(batch, gaps)))
@@ -187,7 +187,7 @@ class _References:
         if missing := sorted(set(ks) - known.keys()):
             self.announce(data, missing)
             sides = data.shared(("box", self.axes), lambda: _box_sides(data, self.axes))
-            logs = data.backend.arrays.run_tasks(
+            logs = data.run_tasks(
                 lambda number: self._measure(data, sides, number, missing), range(self.count)
             )
             known.update(zip(missing, np.array(logs).T, strict=True))
@@ -199,7 +199,7 @@ class _References:
         rows *= sides / sides.max()
         arrays, shift = data.backend.arrays, 2 * math.log(sides.max())
         uniform = Dataset(data.backend, arrays.asarray(rows))
-        return arrays.run_tasks(
+        return uniform.run_tasks(
             lambda k: _log(Centroids(uniform, self.cluster(uniform, k)).within) + shift, ks
         )
 

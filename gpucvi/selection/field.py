@@ -74,7 +74,7 @@ def given_field(
             return None, records[number].reason or str(error)
         return whole, _objection(data, whole, wishes)
 
-    outcomes = data.backend.arrays.run_tasks(admit, range(len(records)))
+    outcomes = data.run_tasks(admit, range(len(records)))
     records = [
         replace(record, reason=why) for record, (_, why) in zip(records, outcomes, strict=True)
     ]

@@ -13,7 +13,7 @@ from gpucvi.backend.types import BackendName
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.dataset import Dataset, is_small
 from gpucvi.geometry.inputs import check_choice, check_integer, check_range, is_sparse
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
@@ -168,13 +168,14 @@ def stability(
     seeds = np.random.default_rng(seed).integers(2**63, size=n_resamples).tolist()
     # Other libraries bring their own threads, and a user's function may not be safe on ours.
     inner = again.method if isinstance(again, refit.NoiseAssigned) else again
+    is_own = not isinstance(inner, refit.UserMethod) or inner.is_own
     with Runner(chosen, executor, checkpoint) as runner:
         found = runner.run(
             _run_resample,
             [Resample(*shared, seed=0)],
             seeds,
             admit=lambda number: report(f"Resample {number + 1} of {n_resamples}"),
-            side_by_side=not isinstance(inner, refit.UserMethod) or inner.is_own,
+            side_by_side=is_own and not is_small(X),
         )
     scores = np.column_stack(found)
     return _summarise(scores, np.ravel(on_host(labels)), codes, len(rows))

@@ -65,7 +65,7 @@ def _valley_depth(data: Dataset, random: np.random.Generator) -> float:
     spreads, repeats = principal_spreads(data), min(max(_TEST_ROWS // data.n_rows, 2), 8)
     shape = repeats, data.n_rows, len(spreads)
     expected = [
-        np.ma.masked_invalid(data.backend.arrays.run_tasks(reference, draws)).mean(axis=0)
+        np.ma.masked_invalid(data.run_tasks(reference, draws)).mean(axis=0)
         for draws in (random.normal(size=shape), random.uniform(size=shape))
     ]
     depths = np.ma.min(np.ma.stack(expected), axis=0).filled(np.nan) - log_leaks(data)

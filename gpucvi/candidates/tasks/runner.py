@@ -12,6 +12,7 @@ from gpucvi.candidates.tasks.dealing import Dealer
 from gpucvi.candidates.tasks.identity import code_digest, digest
 from gpucvi.candidates.tasks.results import Encoded, decode_result, encode_result
 from gpucvi.candidates.tasks.worker import Bundle
+from gpucvi.geometry.dataset import Dataset, is_small
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -60,12 +61,13 @@ class Runner:
             Called here with a task's number as it is handed out, unless the checkpoint has it.
             If it returns False the task is skipped, and its result is None.
         side_by_side
-            Whether a process may run several tasks on gpucvi's own threads.
+            Whether a process may run several tasks on gpucvi's own threads, where that gains.
         priority
             Tasks start from the highest. If it is above 0, the first task prepares something for
             all the others, and so has its process's threads to itself.
         """
         results: list[Any] = [None] * len(tasks)
+        side_by_side &= not any(isinstance(each, Dataset) and is_small(each.X) for each in shared)
         keys = [self._key(work.__name__, shared, task) for task in tasks]
 
         def run_here(number: int) -> None:
