@@ -306,7 +306,9 @@ def test_products_in_int16_keep_their_bound(d, monkeypatch):
     exact, lengths = factors.astype(float), np.linalg.norm(factors[:, :d].astype(float), axis=1)
     allowed = _products.rounding_error(d) * np.outer(lengths + SHORTEST, lengths + SHORTEST)
     allowed += 2.0**-20 * (abs(exact) @ abs(exact).T) + UNDERFLOW  # float32's own
-    assert (abs(_products.multiply(factors, factors) - exact @ exact.T) <= allowed).all()
+    assert (
+        abs(_products.multiply(factors, _products.condense(factors)) - exact @ exact.T) <= allowed
+    ).all()
 
 
 @pytest.mark.parametrize("engine", ["tiles", "shortlists"])

@@ -41,7 +41,7 @@ class FaissSearch:
     def __init__(self, backend: Backend, tree: Tree) -> None:
         self.backend, self.tree = backend, tree
         n, d = tree.points.shape
-        self.centre = middle(backend, tree.points, _CENTRE_ROWS).copy()
+        self.centre = middle(backend, tree.points, _CENTRE_ROWS)
         self.scale = choose_scale(backend, tree.points)
         self.error = 2 * product_error(backend, d)  # the terms' sizes reach twice |q|² + |r|²
         self.points = backend.xp.empty((n, d), backend.xp.float32)

@@ -23,6 +23,7 @@ MOST_LISTED = 128  # neighbours; the cost of an entry grows with the list
 
 _STRIP = 192  # rows: whole leaves, and enough to repay laying out the columns
 _CHECKED = 1 << 17  # values at a time
+_MEASURED = 1 << 21  # columns of exact distances that are worth a task
 _TRIALS = 64  # points that show whether shortlists can settle this data
 
 
@@ -43,7 +44,7 @@ def search_all(runs: Runs, k: int) -> tuple[Neighbors, Array]:
         positions, costs, unsettled[own] = lists.settle(slice(start, stop))
         found.positions[:, own], found.costs[:, own] = positions.T, costs.T
 
-    tiles.run(settle, n, tiles.span())
+    tiles.run(settle, n, -(-_MEASURED // (lists.lists.shape[1] * runs.tree.points.shape[1])))
     return found, unsettled
 
 

@@ -55,8 +55,9 @@ def padded(count: int) -> int:
 
 def middle(backend: Backend, points: Array, count: int = _CENTRE_ROWS) -> Array:
     """Return the float64 median of about `count` rows: a centre that outliers do not move."""
-    sample = points[:: -(-len(points) // count)].astype(backend.xp.float64)
-    return backend.xp.sort(sample, axis=0)[len(sample) // 2]
+    columns = backend.xp.ascontiguousarray(points[:: -(-len(points) // count)].T)
+    columns = backend.xp.sort(columns, axis=1)
+    return columns[:, columns.shape[1] // 2].astype(backend.xp.float64)
 
 
 def choose_scale(backend: Backend, points: Array) -> float:
@@ -96,14 +97,14 @@ class Products:
 
         def prepare(number: int, following: int) -> tuple[Array, Array, Array]:
             points = tree.points[edges[number] : edges[following]]
-            centre = middle(backend, points).copy()
+            centre = middle(backend, points)
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
             # Times a query's (q, |q|, 1), this gives |r|² - 2 q·r less its greatest error.
             factors[:, :d] *= -2
             factors[:, d] *= -2 * self.error
             factors[:, d + 1] = (1 - self.error) * norms
-            return centre, factors, lengths
+            return centre, tiles.condense(factors), lengths
 
         runs = tiles.run(prepare, len(edges) - 1, 1)
         self._runs: dict[int, tuple[Array, ...]] = {

@@ -47,14 +47,27 @@ def rounding_error(n_features: int) -> float:
     return share * (2 + share)
 
 
+def condense(factors: Array) -> Array:
+    """Return factors as they are, or as int32 rows: pairs of int16, then three float32.
+
+    Those are the unit of the row's whole numbers, and its last two columns, which are not rounded.
+    """
+    if not rounding_error(factors.shape[1] - 2):
+        return factors
+    condensed = np.empty((len(factors), (factors.shape[1] - 1) // 2 + 3), np.int32)
+    _round(factors, condensed.view(np.int16), condensed.view(np.float32))
+    return condensed
+
+
 def multiply(queries: Array, points: Array) -> Array:
-    """Return `queries @ points.T` for C-contiguous factors; the points are a multiple of WIDTH."""
-    if not rounding_error(points.shape[1] - 2):
+    """Return `queries @ points.T`; the points are from `condense`, and a multiple of WIDTH."""
+    if points.dtype != np.int32:
         return _product(queries, points)
-    (left, left_units), (right, right_units) = _round(queries), _round(points)
-    products = _product(left, right)
-    rest = np.ascontiguousarray(points[:, -2:].T)
-    _finish(products, left_units, right_units, queries, rest, products.view(np.float32))
+    left = condense(queries)
+    own, theirs = left[:, -3:].view(np.float32).copy(), points[:, -3:].view(np.float32).T.copy()
+    left[:, -3:] = 0
+    products = _product(left, points)
+    _finish(products, own, theirs, products.view(np.float32))
     return products.view(np.float32)
 
 
@@ -66,16 +79,8 @@ def _product(queries: Array, points: Array) -> Array:
     return products
 
 
-def _round(factors: Array) -> tuple[Array, Array]:
-    """Return all but the last two columns as pairs of int16, and the unit of each row."""
-    whole = np.empty((len(factors), (factors.shape[1] - 1) // 2 * 2), np.int16)
-    units = np.empty(len(factors), np.float32)
-    _scale_rows(factors, whole, units)
-    return whole.view(np.int32), units
-
-
 @kernel
-def _scale_rows(factors: Array, whole: Array, units: Array) -> None:
+def _round(factors: Array, whole: Array, reals: Array) -> None:
     width, d = factors.shape[1], factors.shape[1] - 2
     fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH  # the last load overlaps the one before it
     for i in range(len(factors)):
@@ -90,8 +95,9 @@ def _scale_rows(factors: Array, whole: Array, units: Array) -> None:
             for c in range(d):
                 length += np.float64(factors[i, c]) ** 2
             length **= 0.5
-        units[i] = unit = np.float32((length + SHORTEST) / _LENGTH)
-        scale, whole[i, -1] = np.float32(1) / unit, 0
+        reals[i, -3] = unit = np.float32((length + SHORTEST) / _LENGTH)
+        reals[i, -2], reals[i, -1] = factors[i, -2], factors[i, -1]
+        scale, whole[i, d - 1 | 1] = np.float32(1) / unit, 0
         for c in range(0, d, WIDTH):
             at = min(c, d - WIDTH)
             x = fma(load(factors, i * width + at), scale, _WHOLE)
@@ -99,16 +105,15 @@ def _scale_rows(factors: Array, whole: Array, units: Array) -> None:
 
 
 @kernel
-def _finish(
-    products: Array, units: Array, point_units: Array, queries: Array, rest: Array, out: Array
-) -> None:
-    """Scale the products back, and add those of the last two columns; `rest` has the points'."""
+def _finish(products: Array, own: Array, theirs: Array, out: Array) -> None:
+    """Scale the products back, and add those of the last two columns; `theirs` is transposed."""
     m, n = products.shape
     for i in range(m):
-        unit, first, second = units[i], queries[i, -2], queries[i, -1]
+        unit, first, second = own[i, 0], own[i, 1], own[i, 2]
         for j in range(0, n, WIDTH):
-            value = convert(load(products, i * n + j), np.float32) * unit * load(point_units, j)
-            store(out, i * n + j, fma(load(rest, n + j), second, fma(load(rest, j), first, value)))
+            value = convert(load(products, i * n + j), np.float32) * unit * load(theirs, j)
+            value = fma(load(theirs, n + j), first, value)
+            store(out, i * n + j, fma(load(theirs, 2 * n + j), second, value))
 
 
 @inline

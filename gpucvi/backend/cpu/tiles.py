@@ -59,10 +59,16 @@ def pack(
     return factors, norms, lengths
 
 
+def condense(points: Array) -> Array:
+    """Return the factors of points, a row for each, in the form that `multiply` takes them."""
+    return _products.condense(points)
+
+
 def multiply(queries: Array, points: Array) -> Array:
     """Return `queries @ points.T`, to within float32's error and `product_error`.
 
-    Both are C-contiguous factors, as from `pack`. `points` has a multiple of LEAF_SIZE rows.
+    Both are C-contiguous factors, as from `pack`. `points` is from `condense`, and has a multiple
+    of LEAF_SIZE rows.
     """
     return _products.multiply(queries, points)
 

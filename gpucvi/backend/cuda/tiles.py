@@ -56,6 +56,10 @@ def pack(
     return packed
 
 
+def condense(points: Array) -> Array:
+    return points
+
+
 def multiply(queries: Array, points: Array) -> Array:
     return queries.dot(points.T)
 
