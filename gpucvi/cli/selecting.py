@@ -17,15 +17,10 @@ from gpucvi.io.table import count
 from gpucvi.progress import Report
 from gpucvi.report.page import Page
 from gpucvi.selection import saving
-from gpucvi.selection.showing import make_page
+from gpucvi.selection.showing import VIEWS, make_page
 from gpucvi.selection.wishes import read_wishes
 
 _SPECS = ".0f", ".1%", ".1f", ".4g"
-_VIEWS = {
-    "raw": "the columns as given",
-    "standard": "standardised columns",
-    "pca": "the main principal axes",
-}
 
 
 def run(arguments: Arguments, wishes: dict[str, Any], report: Report) -> Callable[[], None]:
@@ -79,7 +74,7 @@ def _present(best: Any, source: Source, columns: list[str]) -> Outcome:
     facts = [
         ("Confidence", f"{format_number(best.confidence, '.2f')} of 1: {meaning}"),
         ("Supported", support),
-        ("View", f"{best.scale}: {_VIEWS[best.scale]}"),
+        ("View", f"{best.scale}: the columns {VIEWS[best.scale]}"),
     ]
     facts += [
         (f"Alternative {number}", f"{count(each.n_clusters, 'cluster')}, by {each.name}")
