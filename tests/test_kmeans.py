@@ -59,6 +59,12 @@ def test_iterations_match_scikit_learn(d, options, backend):
     assert_allclose(ours.transform(X), np.sqrt(squared(X, ours.cluster_centers_)))
 
 
+def test_transform_measures_many_centres_block_by_block(backend):
+    X = make_rows("random", 530, 35)
+    model = KMeans(300, init=X[:300], backend=backend, engine="native").fit(X[:300])
+    assert_allclose(model.transform(X), np.sqrt(squared(X, model.cluster_centers_)))
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.parametrize("dtype", [np.float64, np.float32])
 def test_the_result_is_a_fixed_point_on_every_backend(kind, dtype, backend):

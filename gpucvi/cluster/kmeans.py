@@ -143,7 +143,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             squares = backend.centres.distances(X[rows], centres)
             backend.scans.copy(xp.sqrt(squares, out=squares).T, distances[rows])
 
-        backend.arrays.run_blocks(fill, *distances.shape)
+        # Each block lays out all the centres, so it must not shrink to a few rows.
+        backend.arrays.run_blocks(fill, len(X), min(len(centres), 256))
         return data.export(distances)
 
     def score(self, X: Any, y: Any = None, sample_weight: Any = None) -> float:
