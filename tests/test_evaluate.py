@@ -165,6 +165,7 @@ def test_distances_that_an_estimator_read_are_not_scored_as_features():
     matrix, model = cdist(X, X), gpucvi.TreeCut(3, metric="precomputed")
     expected = pytest.approx(theirs.silhouette_score(X, model.fit_predict(matrix)))
     assert gpucvi.make_scorer("silhouette")(model, matrix) == expected
+    assert gpucvi.make_scorer("silhouette")(make_pipeline(model), matrix) == expected
     measuring = make_pipeline(FunctionTransformer(theirs.pairwise_distances), model)
     assert gpucvi.make_scorer("silhouette")(measuring, X) == expected
     found = gpucvi.sweep(matrix, model)

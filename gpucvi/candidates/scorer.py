@@ -34,7 +34,7 @@ class Scorer:
             raise ValueError(f"The {index.name} index needs reference labels; call fit(X, y).")
         predicts = hasattr(estimator, "predict")
         model = estimator if predicts else clone(estimator)
-        while isinstance(model, Pipeline) and not reads_distances(model[-1]):
+        while isinstance(model, Pipeline) and (len(model) == 1 or not reads_distances(model[-1])):
             if len(model) > 1:
                 X = model[:-1].transform(X) if predicts else model[:-1].fit_transform(X)
             model = model[-1]
