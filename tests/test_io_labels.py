@@ -133,3 +133,18 @@ DAYS = pd.date_range("2024-01-01", periods=60, freq="h")
 )
 def test_labels_that_line_up_are_taken(labels, data):
     assert read(labels, data) == {"cluster": [*GROUPS]}
+
+
+@pytest.mark.parametrize("zone", [None, "UTC", "Europe/Oslo"])
+@pytest.mark.parametrize("file", ["data.csv", "data.parquet"])
+def test_times_line_up_however_their_files_spell_them(file, zone):
+    times = pd.date_range("2020", periods=60, freq="h", tz=zone).as_unit("ns")
+    data = DATA[["x"]].assign(when=times)
+    (data.to_csv if file == "data.csv" else data.to_parquet)(file, index=False)
+    table, labels = read_table(Path(file)), data[["when"]].assign(group=GROUPS)
+    labels.to_csv("labels.csv", index=False)
+    found = read_labelings(table, ["labels.csv"], "--labels")
+    assert found.arrays["group"].tolist() == GROUPS.tolist()
+    labels.iloc[SHUFFLED].to_csv("labels.csv", index=False)
+    with pytest.raises(ValueError, match="same order"):
+        read_labelings(table, ["labels.csv"], "--labels")

@@ -49,7 +49,7 @@ def check_order(labels: Table, names: Sequence[str], data: Table, option: str) -
 def _read_keys(table: Table, name: str) -> pa.Array:
     """Return a column in a form that does not depend on how its file spells it."""
     text = pc.utf8_ltrim(pc.utf8_trim_whitespace(read_text(table, name)), "'")  # see `encode_csv`
-    for kind in pa.float64(), pa.timestamp("us"):
+    for kind in pa.float64(), pa.timestamp("ns"), pa.timestamp("ns", "UTC"), pa.timestamp("us"):
         with suppress(pa.ArrowInvalid):
             text[: roles.GLANCE].cast(kind)  # since a cast that fails goes on through every cell
             return text.cast(kind)
