@@ -164,9 +164,18 @@ def test_palettes_give_their_colours(path):
     np.testing.assert_allclose(read_image(path).values / 256, LUMA, atol=1.5)  # 16-bit entries
 
 
-@pytest.mark.parametrize("no_data", ["-9999", "-3.4028234663852886e+38", "nan"])
-def test_a_geotiffs_no_data_value_is_left_out(path, no_data):
-    heights = np.array([[float(no_data), 1.5], [2, 7]], np.float32)
+@pytest.mark.parametrize(
+    ("no_data", "value"),
+    [
+        ("-9999", -9999),
+        ("-9999,5", -9999.5),
+        ("-3.4028234663852886e+38", np.finfo(np.float32).min),
+        ("nan", np.nan),
+        ("1.#QNAN", np.nan),
+    ],
+)
+def test_a_geotiffs_no_data_value_is_left_out(path, no_data, value):
+    heights = np.array([[value, 1.5], [2, 7]], np.float32)
     tifffile.imwrite(path, heights, extratags=[(42113, "s", 0, no_data, True)])
     assert_array_equal(read_image(path).values, [[np.nan, 1.5], [2, 7]])
 

@@ -2,6 +2,7 @@
 
 import os
 import struct
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -99,7 +100,8 @@ def _read_tiff(path: Path) -> Image:
             pixels = pixels[..., None]
     values = brightness(pixels, notes)
     if no_data is not None and pixels.shape[-1] == 1:
-        values[values == values.dtype.type(no_data)] = np.nan
+        with suppress(ValueError):  # such as Windows' "1.#QNAN", whose pixels are left out anyway
+            values[values == values.dtype.type(no_data.replace(",", "."))] = np.nan
     values = values.reshape(-1, *values.shape[-2:])
     inverted = page.photometric.name == "MINISWHITE"
     return Image(values[0] if len(values) == 1 else values, "TIFF", inverted=inverted, notes=notes)
