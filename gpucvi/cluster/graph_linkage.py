@@ -19,6 +19,7 @@ class GraphLinkage(Clusterer):
     their total weights, merge first. Last, rows at a border move to the side that pulls hardest,
     which can empty a tiny cluster. It suits many dimensions, where densities say little.
     If some row has `n_neighbors` copies or more, equal rows count as one, and stay together.
+    A precomputed distance of 0 makes no copy.
 
     Parameters
     ----------
@@ -66,6 +67,7 @@ def _cut(data: Dataset, n_clusters: int, n_neighbors: int) -> Array:
     if n_clusters == 1:
         return data.xp.zeros(data.n_rows, np.int32)
     # Copies that fill a list would have no link to any other row.
-    if data.neighbors(k).costs[-1].min() == 0 and (distinct := collapse(data, k)):
+    is_full = data.metric != "precomputed" and data.neighbors(k).costs[-1].min() == 0
+    if is_full and (distinct := collapse(data, k)):
         return _cut(distinct.points, n_clusters, n_neighbors)[distinct.point_of]
     return data.backend.arrays.asarray(communities(data, k).cut(n_clusters))
