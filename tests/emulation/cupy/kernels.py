@@ -63,7 +63,9 @@ class RawModule:
         def launch(grid, block, args, *, shared_mem=0):
             if 0 in (*grid, *block) or shared_mem > _SHARED_BYTES:
                 raise RuntimeError(f"Invalid launch of {name}: {grid}, {block}, {shared_mem} bytes")
-            flags = _WATCHED if os.environ.get("EMULATION_RACES") else ""
+            # The other sanitizers cannot be combined with this one.
+            watched = os.environ.get("EMULATION_RACES") and not os.environ.get("EMULATION_FLAGS")
+            flags = _WATCHED if watched else ""
             entry = _build(self._source, flags)[f"enter_{name}"]
             values = [_as_bytes(value) for value in args]
             pointers = (ctypes.c_char_p * len(values))(*values)
