@@ -127,8 +127,8 @@ def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, o
     for first in range(0, size, WIDTH << paired):
         for part in range(1 << paired):
             at, starts = part * WIDE * WIDTH, load(rows, first + part * WIDTH) * d
-            # Narrow rows are read past their ends, unless that would leave the array.
-            whole = d >= WIDTH or (d > 1 and greatest(starts) + WIDTH <= X.size)
+            # Rows of several columns are read past their ends, unless that would leave the array.
+            whole = d >= WIDTH or (d > WIDTH // 4 and greatest(starts) + WIDTH <= X.size)
             for counted in range(0, d if whole else 0, WIDTH):
                 c = max(min(counted, d - WIDTH), 0)
                 transpose(columns, at + c * WIDTH, X, starts, c)
