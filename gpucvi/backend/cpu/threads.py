@@ -16,6 +16,8 @@ from gpucvi.backend.budget import current
 Item = TypeVar("Item")
 Result = TypeVar("Result")
 
+_LARGEST_TILE = 1 << 24  # bytes
+
 
 def thread_count() -> int:
     """Return the caller's `n_jobs`, or else the default."""
@@ -45,6 +47,8 @@ def _allowed_cores() -> int:
 
 @cache
 def _pool(n_threads: int) -> ThreadPoolExecutor:
+    # glibc maps fresh pages for every tile until it has seen a block of that size or more freed.
+    bytes(_LARGEST_TILE)
     # One pool for each count, so that nested calls together stay within it.
     return ThreadPoolExecutor(n_threads - 1, thread_name_prefix="gpucvi")
 
