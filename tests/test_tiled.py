@@ -323,10 +323,10 @@ def test_products_in_int16_lose_no_neighbour(kind, engine, monkeypatch):
 
 @pytest.mark.parametrize("engine", ["tree", "tiles"])
 def test_kth_neighbours_by_either_engine(engine, backend):
-    X, chosen = hard_rows("random"), get_backend(backend)
+    X, chosen = hard_rows("random", 300), get_backend(backend)
     index = Index(chosen, chosen.arrays.asarray(X), "euclidean", engine=engine)
     rows = chosen.arrays.to_host(index.tree.rows)
-    for k in 3, 150:
+    for k in 3, 270:
         found = chosen.arrays.to_host(index.kth_costs(k))
         np.testing.assert_array_equal(found, np.sort(squared(X))[rows, k])
 

@@ -117,6 +117,8 @@ class Index:
 
         self._announce_once(n)
         queries, step = xp.arange(n, dtype=xp.int32), max(_BATCH // (n if is_matrix else k), 1)
+        if self.engine == "shortlists" and k <= MOST_LISTED and n <= 4 * step:
+            step = n  # they serve only all queries at once
         return xp.concatenate([measure(queries[at : at + step]) for at in range(0, n, step)])
 
     def sum_within(

@@ -19,7 +19,7 @@ from gpucvi.backend.suppliers import padded
 from gpucvi.backend.tile_types import Tile
 from gpucvi.backend.types import NO_ROW, Array, Neighbors
 
-MOST_LISTED = 128  # neighbours; the cost of an entry grows with the list
+MOST_LISTED = 256  # neighbours; the cost of an entry grows with the list
 
 _STRIP = 192  # rows: whole leaves, and enough to repay laying out the columns
 _CHECKED = 1 << 17  # values at a time
