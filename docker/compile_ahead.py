@@ -33,3 +33,7 @@ with tempfile.TemporaryDirectory() as scratch:
             np.save(labels, groups)
             run("select", data)
             run("score", data, "--labels", labels)
+            if dtype is np.float64:  # a table's rows can be written, and a mapped file's cannot
+                np.savetxt(table := Path(scratch, "data.csv"), np.load(data), delimiter=",")
+                run("select", table)
+                run("score", table, "--labels", labels)
