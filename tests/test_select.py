@@ -3,7 +3,8 @@
 import numpy as np
 import pandas as pd
 import pytest
-from sklearn.datasets import make_moons
+from sklearn.datasets import load_wine, make_moons
+from sklearn.preprocessing import scale
 
 import gpucvi
 from gpucvi.indices.registry import INTERNAL
@@ -95,6 +96,16 @@ def test_given_candidates_are_judged_by_name(backend):
     best = gpucvi.select(X, candidates=given, backend=backend)
     assert (best.name, best.supported, sorted(best.table.index)) == ("0.5", True, ["0.1", "0.5"])
     np.testing.assert_array_equal(best.labels, truth)
+
+
+def test_given_candidates_get_the_same_choice_of_scaling_as_the_pool():
+    X, _ = load_wine(return_X_y=True)
+    kmeans = gpucvi.KMeans(3)
+    given = {"raw": kmeans.fit_predict(X), "standardised": kmeans.fit_predict(scale(X))}
+    best = gpucvi.select(X, candidates=given)
+    assert (best.name, best.scale) == ("standardised", gpucvi.select(X).scale)
+    assert "The columns were standardised." in best.notes
+    assert gpucvi.select(X, candidates=given, scale="raw").name == "raw"
 
 
 def test_a_winner_without_support_is_reported():

@@ -71,7 +71,7 @@ def select(
     scale : {"auto", "raw", "standard", "pca"}
         The columns as given, standardised, or projected on 10 principal axes; False and True are
         the first two. "auto" chooses, and leaves out columns of a few values if the rest have
-        clusters. It takes "raw" for cosine and for given candidates.
+        clusters. It takes "raw" for cosine. Given candidates are judged in the same view.
     time_budget : float, optional
         Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
         settings and the labelling always run, so a very small budget is exceeded.
@@ -110,9 +110,8 @@ def select(
     given = candidates is not None
     if given and algorithms is not None:
         raise ValueError("algorithms limits the default pool; with candidates, leave it out.")
-    view = "raw" if given and scale == "auto" else scale
     wishes = read_wishes(
-        criterion, n_clusters, algorithms, min_cluster_size, metric, view, time_budget
+        criterion, n_clusters, algorithms, min_cluster_size, metric, scale, time_budget
     )
     seed, report = make_seed(random_state), reporter(progress)
     data = read_dataset(X, metric, backend, neighbors=neighbors, work=SELECTION)

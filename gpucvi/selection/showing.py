@@ -19,7 +19,7 @@ from gpucvi.report.scene import Scene, make_scene, name_columns
 from gpucvi.selection.result import Selection, column_names, match_columns
 
 _HIGH, _FAIR = 0.8, 0.55
-_DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact"}
+_DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
 VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
 _MARK = b'<main class="gpucvi whole">'
 
@@ -178,8 +178,7 @@ def _verdict(best: Selection) -> tuple[str, str]:
 def _write_choice(best: Selection) -> str:
     """Write the call that makes this selection again."""
     given = not best.from_pool
-    defaults = {**_DEFAULTS, "scale": "raw" if given else "auto"}
-    options = {key: value for key, value in best.options.items() if value != defaults.get(key)}
+    options = {key: value for key, value in best.options.items() if value != _DEFAULTS.get(key)}
     others = ["others = [each.labels for each in best.alternatives]"] if best.alternatives else []
     lines = []
     if given:
