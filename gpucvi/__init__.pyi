@@ -9,6 +9,7 @@ from .cluster.dbscan import DBSCAN as DBSCAN
 from .cluster.density_peaks import DensityPeaks as DensityPeaks
 from .cluster.hdbscan import HDBSCAN as HDBSCAN
 from .cluster.kmeans import KMeans as KMeans
+from .cluster.leiden import Leiden as Leiden
 from .cluster.optics import OPTICS as OPTICS
 from .ensemble.coassociation import coassociation as coassociation
 from .ensemble.dce_ivi import DCEIVI as DCEIVI

@@ -2,13 +2,13 @@
 
 import numpy as np
 
-from gpucvi.backend.types import Array, BackendName
+from gpucvi.backend.types import BackendName
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
 from gpucvi.geometry.communities import communities
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_integer
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.neighbor_graph import label_nodes
 
 
 class GraphLinkage(Clusterer):
@@ -59,15 +59,9 @@ class GraphLinkage(Clusterer):
 
     def _partition(self, data: Dataset) -> Partition:
         check_enough_rows(data, "n_clusters", self.n_clusters)
-        return number_clusters(data, _cut(data, int(self.n_clusters), int(self.n_neighbors)))
+        if self.n_clusters == 1:
+            return number_clusters(data, data.xp.zeros(data.n_rows, np.int32))
+        return number_clusters(data, label_nodes(data, int(self.n_neighbors), self._cut))
 
-
-def _cut(data: Dataset, n_clusters: int, n_neighbors: int) -> Array:
-    n_clusters, k = min(n_clusters, data.n_rows), min(n_neighbors, data.n_rows - 1)
-    if n_clusters == 1:
-        return data.xp.zeros(data.n_rows, np.int32)
-    # Copies that fill a list would have no link to any other row.
-    is_full = data.metric != "precomputed" and data.neighbors(k).costs[-1].min() == 0
-    if is_full and (distinct := collapse(data, k)):
-        return _cut(distinct.points, n_clusters, n_neighbors)[distinct.point_of]
-    return data.backend.arrays.asarray(communities(data, k).cut(n_clusters))
+    def _cut(self, points: Dataset, n_neighbors: int) -> np.ndarray:
+        return communities(points, n_neighbors).cut(min(int(self.n_clusters), points.n_rows))

@@ -1,7 +1,4 @@
-"""The graph of shared neighbours and its average linkage, on the host and by row.
-
-Weights are integers, so no sum depends on its order.
-"""
+"""The average linkage of the graph of shared neighbours, on the host and by row."""
 
 from typing import NamedTuple
 
@@ -9,11 +6,10 @@ import numpy as np
 
 from gpucvi.backend.cpu.jit import kernel
 from gpucvi.backend.cpu.lanes import item
-from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.neighbor_graph import neighbor_graph
 
-_UNIT = 1024  # the weight of an edge whose ends have the same neighbours
 _SMOOTHING_PASSES = 3
 
 
@@ -36,46 +32,20 @@ class Communities(NamedTuple):
 
 
 def communities(data: Dataset, n_neighbors: int) -> Communities:
-    """Link each row to its neighbours by the Jaccard overlap of their neighbourhoods, and merge.
+    """Merge the rows of the neighbour graph, the closest groups first.
 
     Two groups are as close as the weight between them over the product of their total weights.
     """
 
     def build() -> Communities:
-        from scipy.sparse import csr_array
-
-        n, k = data.n_rows, n_neighbors
-        by_position = data.backend.arrays.take(data.rows, data.neighbors(k).positions)
-        near = data.backend.arrays.to_host(data.by_row(data.xp.ascontiguousarray(by_position.T)))
-        overlaps = np.empty((n, k), np.int64)
-        run_ranges(_overlap, n, 2048, near, overlaps)
-        directed = csr_array((overlaps.ravel(), near.ravel(), np.arange(0, n * k + 1, k)), (n, n))
-        graph = directed.maximum(directed.T).tocsr()
-        arrays = graph.indptr.astype(np.int64), graph.indices.astype(np.int32), graph.data
-        pairs, strengths = np.empty((2, n - 1), np.int32), np.zeros(n - 1)
-        _link(*arrays, graph.sum(axis=1), *pairs, strengths)
+        graph = neighbor_graph(data, n_neighbors)
+        arrays = graph.starts, graph.ends, graph.weights
+        pairs, strengths = np.empty((2, data.n_rows - 1), np.int32), np.zeros(data.n_rows - 1)
+        _link(*arrays, graph.volumes.copy(), *pairs, strengths)
         order = np.argsort(-strengths, kind="stable")
         return Communities(*arrays, pairs[0][order], pairs[1][order], strengths[order])
 
     return data.shared(("communities", n_neighbors), build)
-
-
-@kernel
-def _overlap(start: int, stop: int, near: Array, overlaps: Array) -> None:
-    n, k = near.shape
-    inside = np.zeros(n, np.int32)
-    for row in range(start, stop):
-        inside[row] = 1
-        for slot in range(k):
-            inside[near[row, slot]] = 1
-        for slot in range(k):
-            other, shared = near[row, slot], 1
-            for step in range(k):
-                shared += item(inside, item(near, other * k + step))
-            overlaps[row, slot] = -(-_UNIT * shared // (2 * (k + 1) - shared))
-        inside[row] = 0
-        for slot in range(k):
-            inside[near[row, slot]] = 0
 
 
 @kernel

@@ -1,0 +1,82 @@
+"""The graph of shared neighbours, on the host and by row.
+
+Weights are integers, so no sum depends on its order.
+"""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+
+from gpucvi.backend.cpu.jit import kernel
+from gpucvi.backend.cpu.lanes import item
+from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi.backend.types import Array
+from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.distinct import collapse
+
+_UNIT = 1024  # the weight of an edge whose ends have the same neighbours
+
+
+class Graph(NamedTuple):
+    """A symmetric graph in compressed sparse rows. Those who share it must not write to it."""
+
+    starts: np.ndarray  # (n + 1,) int64: where each node's edges start
+    ends: np.ndarray  # int32: the node that each edge leads to
+    weights: np.ndarray  # int64, above 0
+    volumes: np.ndarray  # (n,) int64: the total weight of each node's edges
+
+
+def neighbor_graph(data: Dataset, n_neighbors: int) -> Graph:
+    """Link each row to its neighbours by the Jaccard overlap of their neighbourhoods."""
+
+    def build() -> Graph:
+        from scipy.sparse import csr_array
+
+        n, k = data.n_rows, n_neighbors
+        by_position = data.backend.arrays.take(data.rows, data.neighbors(k).positions)
+        near = data.backend.arrays.to_host(data.by_row(data.xp.ascontiguousarray(by_position.T)))
+        overlaps = np.empty((n, k), np.int64)
+        run_ranges(_overlap, n, 2048, near, overlaps)
+        directed = csr_array((overlaps.ravel(), near.ravel(), np.arange(0, n * k + 1, k)), (n, n))
+        graph = directed.maximum(directed.T).tocsr()
+        starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
+        return Graph(starts, ends, graph.data, graph.sum(axis=1))
+
+    return data.shared(("neighbor graph", n_neighbors), build)
+
+
+def label_nodes(
+    data: Dataset, n_neighbors: int, label: Callable[[Dataset, int], np.ndarray]
+) -> Array:
+    """Return each row's label, given a function that labels the nodes of a neighbour graph.
+
+    `label(points, k)` gets at least two points, and a number of neighbours that they can supply.
+    The points are the rows, or the distinct rows if some row has `n_neighbors` copies or more.
+    """
+    if data.n_rows == 1:
+        return data.xp.zeros(1, np.int32)
+    k = min(n_neighbors, data.n_rows - 1)
+    # Copies that fill a list would have no link to any other row.
+    is_full = data.metric != "precomputed" and data.neighbors(k).costs[-1].min() == 0
+    if is_full and (distinct := collapse(data, k)):
+        return label_nodes(distinct.points, n_neighbors, label)[distinct.point_of]
+    return data.backend.arrays.asarray(label(data, k))
+
+
+@kernel
+def _overlap(start: int, stop: int, near: Array, overlaps: Array) -> None:
+    n, k = near.shape
+    inside = np.zeros(n, np.int32)
+    for row in range(start, stop):
+        inside[row] = 1
+        for slot in range(k):
+            inside[near[row, slot]] = 1
+        for slot in range(k):
+            other, shared = near[row, slot], 1
+            for step in range(k):
+                shared += item(inside, item(near, other * k + step))
+            overlaps[row, slot] = -(-_UNIT * shared // (2 * (k + 1) - shared))
+        inside[row] = 0
+        for slot in range(k):
+            inside[near[row, slot]] = 0
