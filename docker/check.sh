@@ -26,7 +26,7 @@ test -s out/result/labels.csv
 test -s out/result/report.html
 if grep -q Compiling log; then
   echo "The code compiled ahead was not enough:" >&2
-  find tmp -name '*.nbi' >&2
+  find tmp -name '*.nbc' >&2
   exit 1
 fi
 echo "The job ran without compiling."

@@ -103,8 +103,8 @@ def test_code_compiled_ahead_is_used_from_a_read_only_package():
         assert call("2", "yes") == ["4", "1"]
         assert call("2.5", "yes") == ["5.0", "0"]
         assert call("2.5", "yes") == ["5.0", "1"]
-        (index,) = temporary.glob("gpucvi-*/numba/*/*.nbi")
-        index.write_bytes(index.read_bytes()[:40])
+        (code,) = temporary.glob("gpucvi-*/numba/*/*.nbc")
+        code.write_bytes(code.read_bytes()[:40])
         assert call("2.5", "yes") == ["5.0", "0"]
 
 

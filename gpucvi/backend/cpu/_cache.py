@@ -1,8 +1,10 @@
 """numba's cache of compiled code, made fit for containers.
 
-On its own, numba reads no folder that it cannot write, has no last resort in TMPDIR, and fails on a
-full disk or a damaged file. Older versions also know a source by its time, which images round.
-And it watches only a kernel's own file, not what that imports.
+On its own, numba reads no folder that it cannot write, has no last resort in TMPDIR, fails on a
+full disk, and runs the machine code of a damaged file. Older versions also know a source by its
+time, which images round. And it watches only a kernel's own file, not what that imports.
+
+This builds on parts of numba that are private. Where they have changed, `jit` does without it.
 """
 
 import hashlib
@@ -16,12 +18,14 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+import numba
 from numba.core import caching
+from numba.core.serialize import dumps
 
 from gpucvi.caches import private_folder
+from gpucvi.files import read_sealed, write_sealed
 
 _PACKAGE = Path(__file__).parents[2]
-_UNREADABLE = OSError, EOFError, pickle.UnpicklingError
 
 
 class _Home(caching.UserWideCacheLocator):
@@ -51,23 +55,42 @@ class _Places(caching.CompileResultCacheImpl):
     ]
 
 
-class _Files(caching.IndexDataCacheFile):
-    """A kernel's files in one folder. What cannot be read or written is compiled again."""
+class _Files:
+    """A kernel's compiled code: one sealed file a signature, written to the first of `folders`.
 
-    shipped: "_Files | None" = None
+    This stands in for numba's index and numbered files. With no index, processes that compile at
+    the same time cannot take each other's numbers. What fails its seal is compiled again.
+    """
+
+    def __init__(self, folders: list[Path], name: str, source: bytes) -> None:
+        self._folders, self._name = folders, name
+        self._stamp = f"{numba.__version__} {source.hex()}"
 
     def load(self, key: Any) -> Any:
-        with suppress(*_UNREADABLE):
-            return (self.shipped and self.shipped.load(key)) or super().load(key)
+        for folder in self._folders:
+            if content := read_sealed(self._file(folder, key), self._stamp):
+                saved_key, data = pickle.loads(content)
+                if saved_key == key:
+                    return data
+        return None
 
     def save(self, key: Any, data: Any) -> None:
         with suppress(OSError):
-            super().save(key, data)
+            write_sealed(self._file(self._folders[0], key), self._stamp, dumps((key, data)))
 
-    def _load_index(self) -> Any:
-        with suppress(*_UNREADABLE):
-            return super()._load_index()
-        return {}
+    def flush(self) -> None:
+        for file in self._folders[0].glob(f"{self._name}.*.nbc"):
+            with suppress(OSError):
+                file.unlink()
+
+    def _file(self, folder: Path, key: Any) -> Path:
+        return folder / f"{self._name}.{hashlib.sha256(repr(key).encode()).hexdigest()[:16]}.nbc"
+
+
+for _method in "load", "save", "flush":
+    _theirs, _ours = (getattr(files, _method) for files in (caching.IndexDataCacheFile, _Files))
+    if list(inspect.signature(_theirs).parameters) != list(inspect.signature(_ours).parameters):
+        raise ImportError(f"numba has changed the parameters of its cache's {_method}.")
 
 
 class KernelCache(caching.FunctionCache):
@@ -78,11 +101,10 @@ class KernelCache(caching.FunctionCache):
     def __init__(self, function: Callable[..., Any]) -> None:
         super().__init__(function)
         source = Path(inspect.getfile(function))
-        identity = self._impl.filename_base, _digest(source)
-        files = self._cache_file = _Files(self.cache_path, *identity)
-        beside = source.with_name("__pycache__")
+        folders, beside = [Path(self.cache_path)], source.with_name("__pycache__")
         if not os.access(beside, os.W_OK):
-            files.shipped = _Files(str(beside), *identity)
+            folders.append(beside)
+        self._cache_file: Any = _Files(folders, self._impl.filename_base, _digest(source))
 
 
 @cache
