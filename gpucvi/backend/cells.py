@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.backend import Backend
-from gpucvi.backend.cpu.threads import thread_count
+from gpucvi.backend.forks import call_faiss
 from gpucvi.backend.types import Array
 
 PROBES = 32  # with cells that grow as the root of the rows, a search costs n^1.5
@@ -44,12 +44,7 @@ def train_centres(backend: Backend, X: Array) -> Array:
     means = faiss.Kmeans(
         d, count, niter=_ROUNDS, seed=0, int_centroids=True, min_points_per_centroid=1
     )
-    threads = faiss.omp_get_max_threads()
-    faiss.omp_set_num_threads(thread_count())
-    try:
-        means.train(np.rint(sample).astype(np.float32))
-    finally:
-        faiss.omp_set_num_threads(threads)
+    call_faiss(means.train, np.rint(sample).astype(np.float32))
     centres = np.unique(means.centroids, axis=0).astype(np.float64)
     return backend.arrays.asarray(centres * (reach / longest) + origin)
 

@@ -11,6 +11,7 @@ from typing import Any
 
 from gpucvi.backend import Backend
 from gpucvi.backend.budget import fit_tile
+from gpucvi.backend.forks import call_faiss
 from gpucvi.backend.suppliers import choose_scale, middle, product_error
 from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array, Neighbors, Tree
@@ -99,7 +100,7 @@ class FaissSearch:
 
 
 def _host_search(queries: Array, points: Array, count: int) -> tuple[Array, Array]:
-    return import_module("faiss").knn(queries, points, count)
+    return call_faiss(import_module("faiss").knn, queries, points, count)
 
 
 def _device_search(xp: Any) -> Any:

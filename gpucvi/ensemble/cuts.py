@@ -1,6 +1,5 @@
 """Consensus as a balanced minimum cut (Strehl and Ghosh, 2002): CSPA, HGPA and MCLA."""
 
-import threading
 from collections import Counter
 from functools import cache
 from importlib import import_module
@@ -12,6 +11,7 @@ from scipy.sparse import csr_array
 
 from gpucvi.backend import Backend
 from gpucvi.backend.cpu.threads import thread_count
+from gpucvi.backend.forks import process_lock
 from gpucvi.ensemble.dendrogram import announce_comparisons
 from gpucvi.ensemble.overlap import jaccard, sum_over_votes
 from gpucvi.ensemble.votes import Votes
@@ -21,7 +21,7 @@ WHOLE_GRAPH = 2048  # groups; past this each keeps only its nearest neighbours
 NEIGHBORS = 32
 _IMBALANCE = 0.05
 _TRIES = 2  # METIS's cuts, of which it keeps the best
-_partitioner = threading.Lock()  # both libraries keep their random state in globals
+_partitioner = process_lock()  # both libraries keep their random state in globals
 
 
 def load_partitioner(method: str) -> Any:

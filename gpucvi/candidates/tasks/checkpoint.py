@@ -1,19 +1,14 @@
 """A folder of finished results, one file each, named by the digest of all that decides it."""
 
-import hashlib
 import os
-import uuid
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-_SEAL = 32  # bytes of a SHA-256
+from gpucvi.files import read_sealed, remove_partials, write_sealed
 
 
 class Checkpoint:
-    """Each file is a seal and then the content. The seal covers the key too, so a file that is
-    cut short, altered or renamed counts as absent. For that reason none needs to be synced.
-    """
+    """Each file is sealed with its key: one that is cut short, altered or renamed is absent."""
 
     def __init__(self, folder: Any) -> None:
         if not isinstance(folder, str | os.PathLike) or folder == "":
@@ -21,27 +16,19 @@ class Checkpoint:
         self.folder = Path(folder)
         try:
             self.folder.mkdir(parents=True, exist_ok=True)
+            remove_partials(self.folder)
         except OSError as error:
             raise self._explain(error) from error
 
     def read(self, key: str) -> bytes | None:
         """Return what was kept under a key, or None."""
-        try:
-            stored = (self.folder / f"{key}.task").read_bytes()
-        except OSError:
-            return None
-        content = stored[_SEAL:]
-        return content if stored[:_SEAL] == _seal(key, content) else None
+        return read_sealed(self.folder / f"{key}.task", key)
 
     def write(self, key: str, content: bytes) -> None:
         """Keep the whole content, or nothing."""
-        partial = self.folder / f"{uuid.uuid4().hex}.partial"
         try:
-            partial.write_bytes(_seal(key, content) + content)
-            partial.replace(self.folder / f"{key}.task")
+            write_sealed(self.folder / f"{key}.task", key, content)
         except OSError as error:
-            with suppress(OSError):
-                partial.unlink()
             raise self._explain(error) from error
 
     def _explain(self, error: OSError) -> OSError:
@@ -50,7 +37,3 @@ class Checkpoint:
             f"The checkpoint in {self.folder} cannot be written: {error.strerror}. Make room or "
             "give another folder, and run again; what it already holds stays valid.",
         )
-
-
-def _seal(key: str, content: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + content).digest()

@@ -14,6 +14,7 @@ from typing import Any
 import numpy as np
 
 import gpucvi
+from gpucvi.backend.forks import CUDA_AFTER_FORK
 from gpucvi.candidates.tasks import worker
 from gpucvi.candidates.tasks.worker import Bundle
 
@@ -164,7 +165,18 @@ def hire(executor: Any, backend: str) -> Crew | None:
     if isinstance(executor, ThreadPoolExecutor):
         return Crew(executor) if backend == "cpu" else None  # threads would share one GPU
     if isinstance(executor, Executor):
+        if backend == "cuda" and _will_fork(executor):
+            raise ValueError(
+                f"executor forks its workers. {CUDA_AFTER_FORK}. Or use backend='cpu'."
+            )
         return Processes(executor)
     raise TypeError(
         f"executor must be a concurrent.futures executor or a Dask Client, not {executor!r}."
     )
+
+
+def _will_fork(executor: Any) -> bool:
+    """Tell whether a process pool has yet to fork. Workers that it has will say if CUDA fails."""
+    context = getattr(executor, "_mp_context", None)
+    forks = context is not None and context.get_start_method() == "fork"
+    return forks and not getattr(executor, "_processes", None)

@@ -12,6 +12,7 @@ from typing import Any, NamedTuple
 
 import gpucvi
 from gpucvi.backend import get_backend
+from gpucvi.backend.forks import on_new_thread, process_lock
 from gpucvi.candidates.tasks.heap import reuse_freed_memory
 from gpucvi.candidates.tasks.results import Encoded, encode_result
 from gpucvi.geometry.dataset import Dataset
@@ -19,8 +20,8 @@ from gpucvi.geometry.dataset import Dataset
 _RUNS_HELD = 2  # so that two jobs on one cluster do not evict each other
 
 _held: dict[str, dict[int, Any]] = {}  # each run's shared objects, with all that they have cached
-_opening = threading.Lock()
-_gpu = threading.Lock()  # a process has one GPU, which one bundle at a time fills
+_opening = process_lock()
+_gpu = process_lock()  # a process has one GPU, which one bundle at a time fills
 
 
 class Bundle(NamedTuple):
@@ -104,7 +105,11 @@ def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: A
                 if parcel is None or (isinstance(parcel, Path) and not parcel.exists()):
                     return None
                 held[number] = _unpack(parcel.read_bytes() if isinstance(parcel, Path) else parcel)
-    return perform(pickle.loads(bundle), [held[number] for number in numbers])
+    tasks, shared = pickle.loads(bundle), [held[number] for number in numbers]
+    if tasks.backend == "cuda" or threading.current_thread() is not threading.main_thread():
+        return perform(tasks, shared)  # the current GPU is a setting of this thread
+    # This may be the thread that was forked, in which an estimator's OpenMP would hang.
+    return on_new_thread(perform, tasks, shared)
 
 
 def forget(run: str) -> None:
