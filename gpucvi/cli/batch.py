@@ -11,7 +11,7 @@ from typing import Any
 
 from typer import BadParameter
 
-from gpucvi.io.folder import RESULT, ResultFolder, digest_bytes, versions
+from gpucvi.io.folder import RESULT, ResultFolder, versions
 
 
 class ResumableFolder(ResultFolder):
@@ -25,35 +25,19 @@ class ResumableFolder(ResultFolder):
     def finished(self) -> dict[str, Any] | None:
         """Return the record of this run's result, if these versions have written all of it."""
         files = [self.path / name for name in self.names]
-        if self.force or not all(map(Path.is_file, files)) or super()._find_conflict(files):
+        if self.force or not all(map(Path.is_file, files)) or self._find_conflict(files):
             return None
         record = json.loads((self.path / RESULT).read_bytes())
         if record.get("versions") != versions():
             return None
-        self._tidy()
+        with self._writing():  # which clears up after a run that was killed as it ended
+            shutil.rmtree(self.checkpoint, ignore_errors=True)
         return record
 
     def write(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> dict[str, Any]:
-        # Until result.json vouches for the files, these marks tell a later run that they are ours.
-        self.checkpoint.mkdir(parents=True, exist_ok=True)
-        for content in files.values():
-            self._mark(content).touch()
         written = super().write(files, record)
-        self._tidy()
+        shutil.rmtree(self.checkpoint, ignore_errors=True)
         return written
-
-    def _find_conflict(self, present: list[Path]) -> str | None:
-        unmarked = [file for file in present if not self._mark(file.read_bytes()).exists()]
-        return super()._find_conflict(unmarked) if unmarked else None
-
-    def _mark(self, content: bytes) -> Path:
-        return self.checkpoint / f"{digest_bytes(content)}.written"
-
-    def _tidy(self) -> None:
-        """Remove the checkpoint, and any files that a killed run had not yet moved into place."""
-        if self.checkpoint.exists():
-            for folder in *self.path.glob(".gpucvi-*"), self.checkpoint:
-                shutil.rmtree(folder, ignore_errors=True)
 
 
 def check_options(scheduler: str | None, resume: bool, out: Path | None) -> None:

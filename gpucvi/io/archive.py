@@ -3,12 +3,16 @@
 import io
 import json
 import math
-from collections.abc import Mapping
+import zipfile
+from collections.abc import Collection, Mapping
 from typing import Any
 
 import numpy as np
 
 _TAG = "$type"
+_NUMERIC = "biuf"  # kinds of dtype
+# gpucvi does not compress arrays. An archive that another program has compressed may expand so far:
+_MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 1 << 26  # times its size, or bytes
 
 
 def encode_values(value: Any) -> bytes:
@@ -35,7 +39,7 @@ def _tag(value: Any) -> Any:
         return [_tag(item) for item in value]
     if isinstance(value, tuple):
         return {_TAG: "tuple", "value": _tag(list(value))}
-    if isinstance(value, np.ndarray) and value.dtype.kind in "biuf":
+    if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC:
         return {_TAG: "array", "dtype": value.dtype.name, "value": _tag(value.tolist())}
     if not isinstance(value, Mapping):
         return repr(value)
@@ -48,6 +52,8 @@ def _untag(entry: dict[str, Any]) -> Any:
     if _TAG not in entry:
         return entry
     if entry[_TAG] == "array":
+        if np.dtype(entry["dtype"]).kind not in _NUMERIC:
+            raise ValueError(f"an array has the type {entry['dtype']}, which is not numeric")
         return np.array(entry["value"], entry["dtype"])
     return {"float": float, "tuple": tuple, "dict": dict}[entry[_TAG]](entry["value"])
 
@@ -59,7 +65,34 @@ def encode_arrays(arrays: Mapping[str, Any]) -> bytes:
     return content.getvalue()
 
 
-def decode_arrays(content: bytes) -> dict[str, np.ndarray]:
-    """Undo `encode_arrays`; an array of objects is an error."""
-    with np.load(io.BytesIO(content), allow_pickle=False) as arrays:
-        return dict(arrays)
+def decode_arrays(content: bytes, names: Collection[str] | None = None) -> dict[str, np.ndarray]:
+    """Undo `encode_arrays`, for all arrays or those of `names` that are there.
+
+    Sizes and types are checked before any memory is set aside.
+    """
+    with zipfile.ZipFile(io.BytesIO(content)) as archive:
+        members = {member.filename.removesuffix(".npy"): member for member in archive.infolist()}
+        wanted = {name: members[name] for name in members if names is None or name in names}
+        size = sum(member.file_size for member in wanted.values())
+        if size > max(_MOST_EXPANSION * len(content), _ALWAYS_ALLOWED):
+            raise ValueError(
+                f"{len(content):,} bytes of arrays would expand to {size:,}, and the limit is "
+                f"{_MOST_EXPANSION} times their size"
+            )
+        return {name: _read_array(archive, member) for name, member in wanted.items()}
+
+
+def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray:
+    npy = np.lib.format
+    with archive.open(member) as file:
+        is_short = npy.read_magic(file) == (1, 0)
+        shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(
+            file
+        )
+        if dtype.kind not in _NUMERIC:
+            raise ValueError(f"{member.filename} has the type {dtype}, which is not numeric")
+        if math.prod(shape) * dtype.itemsize != member.file_size - file.tell():
+            raise ValueError(f"{member.filename} does not hold the {shape} values that it states")
+        file.seek(0)
+        array = npy.read_array(file, allow_pickle=False)
+    return array.astype(dtype.newbyteorder("="), copy=False)

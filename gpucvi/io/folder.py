@@ -3,8 +3,8 @@
 import hashlib
 import json
 import os
-import tempfile
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from contextlib import contextmanager, suppress
 from importlib.metadata import version
 from pathlib import Path
 from platform import python_version
@@ -14,9 +14,11 @@ import numpy as np
 
 from gpucvi import __version__
 from gpucvi.io.encoding import encode_json
+from gpucvi.io.staging import BusyError, find_file, replace_files, sole_writer
 
 FORMAT_VERSION = 1
 RESULT, LABELS, CANDIDATES = "result.json", "labels.csv", "candidates.csv"
+_READINGS = 4  # tries at a folder, which another program may be overwriting
 
 
 def make_record(command: str, answer: Mapping[str, Any]) -> dict[str, Any]:
@@ -79,7 +81,7 @@ class ResultFolder:
         if not nearest.is_dir() or not os.access(nearest, os.W_OK | os.X_OK):
             problem = "is not writable" if nearest.is_dir() else "is not a folder"
             raise FolderError(f"{nearest} {problem}")
-        present = [self.path / name for name in self.names if os.path.lexists(self.path / name)]
+        present = [file for name in self.names if (file := find_file(self.path, name))]
         for file in present:
             if file.is_dir() or (file.exists() and any(map(file.samefile, self.inputs))):
                 what = "a folder" if file.is_dir() else "an input of this command"
@@ -90,22 +92,22 @@ class ResultFolder:
     def _read_earlier(self) -> tuple[str, dict[str, str]] | None:
         """Return the run and the files' digests of the result that is there, if there is one."""
         try:
-            earlier = json.loads((self.path / RESULT).read_bytes())
+            earlier = json.loads(_locate(self.path, RESULT).read_bytes())
             return earlier["run"], dict(earlier["files"])
-        except (OSError, ValueError, KeyError, TypeError):
+        except (OSError, ValueError, KeyError, TypeError, RecursionError):
             return None
 
-    def _find_stale(self) -> list[Path]:
+    def _find_stale(self) -> list[str]:
         """List the earlier result's files that this one lacks, but no edited one and no input."""
         _, digests = self._read_earlier() or ("", {})
         return [
-            file
+            file.name
             for file in self.path.iterdir()
             if file.name in digests
             and file.name not in self.names
             and file.is_file()
             and not any(map(file.samefile, self.inputs))
-            and digests[file.name] == digest_bytes(file.read_bytes())
+            and _has_digest(file, digests[file.name])
         ]
 
     def _find_conflict(self, present: list[Path]) -> str | None:
@@ -115,39 +117,45 @@ class ResultFolder:
         if run != self.run:
             return f"{self.path} holds the result of another command or of other data"
         for file in present:
-            if file.name != RESULT and digests.get(file.name) != digest_bytes(file.read_bytes()):
+            if file.name != RESULT and not _has_digest(file, digests.get(file.name)):
                 return f"{file} has changed since gpucvi wrote it"
         return None
 
     def write(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> dict[str, Any]:
-        """Write the files, and last result.json, which vouches for them; return what it holds."""
-        self._check()  # again, for the work may have taken long
+        """Write the files and result.json, which vouches for them; return what it holds."""
         digests = {name: digest_bytes(content) for name, content in files.items()}
         record = {**record, "run": self.run, "files": digests}
         contents = {**files, RESULT: (encode_json(record) + "\n").encode()}
-        self.path.mkdir(parents=True, exist_ok=True)
-        with tempfile.TemporaryDirectory(prefix=".gpucvi-", dir=self.path) as staging:
-            for name, content in contents.items():
-                with open(Path(staging, name), "wb") as file:
-                    file.write(content)
-                    file.flush()
-                    os.fsync(file.fileno())
-            for stale in self._find_stale():
-                stale.unlink()
-            for name in contents:
-                os.replace(Path(staging, name), self.path / name)
+        with self._writing():
+            self._check()  # again, for another writer may have come first
+            replace_files(self.path, contents, self._find_stale())
         return record
+
+    @contextmanager
+    def _writing(self) -> Iterator[None]:
+        try:
+            with sole_writer(self.path):
+                yield
+        except BusyError as error:
+            raise FolderError(str(error)) from None
 
 
 def read_files(folder: Path, command: str, names: tuple[str, ...]) -> list[bytes]:
     """Return some files of a result of `command`, each checked against result.json's digest."""
+    for _ in range(_READINGS - 1):
+        with suppress(ValueError, OSError):
+            return _read_files(folder, command, names)
+    return _read_files(folder, command, names)
+
+
+def _read_files(folder: Path, command: str, names: tuple[str, ...]) -> list[bytes]:
     if not folder.exists():
         raise FileNotFoundError(f"{folder} does not exist.")
-    if not (folder / RESULT).is_file():
+    if not (listing := _locate(folder, RESULT)).is_file():
         problem = f"has no {RESULT}" if folder.is_dir() else "is not a folder"
         raise ValueError(f"{folder} {problem}. Give a folder that save() or --out has written.")
     try:
-        record = json.loads((folder / RESULT).read_bytes())
+        record = json.loads(listing.read_bytes())
         written_in = record["format_version"]
         if written_in <= FORMAT_VERSION:  # a newer format need not have the other keys
             writer, digests = record["command"], dict(record["files"])
@@ -163,11 +171,19 @@ def read_files(folder: Path, command: str, names: tuple[str, ...]) -> list[bytes
             f"{folder} holds a result of `gpucvi {writer}`, and only those of {command} can be "
             "loaded. Read its files directly."
         )
-    return [_read_checked(folder / name, digests.get(name)) for name in names]
+    return [_read_checked(_locate(folder, name), digests.get(name)) for name in names]
+
+
+def _locate(folder: Path, name: str) -> Path:
+    return find_file(folder, name) or folder / name
+
+
+def _has_digest(file: Path, digest: Any) -> bool:
+    return file.is_file() and digest_bytes(file.read_bytes()) == digest
 
 
 def _read_checked(file: Path, digest: Any) -> bytes:
-    fix = "Copy the whole folder again, or save the result anew."
+    fix = "Copy the whole folder again, or save the result again with force=True or --force."
     if not file.is_file():
         raise ValueError(f"{file} is missing. {fix}")
     content = file.read_bytes()

@@ -1,6 +1,7 @@
 """A `Selection` as a folder, which `Selection.save` and `gpucvi select --out` both write."""
 
 import os
+import zlib
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -21,6 +22,7 @@ from gpucvi.io.folder import (
     read_files,
 )
 from gpucvi.report.rows import on_host
+from gpucvi.selection.consistency import check_selection
 from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.views import View
 
@@ -48,6 +50,12 @@ _FIELDS = (*_SHOWN, "n_clusters", "columns", "n_features", "from_pool", "n_small
 _PER_ROW = "labels", "noise", "certainty"
 _VIEW = "center", "scale", "components"
 _LANDMARKS = "rows", "points", "labels"
+
+# What decoding raises for files that match their digests, yet that gpucvi did not write.
+_MALFORMED = (
+    *(ValueError, LookupError, TypeError, AttributeError, OverflowError),
+    *(RuntimeError, EOFError, BadZipFile, zlib.error),
+)
 
 
 def save(best: Selection, folder: str | os.PathLike[str], force: bool) -> None:
@@ -84,7 +92,8 @@ def load(folder: str | os.PathLike[str]) -> Selection:
     FileNotFoundError
         If there is no such folder.
     ValueError
-        If it is damaged, holds something else, or is in a newer format.
+        If it is damaged, its parts do not fit together, it holds something else, or it is in a
+        newer format.
 
     Examples
     --------
@@ -98,9 +107,15 @@ def load(folder: str | os.PathLike[str]) -> Selection:
     path = Path(folder).expanduser()
     values, arrays = read_files(path, "select", (_VALUES, _ARRAYS))
     try:
-        return _assemble(archive.decode_values(values), archive.decode_arrays(arrays))
-    except (ValueError, LookupError, TypeError, EOFError, BadZipFile) as error:
-        raise ValueError(f"{path} does not hold a valid selection: {error!r}.") from None
+        best = _assemble(archive.decode_values(values), arrays)
+        check_selection(best)
+    except _MALFORMED as error:
+        cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error).rstrip(".")
+        raise ValueError(
+            f"{path} does not hold a valid selection: {cause}. Save the result again, with "
+            "force=True or --force."
+        ) from None
+    return best
 
 
 def describe(best: Selection) -> dict[str, Any]:
@@ -144,7 +159,14 @@ def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
     }
 
 
-def _assemble(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Selection:
+def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
+    names = {
+        *_PER_ROW,
+        *(f"alternative_{number + 1}" for number in range(len(values["alternatives"]))),
+        *(f"view_{name}" for name in _VIEW),
+        *(f"landmark_{name}" for name in _LANDMARKS),
+    }
+    arrays = archive.decode_arrays(packed, names)
     index = pd.Index(values["candidates"], name="name")
     table = {
         name: pd.Series(column["values"], index, column["dtype"])

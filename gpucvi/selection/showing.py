@@ -1,13 +1,13 @@
 """A `Selection` as a picture and as a page."""
 
 import os
-import tempfile
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpucvi.backend import get_backend
+from gpucvi.files import remove_partials, replace_file
 from gpucvi.geometry.inputs import read_points
 from gpucvi.geometry.partitions import GIVEN
 from gpucvi.io.table import count
@@ -43,9 +43,8 @@ def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -
                 )
     content = write_page(make_page(best, X)).encode()
     file.parent.mkdir(parents=True, exist_ok=True)
-    with tempfile.TemporaryDirectory(prefix=".gpucvi-", dir=file.parent) as staging:
-        Path(staging, "page").write_bytes(content)
-        os.replace(Path(staging, "page"), file)
+    remove_partials(file.parent)
+    replace_file(file, content)
     return file
 
 
