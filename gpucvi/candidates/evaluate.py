@@ -14,9 +14,10 @@ from gpucvi.candidates.gathering import gather_scores
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import ALL_METRICS, read_dataset, standard_metric
+from gpucvi.geometry.dataset import ALL_METRICS, read_dataset
 from gpucvi.geometry.inputs import check_choice, is_sparse
 from gpucvi.geometry.labels import read_labels
+from gpucvi.geometry.metrics import resolve_metric
 from gpucvi.geometry.noise import NOISE_RULES, Noise
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.indices.base import InternalIndex, Score, as_numbers, option_names
@@ -35,7 +36,7 @@ def evaluate(
     *,
     indices: str | Iterable[str] | Mapping[str, Mapping[str, Any]] | None = None,
     truth: Any = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     noise: Noise = "assign",
     random_state: Any = 0,
     neighbors: NeighborSearch = "exact",
@@ -61,7 +62,9 @@ def evaluate(
         "all" is every index that serves the input without further options.
     truth : array-like of shape (n_rows,), optional
         Reference labels, for the external indices. These treat -1 as a label, whatever `noise` is.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, optional
+        By default the metric of the sweep's estimator, and "euclidean" for plain labels.
+        `attrs["metric"]` records what was used.
     noise : {"assign", "exclude", "cluster"}
         The default keeps a candidate from winning by discarding rows. Under the other two, DBCV
         and DISCO follow their own published rule.
@@ -96,7 +99,8 @@ def evaluate(
     >>> table.attrs["best"]
     {'dunn': ['pairs']}
     """
-    metric = standard_metric(metric)
+    records = read_partitions(candidates, "candidates")
+    metric = resolve_metric(metric, X, records)
     check_choice("noise", noise, NOISE_RULES)
     check_choice("metric", metric, ALL_METRICS)
     wanted = read_indices(indices, metric, is_sparse(X), truth is not None)
@@ -104,7 +108,6 @@ def evaluate(
     report = reporter(progress)
     work = together(index.work for index, _ in wanted if isinstance(index, InternalIndex))
     data = read_dataset(X, metric, backend, ALL_METRICS, True, neighbors, work)
-    records = read_partitions(candidates, "candidates")
     found = data.run_tasks(lambda record: read_candidate(data, record), records)
     tables = []
     if truth is not None:
@@ -135,7 +138,7 @@ def evaluate(
         top = np.fmax.reduce(ratings)
         best[index.name] = table.index[(ratings == top) & (top > -np.inf)].tolist()
     table["reason"] = [record.reason or _explain(scores, at) for at, record in enumerate(records)]
-    table.attrs |= {"best": best, "neighbors": data.search}
+    table.attrs |= {"best": best, "metric": metric, "neighbors": data.search}
     return table
 
 

@@ -10,9 +10,10 @@ from sklearn.pipeline import Pipeline
 
 from gpucvi.candidates.batches import attempt
 from gpucvi.candidates.evaluate import evaluate
-from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.inputs import check_choice, is_sparse
+from gpucvi.geometry.metrics import estimator_metric, pipeline_steps, reads_pairs, resolve_metric
 from gpucvi.geometry.noise import NOISE_RULES
-from gpucvi.geometry.partitions import reads_distances
+from gpucvi.geometry.partitions import Candidate
 from gpucvi.indices.base import InternalIndex, as_numbers
 from gpucvi.indices.external.contingency import read_table
 from gpucvi.indices.registry import check_options, find_index
@@ -33,17 +34,19 @@ class Scorer:
         if y is None and not isinstance(index, InternalIndex):
             raise ValueError(f"The {index.name} index needs reference labels; call fit(X, y).")
         predicts = hasattr(estimator, "predict")
-        model = estimator if predicts else clone(estimator)
-        while isinstance(model, Pipeline) and (len(model) == 1 or not reads_distances(model[-1])):
-            if len(model) > 1:
-                X = model[:-1].transform(X) if predicts else model[:-1].fit_transform(X)
-            model = model[-1]
-        labels = model.predict(X) if predicts else model.fit_predict(X)
+        *transformers, last = steps = pipeline_steps(estimator if predicts else clone(estimator))
+        features = X
+        for step in transformers:
+            features, X = X, step.transform(X) if predicts else step.fit_transform(X)
+        labels = last.predict(X) if predicts else last.fit_predict(X)
         own = dict(self.options)
         shared = {name: own.pop(name) for name in _SHARED_OPTIONS if name in own}
         if isinstance(index, InternalIndex):
-            if reads_distances(model):
-                shared.setdefault("metric", "precomputed")
+            model, metric = last, shared.get("metric")
+            if transformers and reads_pairs(last) and not _scores_matrix(index, last, X, metric):
+                model, X = Pipeline([("measure", steps[-2]), ("cluster", last)]), features
+            record = Candidate(type(last).__name__, labels, estimator=model)
+            shared["metric"] = resolve_metric(metric, X, [record])
             table = evaluate(X, [labels], indices={index.name: own}, **shared)
             score, reason = table[index.name].item(), table["reason"].item()
         else:
@@ -55,6 +58,14 @@ class Scorer:
         return score if index.better == "higher" else -score
 
 
+def _scores_matrix(index: InternalIndex, last: Any, matrix: Any, metric: Any) -> bool:
+    """Tell whether to score the matrix that a pipeline makes for its last step."""
+    if metric is not None:
+        return metric == "precomputed"
+    is_full = estimator_metric(last) == "precomputed" and not is_sparse(matrix)
+    return is_full and index.serves("precomputed")
+
+
 def make_scorer(index: str, **options: Any) -> Scorer:
     """Turn an index into the `scoring=` of GridSearchCV and its kin.
 
@@ -62,14 +73,16 @@ def make_scorer(index: str, **options: Any) -> Scorer:
     a copy to them. Noise is assigned first, an index that is better when lower is negated, and
     an undefined score is NaN, which the searches rank last, with a warning that gives the cause.
     External indices compare with `y`. As in `Pipeline.score`, a pipeline's last step is scored on
-    the rows that the other steps make, unless those are distances.
+    what the other steps make. If that is a matrix of pairs which the index cannot use, such as a
+    sparse graph, the rows that it was made from are scored.
 
     Parameters
     ----------
     index : str
     **options
         The index's own, and `evaluate`'s `metric`, `noise`, `random_state`, `neighbors` and
-        `backend`. The metric is "precomputed" by default if the estimator's is.
+        `backend`. By default the metric is the estimator's own. Give one if the search varies
+        it, because scores under different metrics do not compare.
 
     Examples
     --------
@@ -85,7 +98,7 @@ def make_scorer(index: str, **options: Any) -> Scorer:
     check_options(entry, (name for name in options if name not in _SHARED_OPTIONS))
     check_choice("noise", options.get("noise", "assign"), NOISE_RULES)
     if isinstance(entry, InternalIndex):
-        entry.check_input(options.get("metric", "euclidean"))
+        entry.check_input(options.get("metric") or "euclidean")
         if entry.relative:
             raise ValueError(
                 f"The {entry.name} index rates a partition against the others of a sweep, so it "

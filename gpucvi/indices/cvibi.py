@@ -12,8 +12,9 @@ import pandas as pd
 
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.geometry.dataset import METRICS, Dataset, read_dataset
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.metrics import resolve_metric
 from gpucvi.geometry.noise import fill_noise
 from gpucvi.geometry.partitions import Candidate, one_cluster, read_candidate, read_partitions
 from gpucvi.indices.base import Batch, InternalIndex, Score
@@ -50,6 +51,8 @@ class CVIBIResult(Shown):
         What computed it.
     neighbors : {"exact", "approximate"}
         The search that was used.
+    metric : {"euclidean", "cosine"}
+        The metric by which the partitions were judged.
     """
 
     n_clusters: int
@@ -64,6 +67,7 @@ class CVIBIResult(Shown):
     backend: str
     engine: str
     neighbors: str
+    metric: str
 
 
 def cvibi(
@@ -71,7 +75,7 @@ def cvibi(
     partitions: Any,
     *,
     n_neighbors: int | None = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     neighbors: NeighborSearch = "exact",
     backend: BackendName = "auto",
 ) -> CVIBIResult:
@@ -87,7 +91,9 @@ def cvibi(
     partitions : list, dict, DataFrame or the result of `sweep`
         Label arrays, or `{algorithm: label arrays}`. Noise is assigned first. The largest number
         of clusters has no F, so go past the one that you expect.
-    n_neighbors, metric, neighbors, backend
+    metric : {"euclidean", "cosine"}, optional
+        By default the metric of the sweep's estimator, and "euclidean" for plain labels.
+    n_neighbors, neighbors, backend
         As for `boundary_points`.
 
     Returns
@@ -102,6 +108,7 @@ def cvibi(
     3
     """
     records = read_partitions(partitions)
+    metric = resolve_metric(metric, X, records, METRICS)
     data = read_dataset(X, metric, backend, neighbors=neighbors)
     return choose_by_cvibi(data, records, n_neighbors)
 
@@ -138,6 +145,7 @@ def choose_by_cvibi(
         backend=data.backend.name,
         engine=data.index.engine,
         neighbors=data.search,
+        metric=data.metric,
     )
 
 

@@ -8,6 +8,7 @@ from gpucvi.backend.types import Array, BackendName
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice, check_integer
+from gpucvi.geometry.metrics import resolve_metric
 from gpucvi.geometry.noise import treat_noise
 from gpucvi.geometry.pair_sources import sparse_neighbors
 from gpucvi.geometry.partitions import read_candidate, read_partitions
@@ -24,7 +25,7 @@ def cvnn(
     partitions: Any,
     *,
     n_neighbors: int = 5,
-    metric: str = "euclidean",
+    metric: str | None = None,
     noise: Literal["assign", "cluster"] = "assign",
     backend: BackendName = "auto",
 ) -> "pd.DataFrame":
@@ -42,7 +43,9 @@ def cvnn(
     partitions : list, dict or DataFrame of label arrays, or the result of `sweep`
     n_neighbors : int
         A row is not its own neighbour, and the lowest row wins a tie.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, optional
+        By default the metric of the sweep's estimator, and "euclidean" for plain labels.
+        `attrs["metric"]` records what was used.
     noise : {"assign", "cluster"}
         Noise cannot be excluded, because all partitions must cover the same rows.
     backend : {"auto", "cpu", "cuda"}
@@ -62,7 +65,7 @@ def cvnn(
 
     check_choice("noise", noise, ("assign", "cluster"))
     records = read_partitions(partitions)
-    data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True)
+    data = read_dataset(X, resolve_metric(metric, X, records), backend, ALL_METRICS, sparse=True)
     given = [read_candidate(data, record) for record in records]
     batch = Batch(data, [treat_noise(data, p, noise)[1] if p.n_clusters else p for p in given])
     separation, compactness, scores = _terms(batch, n_neighbors)
@@ -71,10 +74,12 @@ def cvnn(
         for record, score in zip(records, scores, strict=True)
     ]
     columns = separation, compactness, as_numbers(scores), reasons
-    return pd.DataFrame(
+    table = pd.DataFrame(
         dict(zip(("separation", "compactness", "score", "reason"), columns, strict=True)),
         index=pd.Index([record.name for record in records], name="name"),
     )
+    table.attrs["metric"] = data.metric
+    return table
 
 
 def _terms(batch: Batch, n_neighbors: int) -> tuple[np.ndarray, np.ndarray, list[Score]]:
