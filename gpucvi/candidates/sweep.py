@@ -46,7 +46,7 @@ def sweep(
     ----------
     X : array-like of shape (n_rows, n_features)
         A pipeline gets it as it is, with any text or missing values, and so does another
-        library's estimator if it is sparse.
+        library's estimator if it is sparse. DBSCAN and HDBSCAN take a sparse graph of distances.
     estimator : a gpucvi, scikit-learn or cuML clusterer
         It is left unchanged. A `random_state` of None, also in a pipeline's steps, becomes 0.
     backend : {"auto", "cpu", "cuda"}
@@ -86,9 +86,11 @@ def sweep(
     if not own and (is_sparse(X) or (isinstance(estimator, Pipeline) and not on_device(X))):
         device, datasets = get_backend(backend), {keys[0]: X}
     else:
-        work = estimator.work if own else NEIGHBORS
+        work, graph = estimator.work if own else NEIGHBORS, own and estimator.takes_graphs
         datasets = {
-            key: read_dataset(X, key[0], backend, ALL_METRICS, neighbors=key[1], work=work)
+            key: read_dataset(
+                X, key[0], backend, ALL_METRICS, neighbors=key[1], work=work, graph=graph
+            )
             for key in dict.fromkeys(keys)
         }
         device = datasets[keys[0]].backend

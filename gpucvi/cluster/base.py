@@ -7,12 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, validate_data
 
-from gpucvi.backend import on_device
+from gpucvi.backend import get_backend, in_gpu_memory, on_device
 from gpucvi.backend.types import Array
 from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.errors import TooFewRowsError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
-from gpucvi.geometry.inputs import check_choice
+from gpucvi.geometry.frames import only_columns, read_frame
+from gpucvi.geometry.inputs import check_choice, is_sparse
 from gpucvi.geometry.labels import Partition
 
 
@@ -25,6 +26,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
 
     metrics: ClassVar[tuple[str, ...]] = ALL_METRICS
     work: ClassVar[Work] = NEIGHBORS
+    takes_graphs: ClassVar[bool] = False  # sparse matrices of precomputed distances
     metric: str
     backend: str
 
@@ -76,16 +78,18 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
                 neighbors=neighbors,
                 work=self.work,
                 in_place=in_place,
+                graph=self.takes_graphs,
             )
         except ValueError as error:
             raise with_standard_wording(error, X) from None
-        named = hasattr(X, "columns") and not on_device(X)
-        validate_data(self, X if named else data.X, reset=reset, skip_check_array=True)
+        shaped = data.X if read_frame(X) is None else only_columns(X)
+        validate_data(self, shaped, reset=reset, skip_check_array=True)
         return data
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
+        tags.input_tags.sparse = self.takes_graphs and tags.input_tags.pairwise
         return tags
 
 
@@ -96,9 +100,10 @@ def wanted_search(model: Any) -> str:
 
 def with_standard_wording(error: ValueError, X: Any) -> Exception:
     """Add scikit-learn's own complaint, whose type and words its estimator protocol fixes."""
+    if in_gpu_memory(X) or is_sparse(X) or hasattr(X, "detach") or read_frame(X) is not None:
+        return error  # its complaint would be about the kind of table or tensor
     try:
-        if not on_device(X):
-            check_array(X, ensure_all_finite=False)
+        check_array(X, ensure_all_finite=False)
     except (TypeError, ValueError) as standard:
         kind = TypeError if isinstance(standard, TypeError) else ValueError
         return kind(f"{error}\n{standard}")
@@ -124,8 +129,9 @@ def read_weights(data: Dataset, sample_weight: Any, negative: bool = False) -> A
     if sample_weight is None:
         return None
     xp = data.xp
-    given = sample_weight if on_device(sample_weight) else np.asarray(sample_weight, np.float64)
-    weights = data.backend.arrays.asarray(given).astype(xp.float64)
+    if not on_device(sample_weight):
+        sample_weight = get_backend("cpu").arrays.asarray(sample_weight).astype(np.float64)
+    weights = data.backend.arrays.asarray(sample_weight).astype(xp.float64)
     if weights.ndim == 0:
         weights = xp.full(data.n_rows, float(weights))
     if weights.shape != (data.n_rows,):

@@ -7,10 +7,12 @@ from gpucvi.backend.types import NO_ROW, Array, Neighbors, Rule
 from gpucvi.cluster._engine import ENGINES, find_cuml
 from gpucvi.cluster.base import Clusterer, number_clusters, read_weights
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.distance_graph import density_clusters
 from gpucvi.geometry.hierarchy import cut, hierarchy
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.nearest import no_matches
+from gpucvi.geometry.radii import reduced_radius
 from gpucvi.geometry.spanning import LONGEST_LIST, core_distances, list_length, spanning_forest
 
 
@@ -30,6 +32,8 @@ class DBSCAN(Clusterer):
     min_cluster_size : int, default=1
         Clusters of fewer rows, border points included, become noise.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+        With "precomputed", `X` may be a sparse graph of distances, in which an absent pair is far
+        apart. A graph is clustered on the CPU.
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}, default="auto"
@@ -53,6 +57,8 @@ class DBSCAN(Clusterer):
     >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [6], [20]]).tolist()
     [0, 0, 1, 1, -1]
     """
+
+    takes_graphs = True
 
     def __init__(
         self,
@@ -78,6 +84,11 @@ class DBSCAN(Clusterer):
         self._check_parameters()
         data = self._read(X, in_place=True)
         weights = read_weights(data, sample_weight, negative=True)
+        if data.is_graph:
+            is_core, found = self._cluster_graph(data, weights)
+            self.core_sample_indices_ = data.xp.flatnonzero(is_core)
+            self.components_ = data.X[self.core_sample_indices_]
+            return self._record(data, found)
         by_cuml = self._connect_by_cuml(data, weights)
         is_core, components, lists = by_cuml or self._connect(data, weights)
         cores = data.xp.flatnonzero(data.by_row(is_core))
@@ -93,9 +104,11 @@ class DBSCAN(Clusterer):
         check_integer("min_cluster_size", self.min_cluster_size)
 
     def _radius(self, data: Dataset) -> float:
-        return min(data.reduce(float(self.eps)), 1e308)  # infinity marks what does not exist
+        return reduced_radius(data, self.eps)
 
     def _partition(self, data: Dataset) -> Partition:
+        if data.is_graph:
+            return self._cluster_graph(data)[1]
         min_samples, radius = int(self.min_samples), self._radius(data)
         if self.engine == "cuml" and (by_cuml := self._connect_by_cuml(data, None)):
             return self._label(data, *by_cuml)
@@ -104,6 +117,13 @@ class DBSCAN(Clusterer):
         components = cut(data, hierarchy(data, min_samples), radius)
         lists = data.neighbors(list_length(data, min_samples))
         return self._label(data, core_distances(data, min_samples) <= radius, components, lists)
+
+    def _cluster_graph(self, data: Dataset, weights: Array = None) -> tuple[Array, Partition]:
+        """Return the mask of core points and the clusters of a sparse graph of distances."""
+        if self.engine == "cuml":
+            raise ValueError("engine='cuml' cannot be used on a sparse graph; use engine='native'.")
+        is_core, labels = density_clusters(data, self._radius(data), self.min_samples, weights)
+        return is_core, self._drop_small(data, number_clusters(data, labels))
 
     def _connect(self, data: Dataset, weights: Array = None) -> tuple[Array, Array, Neighbors]:
         """Return the mask of core points and their components, by position, and the lists used."""
@@ -150,7 +170,10 @@ class DBSCAN(Clusterer):
         labels = xp.where(is_core, components, xp.int32(-1))
         borders, cores = _nearest_cores(data, is_core, lists, self._radius(data))
         labels[borders] = take(labels, cores)
-        found = number_clusters(data, data.by_row(labels))
+        return self._drop_small(data, number_clusters(data, data.by_row(labels)))
+
+    def _drop_small(self, data: Dataset, found: Partition) -> Partition:
+        xp, take = data.xp, data.backend.arrays.take
         if self.min_cluster_size == 1 or found.n_clusters == 0:
             return found
         kept = xp.bincount(found.labels + 1) >= self.min_cluster_size

@@ -1,6 +1,5 @@
 """Clustering by density peaks (Rodriguez and Laio, 2014)."""
 
-import math
 from typing import NamedTuple
 
 import numpy as np
@@ -13,6 +12,7 @@ from gpucvi.geometry.distinct import collapse
 from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
 from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.peaks import as_parents, nearest_denser, neighbor_density
+from gpucvi.geometry.radii import reduced_radius
 
 _PEAKS = 64  # centres ranked at once; one pass over the forest serves any number up to this
 _CUTOFF_SHARE, _CUTOFF_ROWS, _CUTOFF_PROBES = 0.02, 100, 2048
@@ -161,9 +161,9 @@ class DensityPeaks(Clusterer):
         if self.density == "neighbors":
             return _neighbor_density(data, min(self.n_neighbors, max(data.n_rows - 1, 1))), None
         cutoff = self.cutoff or _usual_cutoff(data)
-        reduced = data.reduce(cutoff)
         if self.density == "cutoff":
-            return _sum_within(data, math.nextafter(reduced, 0)), cutoff
+            return _sum_within(data, reduced_radius(data, cutoff, inclusive=False)), cutoff
+        reduced = data.reduce(cutoff)
         return _sum_within(data, _GAUSSIAN_REACH * reduced, reduced), cutoff
 
 

@@ -11,6 +11,7 @@ from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy, label_runs
 from gpucvi.geometry.inputs import check_choice, check_flag, check_integer, check_range
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.radii import equal_distances
 
 
 class HDBSCAN(Clusterer):
@@ -28,6 +29,8 @@ class HDBSCAN(Clusterer):
     max_cluster_size : int, optional
         The most rows in a cluster that "eom" selects.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+        With "precomputed", `X` may be a sparse graph of distances, in which an absent pair is far
+        apart. A graph is clustered on the CPU.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
         The most stable clusters (excess of mass), or the finest.
     allow_single_cluster : bool, default=False
@@ -52,6 +55,8 @@ class HDBSCAN(Clusterer):
     >>> HDBSCAN(min_cluster_size=3).fit_predict([[0], [1], [2], [10], [11], [12], [40]]).tolist()
     [0, 0, 0, 1, 1, 1, -1]
     """
+
+    takes_graphs = True
 
     def __init__(
         self,
@@ -106,7 +111,15 @@ class HDBSCAN(Clusterer):
         check_enough_rows(data, name, self._sizes[0])
         if data.n_rows == 1:
             raise ValueError("HDBSCAN needs at least 2 rows, but X has n_samples=1.")
-        tree, epsilon = condensed_tree(data, *self._sizes), self.cluster_selection_epsilon
+        tree, epsilon = condensed_tree(data, *self._sizes), float(self.cluster_selection_epsilon)
+        level = tree.deaths[0]
+        if epsilon:
+            # Levels are inverse distances, and inverting twice need not give a distance back.
+            least, greatest = equal_distances(data, epsilon)
+            level = 1 / greatest
+            ties = (level <= tree.births) & (tree.births <= 1 / least)
+            tree = tree._replace(births=np.where(ties, level, tree.births))
+            epsilon = 1 / level if level else np.inf
         leaves, largest = self.cluster_selection_method == "leaf", self.max_cluster_size
         chosen = select_clusters(
             tree, leaves, epsilon, largest or data.n_rows, self.allow_single_cluster
@@ -114,8 +127,8 @@ class HDBSCAN(Clusterer):
         starts = tree.starts[chosen]
         labels = label_runs(data, starts, starts + tree.sizes[chosen])
         if len(chosen) == 1 and chosen[0] == 0:  # the root holds every row: keep those that last
-            level = 1 / epsilon if epsilon else tree.deaths[0]
-            labels[data.backend.arrays.asarray(leaving_levels(data, *self._sizes) < level)] = -1
+            levels = leaving_levels(data, *self._sizes)  # 0 for a row that a graph cuts off
+            labels[data.backend.arrays.asarray((levels < level) | (levels == 0))] = -1
         return tree, chosen, labels
 
     def _by_row(self, data: Dataset, by_place: Any) -> Array:

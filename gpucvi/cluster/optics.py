@@ -13,6 +13,7 @@ from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import label_runs
 from gpucvi.geometry.inputs import check_choice, check_flag, check_range
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.radii import equal_distances
 from gpucvi.geometry.reachability import Ordering, optics_ordering
 
 
@@ -129,7 +130,7 @@ class OPTICS(Clusterer):
             )
             labels = label_runs(data, inner[:, 0], inner[:, 1] + 1)
         else:
-            eps = self.max_eps if self.eps is None else self.eps
+            _, eps = equal_distances(data, self.max_eps if self.eps is None else self.eps)
             is_far, is_core = ordering.reaches > eps, ordering.cores <= eps
             counted = (is_far & is_core).cumsum(dtype=np.int32) - 1
             labels = data.backend.arrays.asarray(np.where(is_far & ~is_core, -1, counted))

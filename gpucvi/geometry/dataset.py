@@ -18,8 +18,8 @@ from gpucvi.geometry.inputs import (
     read_and_measure,
     zero_row_error,
 )
-from gpucvi.geometry.pair_matrix import check_diagonal, check_pair_matrix
-from gpucvi.geometry.sparse import read_sparse
+from gpucvi.geometry.pair_matrix import check_diagonal, read_pair_matrix
+from gpucvi.geometry.sparse import read_graph, read_sparse, sparse_distances_error
 
 Item = TypeVar("Item")
 Value = TypeVar("Value")
@@ -68,6 +68,7 @@ class Dataset(Memo):
     Under the cosine metric `X` holds the rows scaled to length 1, whose squared distance is twice
     the cosine distance. `groups` makes the index keep each group's points together.
     Where `is_sparse`, `X` is a float64 SciPy CSR array on the host, and there is no index.
+    Where also `is_graph`, it holds distances, may be float32, and its positions are its rows.
     `approximate` allows an approximate index, and stays true only where that gains.
     `skew` is as for `Index`.
     """
@@ -87,6 +88,7 @@ class Dataset(Memo):
         self.X, self.metric = X, metric
         self.n_rows, self.n_features = X.shape
         self.is_sparse = is_sparse(X)
+        self.is_graph = self.is_sparse and metric == "precomputed"
         self.device_output = device_output
         self.approximate = approximate and gains_by_approximation(*X.shape)
         self._groups, self._skew = groups, skew
@@ -134,6 +136,8 @@ class Dataset(Memo):
     @property
     def rows(self) -> Array:
         """The row at each position."""
+        if self.is_graph:
+            return self.xp.arange(self.n_rows, dtype=self.xp.int32)
         return self.index.tree.rows
 
     def neighbors(self, k: int) -> Neighbors:
@@ -175,7 +179,7 @@ class Dataset(Memo):
         return reduced / 2 if self.metric == "cosine" else reduced
 
     def reduce(self, distance: float) -> float:
-        """Turn a distance of the metric into a reduced distance."""
+        """Turn a distance of the metric into a reduced one; for a limit, see `reduced_radius`."""
         if self.metric == "euclidean":
             return distance * distance
         return distance * 2 if self.metric == "cosine" else distance
@@ -218,20 +222,32 @@ def read_dataset(
     neighbors: str = "exact",
     work: Work = NEIGHBORS,
     in_place: bool = False,
+    graph: bool = False,
 ) -> Dataset:
     """Check a user's data and options, and choose the backend; `sparse` admits such data.
 
     For work on all PAIRS a matrix stays as it is given. Otherwise it is made exactly symmetric;
     `in_place` spares the CPU that copy, where only the index will read it.
+    `graph` admits a sparse matrix of distances, which stays on the CPU.
     """
     metric = standard_metric(metric)
+    if isinstance(metric, str) and metric == "precomputed":
+        if metric not in metrics:
+            raise ValueError(
+                f"metric must be one of {', '.join(map(repr, metrics))}, not 'precomputed'. "
+                "Give the rows' features in place of their distances."
+            )
+        if is_sparse(X) and not graph:
+            raise sparse_distances_error()
     check_choice("metric", metric, metrics)
     check_choice("neighbors", neighbors, NEIGHBOR_SEARCHES)
     if approximate := neighbors == "approximate":
-        if sparse and is_sparse(X):
-            raise TypeError("neighbors='approximate' needs dense data; use X.toarray().")
         check_approximate(_NORMS[metric])
+        if sparse and is_sparse(X):
+            raise TypeError("neighbors='approximate' needs dense data; use neighbors='exact'.")
     chosen = get_backend(backend, X, work)
+    if metric == "precomputed" and is_sparse(X):
+        return Dataset(get_backend("cpu"), read_graph(X), metric)
     if sparse and is_sparse(X):
         return Dataset(chosen, read_sparse(X, metric), metric)
     if metric == "precomputed" and getattr(X, "ndim", 2) == 1:
@@ -243,7 +259,7 @@ def read_dataset(
     if metric == "cosine":
         points = unit_rows(chosen, points)
     elif metric == "precomputed":
-        gap = check_pair_matrix(chosen, points, "distances")
+        points, gap = read_pair_matrix(chosen, points, "distances")
         if work is not PAIRS:  # it is searched, so a pair must cost the same from either end
             check_diagonal(points)
             if in_place and chosen.name == "cpu":

@@ -8,6 +8,7 @@ from gpucvi.backend.cpu.jit import inline, kernel
 from gpucvi.backend.cpu.lanes import item
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.distance_graph import spanning_edges
 from gpucvi.geometry.spanning import Forest, spanning_tree
 
 
@@ -37,7 +38,10 @@ def hierarchy(data: Dataset, min_samples: int = 1) -> Hierarchy:
         arrays, n = data.backend.arrays, data.n_rows
         if min_samples > n:
             raise ValueError(f"min_samples={min_samples} exceeds the {n} rows of X. Lower it.")
-        tails, heads, costs = sorted_edges(data, spanning_tree(data, min_samples))
+        if data.is_graph:
+            tails, heads, costs = spanning_edges(data, min_samples)
+        else:
+            tails, heads, costs = sorted_edges(data, spanning_tree(data, min_samples))
         assert len(costs) == n - 1, "the kernels below check no bounds"
         children, larger = np.empty((n - 1, 2), np.int32), np.empty(n - 1, np.int32)
         _merge(arrays.to_host(tails), arrays.to_host(heads), children, larger)

@@ -108,7 +108,7 @@ class Matrix(Source):
     def __init__(self, data: Dataset, order: Array) -> None:
         super().__init__(data, order)
         self.queries = data.xp.arange(data.n_rows)
-        check_diagonal(data.X, 100 * np.finfo(data.X.dtype).eps)  # as scikit-learn allows
+        check_diagonal(data.X, data.largest_value)
 
     def against(self, start: int, stop: int) -> Tiles:
         def cut(first: int, last: int) -> Array:

@@ -15,6 +15,7 @@ from gpucvi.backend.types import Array
 from gpucvi.geometry._ordering import order_points
 from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.effort import announce_work
+from gpucvi.geometry.radii import reduced_radius
 from gpucvi.geometry.spanning import core_distances, list_length
 
 
@@ -33,7 +34,7 @@ def optics_ordering(data: Dataset, min_samples: int, max_eps: float) -> Ordering
     def compute() -> Ordering:
         host, n, by_tree = data.backend.arrays.to_host, data.n_rows, _uses_tree(data)
         _announce(data)
-        tree, limit = data.index.tree, min(data.reduce(max_eps), 1e308)
+        tree, limit = data.index.tree, reduced_radius(data, max_eps)
         cores = host(core_distances(data, min_samples))
         cores = np.where(cores <= limit, cores, np.inf)
         lists = data.neighbors(list_length(data, min_samples))

@@ -14,6 +14,7 @@ from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset, standa
 from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import Noise, treat_noise
+from gpucvi.geometry.sparse import sparse_distances_error
 
 Score: TypeAlias = float | UndefinedScoreError
 
@@ -107,6 +108,15 @@ class InternalIndex:
 
     def check_input(self, metric: str, sparse: bool = False) -> None:
         """Require a kind of input that the index serves."""
+        if isinstance(metric, str) and metric == "precomputed":
+            if metric not in self.metrics:
+                raise ValueError(
+                    f"The {self.name} index cannot use metric='precomputed'. Give the rows' "
+                    "features in place of their distances, or use an index that takes distances, "
+                    "such as the silhouette."
+                )
+            if sparse:
+                raise sparse_distances_error()
         if sparse and not self.sparse:
             raise TypeError(f"The {self.name} index needs dense data; use X.toarray().")
         if not isinstance(metric, str) or standard_metric(metric) not in self.metrics:

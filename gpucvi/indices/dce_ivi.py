@@ -18,7 +18,7 @@ from gpucvi.geometry.inputs import check_choice, check_integer, check_positive, 
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.nearest import no_matches, update_matches
 from gpucvi.geometry.noise import Noise, require_clusters, treat_noise
-from gpucvi.geometry.pair_matrix import check_pair_matrix
+from gpucvi.geometry.pair_matrix import read_pair_matrix
 from gpucvi.geometry.spanning import list_length, spanning_forest
 from gpucvi.geometry.within import regroup, search_border
 from gpucvi.indices.base import Batch, InternalIndex, Score, as_numbers
@@ -246,7 +246,7 @@ def _read_similarities(matrix: Any, backend: BackendName) -> Dataset:
     """Return the dataset whose reduced distances, at 2σ² = 1, give these similarities."""
     chosen = get_backend(backend, matrix)
     xp, similarities = chosen.xp, read_points(chosen, matrix)
-    check_pair_matrix(chosen, similarities, "similarities")
+    similarities, _ = read_pair_matrix(chosen, similarities, "similarities")
     with np.errstate(divide="ignore"):
         logs = xp.log(similarities.astype(xp.float64))
     # The index is a ratio, so dividing all similarities by the largest changes nothing.
