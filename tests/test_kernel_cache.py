@@ -2,6 +2,8 @@
 
 import inspect
 import runpy
+import subprocess
+import sys
 
 import numba
 import pytest
@@ -23,10 +25,9 @@ def sample(x):
         ("InTreeCacheLocator", "ensure_cache_path", []),
         ("InTreeCacheLocator", "get_cache_path", []),
         ("InTreeCacheLocator", "get_suitable_cache_subpath", ["py_file"]),
-        ("IndexDataCacheFile", "__init__", ["cache_path", "filename_base", "source_stamp"]),
         ("IndexDataCacheFile", "load", ["key"]),
         ("IndexDataCacheFile", "save", ["key", "data"]),
-        ("IndexDataCacheFile", "_load_index", []),
+        ("IndexDataCacheFile", "flush", []),
         ("FunctionCache", "__init__", ["py_func"]),
     ],
 )
@@ -69,3 +70,55 @@ def test_code_is_reused_until_its_source_or_anything_it_imports_changes(tmp_path
     for file in source, direct, indirect:
         file.write_text(file.read_text() + "# edited\n")
         assert [is_reused(), is_reused()] == [False, True], CHANGED
+
+
+KERNEL = "from gpucvi.backend.cpu.jit import kernel\n@kernel\ndef f(x): return 2 * x\n"
+DAMAGE = {
+    "zeros in the code": lambda own, _: own[:1024] + bytes(4096) + own[5120:],
+    "zeros at the start": lambda own, _: bytes(4096) + own[4096:],
+    "one bit": lambda own, _: own[:2000] + bytes([own[2000] ^ 1]) + own[2001:],
+    "cut short": lambda own, _: own[: len(own) // 2],
+    "empty": lambda own, _: b"",
+    "another signature's code": lambda _, other: other,
+}
+
+
+@pytest.mark.parametrize("damage", DAMAGE)
+def test_a_damaged_kernel_is_compiled_again(tmp_path, monkeypatch, damage):
+    monkeypatch.setattr(numba.config, "CACHE_DIR", str(tmp_path / "cache"))
+    (source := tmp_path / "sample.py").write_text(KERNEL)
+
+    def count_reused():
+        function = runpy.run_path(str(source), run_name=__name__)["f"]
+        assert (function(3), function(0.25)) == (6, 0.5)
+        return len(function.stats.cache_hits)
+
+    assert count_reused() == 0
+    first, second = (file for file in (tmp_path / "cache").rglob("*") if file.is_file())
+    first.write_bytes(DAMAGE[damage](first.read_bytes(), second.read_bytes()))
+    assert [count_reused(), count_reused()] == [1, 2]
+
+
+RENAMING = """
+import importlib, sys
+from numba.core import caching
+def without(owner, name):
+    for module in "sample", "gpucvi.backend.cpu.jit", "gpucvi.backend.cpu._cache":
+        sys.modules.pop(module, None)
+    kept = getattr(owner, name)
+    delattr(owner, name)
+    importlib.import_module("gpucvi.backend.cpu.jit")
+    setattr(owner, name, kept)  # numba's own code knows the new name
+    f = importlib.import_module("sample").f
+    print(f(3), type(f._cache).__name__, len(f.stats.cache_hits))
+without(caching, "UserWideCacheLocator")
+without(caching, "CompileResultCacheImpl")
+without(caching, "FunctionCache")
+without(caching.IndexDataCacheFile, "load")
+"""
+
+
+def test_a_numba_with_other_private_names_gets_plain_caching(tmp_path):
+    (tmp_path / "sample.py").write_text(KERNEL)
+    output = subprocess.check_output([sys.executable, "-c", RENAMING], cwd=tmp_path, text=True)
+    assert output.splitlines() == ["6 FunctionCache 0", *["6 FunctionCache 1"] * 3]

@@ -2,9 +2,12 @@
 
 import dataclasses
 import hashlib
+import io
 import json
 import os
 import shutil
+import tracemalloc
+import zipfile
 from pathlib import Path
 
 import numpy as np
@@ -203,13 +206,107 @@ def test_wrong_paths(folder):
         gpucvi.load(folder / "labels.csv")
 
 
-def test_an_array_of_objects_is_not_unpickled(folder):
-    with np.load(folder / "selection.npz") as arrays:
-        changed = {**arrays, "labels": arrays["labels"].astype(object)}
-    np.savez(folder / "selection.npz", **changed)
+def vouch(folder):
+    """List the files as they now are in result.json, as a program that writes the format would."""
     record = json.loads((folder / "result.json").read_text())
-    digest = hashlib.sha256((folder / "selection.npz").read_bytes()).hexdigest()
-    record["files"]["selection.npz"] = digest
+    for name in "selection.json", "selection.npz":
+        record["files"][name] = hashlib.sha256((folder / name).read_bytes()).hexdigest()
     (folder / "result.json").write_text(json.dumps(record))
-    with pytest.raises(ValueError, match=r"not hold a valid selection.*allow_pickle"):
+
+
+def change_array(folder, name, change, write=np.savez):
+    with np.load(folder / "selection.npz") as stored:
+        arrays = {**stored, name: change(stored.get(name))}
+    write(folder / "selection.npz", **{n: a for n, a in arrays.items() if a is not None})
+    vouch(folder)
+
+
+with np.load(FORMAT_1 / "selection.npz") as stored:
+    ARRAYS = list(stored)
+CHANGES = {
+    "absent": lambda a: None,
+    "one value": lambda a: a[:1],
+    "short": lambda a: a[:-1],
+    "empty": lambda a: a[:0],
+    "scalar": lambda a: a.ravel()[0],
+    "another axis": lambda a: a[..., None],
+    "objects": lambda a: a.astype(object),
+    "text": lambda a: a.astype(str),
+    "complex": lambda a: a.astype(complex),
+    "another kind": lambda a: a.astype(int if a.dtype.kind == "f" else float),
+}
+
+
+@pytest.mark.parametrize("change", CHANGES)
+def test_an_array_of_the_wrong_shape_or_type_is_refused(folder, change):
+    for name in ARRAYS:
+        shutil.copy(FORMAT_1 / "selection.npz", folder)
+        change_array(folder, name, CHANGES[change])
+        with pytest.raises(ValueError, match="does not hold a valid selection"):
+            gpucvi.load(folder)
+
+
+@pytest.mark.parametrize(
+    ("name", "change"),
+    [
+        ("landmark_points", lambda a: a[:, :1]),
+        ("landmark_points", lambda a: a * np.nan),
+        ("landmark_labels", lambda a: np.roll(a, 1)),
+        ("landmark_rows", lambda a: a - 1),
+        ("labels", lambda a: a + 1),
+        ("view_scale", lambda a: 0 * a),
+        ("view_center", lambda a: a + np.inf),
+        ("view_components", lambda _: np.ones((3, 2))),
+    ],
+)
+def test_an_array_that_does_not_fit_the_others_is_named(folder, name, change):
+    change_array(folder, name, change)
+    with pytest.raises(ValueError, match=f"valid selection: {name}"):
         gpucvi.load(folder)
+
+
+def test_compressed_arrays_and_the_other_byte_order_are_read(folder):
+    change_array(folder, "landmark_points", lambda a: a.astype(">f8"), np.savez_compressed)
+    assert gpucvi.load(folder).predict([[69, 6000], [9, 0]]).tolist() == [3, 1]
+
+
+@pytest.mark.parametrize(
+    ("name", "stated", "held", "message"),
+    [
+        ("unrelated", 80 << 20, 80, None),
+        ("view_components", 80 << 20, 80, "would expand to .* the limit is 100 times"),
+        ("view_components", 1 << 45, 0, "does not hold the .* values that it states"),
+    ],
+)
+def test_a_huge_array_is_never_expanded(folder, name, stated, held, message):
+    header = io.BytesIO()
+    layout = {"descr": "|u1", "fortran_order": False, "shape": (stated,)}
+    np.lib.format.write_array_header_1_0(header, layout)
+    with zipfile.ZipFile(folder / "selection.npz", "a", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(f"{name}.npy", header.getvalue() + bytes(held << 20))
+    vouch(folder)
+    gpucvi.load(FORMAT_1)  # so that imports are not counted
+    tracemalloc.start()
+    try:
+        if message is None:
+            assert gpucvi.load(folder).n_clusters == 4
+        else:
+            with pytest.raises(ValueError, match=message):
+                gpucvi.load(folder)
+        assert tracemalloc.get_traced_memory()[1] < 8 << 20
+    finally:
+        tracemalloc.stop()
+
+
+@pytest.mark.parametrize("damage", ["missing", "altered", "misshapen"])
+def test_the_advice_for_a_damaged_result_mends_it(folder, damage):
+    if damage == "missing":
+        (folder / "selection.json").unlink()
+    elif damage == "altered":
+        (folder / "selection.npz").write_bytes(b"other")
+    else:
+        change_array(folder, "view_center", lambda a: a[:1])
+    with pytest.raises(ValueError, match=r"the result again,? with force=True"):
+        gpucvi.load(folder)
+    gpucvi.load(FORMAT_1).save(folder, force=True)
+    assert_same(gpucvi.load(folder), gpucvi.load(FORMAT_1))

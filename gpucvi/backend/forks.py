@@ -23,11 +23,15 @@ CUDA_AFTER_FORK = (
 _cuda_process: int | None = None
 
 
-def claim_cuda() -> bool:
-    """Note that CUDA is about to start here; False if it did so before this process was forked."""
+def note_cuda_started() -> None:
+    """Remember that this process has used CUDA."""
     global _cuda_process
-    _cuda_process = _cuda_process or os.getpid()
-    return _cuda_process == os.getpid()
+    _cuda_process = os.getpid()
+
+
+def forked_after_cuda() -> bool:
+    """Tell whether this process was forked from one in which gpucvi had used CUDA."""
+    return _cuda_process not in (None, os.getpid())
 
 
 def on_new_thread(work: Callable[..., Result], *arguments: Any) -> Result:

@@ -86,9 +86,8 @@ def _read_array(archive: zipfile.ZipFile, member: zipfile.ZipInfo) -> np.ndarray
     npy = np.lib.format
     with archive.open(member) as file:
         is_short = npy.read_magic(file) == (1, 0)
-        shape, _, dtype = (npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0)(
-            file
-        )
+        read_header = npy.read_array_header_1_0 if is_short else npy.read_array_header_2_0
+        shape, _, dtype = read_header(file)
         if dtype.kind not in _NUMERIC:
             raise ValueError(f"{member.filename} has the type {dtype}, which is not numeric")
         if math.prod(shape) * dtype.itemsize != member.file_size - file.tell():

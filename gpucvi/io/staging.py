@@ -53,8 +53,8 @@ def replace_files(folder: Path, contents: Mapping[str, bytes], obsolete: Iterabl
     """Write some files and remove others, in one step. The caller must be the `sole_writer`."""
     staging, names = folder / _STAGING, [*obsolete, *contents]
     try:
-        for part in "old", "new":
-            (staging / part).mkdir(parents=True)
+        for part in staging, staging / "old", staging / "new":
+            part.mkdir()
         for name, content in contents.items():
             write_new(staging / "new" / name, content)
         if _make_link(staging / "current", "old"):
