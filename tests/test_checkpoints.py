@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import gpucvi
+from gpucvi import files
 from gpucvi.candidates.tasks import runner
 from gpucvi.candidates.tasks.identity import digest
 from gpucvi.candidates.tasks.results import decode_result, encode_result
@@ -81,16 +82,22 @@ def test_a_damaged_file_is_recomputed(tmp_path, damage):
 def test_a_full_disk_is_a_clear_error_and_loses_nothing(tmp_path, monkeypatch):
     sweep(tmp_path, counts=[2, 3])
 
-    def write_half(file, content, write=Path.write_bytes):
-        write(file, content[: len(content) // 2])
+    def write_half(file, content, sync):
+        file.write_bytes(content[: len(content) // 2])
         raise OSError(errno.ENOSPC, os.strerror(errno.ENOSPC))
 
     with monkeypatch.context() as patch:
-        patch.setattr(Path, "write_bytes", write_half)
+        patch.setattr(files, "write_new", write_half)
         with pytest.raises(OSError, match=r"checkpoint in .* No space left.* Make room"):
             sweep(tmp_path)
     assert [file.suffix for file in tmp_path.iterdir()] == [".task"] * 2
     assert sweep(tmp_path) == 2
+
+
+def test_a_killed_write_is_cleared_away_by_the_next_run(tmp_path):
+    (tmp_path / ".gpucvi-0123.partial").write_bytes(b"half")
+    sweep(tmp_path)
+    assert {file.suffix for file in tmp_path.iterdir()} == {".task"}
 
 
 def test_bad_checkpoints_are_refused(tmp_path):
@@ -194,7 +201,8 @@ def test_a_killed_command_resumes_to_the_same_files():
     assert main(COMMAND[:-1]) == 0
     expected = contents("out")
     shutil.rmtree("out")
-    for moment in (".task", "60"), ("result.json", "1"):
+    # The last two are before and after the switch to the new files.
+    for moment in (".task", "60"), ("result.json", "1"), ("result.json", "2"):
         dying = [sys.executable, "-c", DYING, *moment, *COMMAND]
         assert subprocess.run(dying, capture_output=True).returncode == -signal.SIGKILL
         assert len(list(Path("out").glob("checkpoint-*/*.task"))) >= 50

@@ -1,7 +1,7 @@
 """What runs on a worker, and the form in which data reaches it."""
 
+import multiprocessing
 import pickle
-import threading
 import time
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
@@ -106,10 +106,9 @@ def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: A
                     return None
                 held[number] = _unpack(parcel.read_bytes() if isinstance(parcel, Path) else parcel)
     tasks, shared = pickle.loads(bundle), [held[number] for number in numbers]
-    if tasks.backend == "cuda" or threading.current_thread() is not threading.main_thread():
-        return perform(tasks, shared)  # the current GPU is a setting of this thread
-    # This may be the thread that was forked, in which an estimator's OpenMP would hang.
-    return on_new_thread(perform, tasks, shared)
+    if tasks.backend == "cpu" and multiprocessing.get_start_method(allow_none=True) == "fork":
+        return on_new_thread(perform, tasks, shared)  # an estimator may use OpenMP
+    return perform(tasks, shared)
 
 
 def forget(run: str) -> None:
