@@ -1,8 +1,8 @@
 """The clustering functions of `sklearn.metrics`, under its names and with its values.
 
 Changing the import is the migration. The functions are those of `gpucvi`, except that, as in
-scikit-learn, the label -1 is a cluster like any other: `noise="cluster"` is the default. A
-silhouette under a metric that gpucvi lacks is scikit-learn's own, at its speed.
+scikit-learn, each negative label is a cluster like any other: `noise="cluster"` is the default.
+A silhouette under a metric that gpucvi lacks is scikit-learn's own, at its speed.
 
 >>> from gpucvi import metrics
 >>> metrics.calinski_harabasz_score([[0], [2], [10], [12]], [-1, -1, 0, 0])
@@ -15,7 +15,9 @@ from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar
 
+from gpucvi.backend import get_backend, on_device
 from gpucvi.geometry.dataset import ALL_METRICS, standard_metric
+from gpucvi.geometry.labels import encode_labels, read_labels
 from gpucvi.indices import scatter, separation, silhouette
 from gpucvi.indices.external import (
     adjusted_mutual_info_score,
@@ -64,6 +66,14 @@ def _needs_scikit_learn(function: Callable[..., Any], options: dict[str, Any]) -
     )
 
 
+def _keep_apart(labels: Any) -> Any:
+    """Renumber labels below -1, which gpucvi would pool with the noise."""
+    home = get_backend("cuda" if on_device(labels) else "cpu")
+    codes = encode_labels(home, labels)
+    lowest = home.arrays.run_blocks(lambda block: int(codes[block].min()), len(codes))
+    return read_labels(home, codes, classes=True).labels if min(lowest, default=0) < -1 else codes
+
+
 def _with_defaults(function: _Function, **defaults: Any) -> _Function:
     """Give a function other defaults."""
 
@@ -74,7 +84,10 @@ def _with_defaults(function: _Function, **defaults: Any) -> _Function:
                 *arguments, **options
             )
         kept = {name: value for name, value in options.items() if name not in _IDLE}
-        return function(*arguments, **defaults | kept)
+        bound = signature.bind(*arguments, **defaults | kept)
+        if bound.arguments["noise"] == "cluster":
+            bound.arguments["labels"] = _keep_apart(bound.arguments["labels"])
+        return function(*bound.args, **bound.kwargs)
 
     signature = inspect.signature(function)
     shown = [

@@ -13,8 +13,9 @@ from gpucvi.backend.types import BackendName
 from gpucvi.candidates.evaluate import evaluate
 from gpucvi.ensemble.coassociation import coassociation
 from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.geometry.frames import column_names, read_frame, to_host
 from gpucvi.geometry.inputs import check_choice, check_integer, is_sparse, read_points
-from gpucvi.geometry.labels import read_labels
+from gpucvi.geometry.labels import label_values, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting, read_partitions
 from gpucvi.geometry.peaks import as_parents, nearest_denser
 from gpucvi.indices.boundary import boundary_points
@@ -28,7 +29,6 @@ from gpucvi.report.axes import new_axes
 from gpucvi.report.rows import choose_rows, describe_share, on_host
 from gpucvi.report.scatter import PLOTTED_ROWS
 from gpucvi.report.scene import Plane, Scene, make_scene
-from gpucvi.selection.result import column_names
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -89,7 +89,7 @@ def plot_chains(
             longest += [own[costs.argmax()], own[up[costs.argmax()]]]
     # One placing for all, so that a row has one height even where heights are random.
     used, at = np.unique(np.r_[rows, parents[rows], np.array(longest, int)], return_inverse=True)
-    places = scene.plane.place(np.asarray(on_host(X, used), np.float64))[at]
+    places = scene.plane.place(_host_points(X, used).astype(np.float64))[at]
     points, targets, ends = np.split(places, [len(rows), 2 * len(rows)])
     return scatter.draw_chains(replace(scene, points=points), targets, ends.reshape(-1, 2, 2), ax)
 
@@ -171,11 +171,12 @@ def plot_silhouettes(
     The cost is quadratic, so above `max_rows` it is computed within a sample of about that size.
     """
     check_integer("max_rows", max_rows)
-    codes, names = _read_clusters(labels, X.shape[0] if is_sparse(X) else len(X))
+    n_rows = X.shape[0] if is_sparse(X) or read_frame(X) is not None else len(X)
+    codes, names = _read_clusters(labels, n_rows)
     rows = choose_rows(codes, max_rows)
     if len(rows) < len(codes):
-        X = X.tocsr()[rows] if is_sparse(X) else on_host(X, rows)
-        X = on_host(X.T, rows) if metric == "precomputed" else X
+        X = X.tocsr()[rows] if is_sparse(X) else _host_points(X, rows)
+        X = X[:, rows] if metric == "precomputed" else X
     widths = on_host(silhouette_samples(X, codes[rows], metric=metric, backend=backend))
     bands = [widths[codes[rows] == cluster] for cluster in range(len(names))]
     share, sizes = describe_share(len(rows), len(codes)), np.bincount(codes[codes >= 0])
@@ -212,7 +213,9 @@ def plot_coassociation(
         raise ValueError(f"The members must label the same rows, but their lengths are {lengths}.")
     codes = _read_clusters(labels, lengths[0])[0]
     rows = choose_rows(codes, _MATRIX_ROWS)
-    sample = Candidates(replace(each, labels=on_host(each.labels, rows)) for each in records)
+    sample = Candidates(
+        replace(each, labels=on_host(label_values(each.labels), rows)) for each in records
+    )
     return charts.draw_matrix(
         on_host(coassociation(sample, backend=backend)),
         "share of members that join two rows",
@@ -245,15 +248,18 @@ def _read_scene(
     return scene, rows, codes
 
 
+def _host_points(X: Any, rows: np.ndarray) -> np.ndarray:
+    return read_points(get_backend("cpu"), to_host(X, rows))
+
+
 def _read_clusters(labels: Any, n_rows: int) -> tuple[np.ndarray, list[str]]:
     """Number the clusters in the order of their names, and return those too."""
     if labels is None:
         return np.zeros(n_rows, np.int32), [""]
-    labels = on_host(labels) if on_device(labels) else labels
     codes = read_labels(get_backend("cpu"), labels, n_rows).labels
     # Clusters come numbered by first row, so each first appears where the running maximum rises.
     firsts = np.flatnonzero(np.diff(np.maximum.accumulate(codes), prepend=-1))
-    names = np.asarray(on_host(labels, firsts)).ravel().tolist()
+    names = np.asarray(on_host(label_values(labels), firsts)).ravel().tolist()
     names = [int(name) if isinstance(name, float) else name for name in names]
     # Digits in text count as numbers, so that "10" follows "9" and has the colour of 10.
     keys = [int(name) if isinstance(name, str) and name.isdecimal() else name for name in names]

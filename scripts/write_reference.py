@@ -13,8 +13,9 @@ and errors in full.
 
 | Convention | Rule |
 |---|---|
-| Data | NumPy, CuPy, pandas, cuDF, lists, DLPack or the CUDA array interface; never modified. NaN, infinity and values beyond 1e140 are errors that name the cell. Device input gets CuPy arrays back |
-| Labels | Any integers, strings or categoricals; -1 and "-1" are noise. Labels that gpucvi makes are numbered by first row |
+| Data | NumPy, CuPy, dataframes, PyTorch tensors, lists, DLPack or the CUDA array interface; never modified. NaN, infinity and values beyond 1e140 are errors that name the cell. Device input gets CuPy arrays back, or NumPy arrays if CuPy is not usable |
+| Dataframes | pandas, Polars, Arrow and cuDF are read alike. A null is NaN, dates and lists are errors, and the index is not read. A `Selection` matches columns by name; an estimator requires the same order, as in scikit-learn. Collect a lazy frame first |
+| Labels | Any integers, strings or categoricals; a negative whole number is noise, also as text. External indices and `gpucvi.metrics` keep each distinct label apart, as scikit-learn does. Labels that gpucvi makes are numbered by first row |
 | `noise=` | `"exclude"` drops noise rows, `"assign"` gives them the nearest cluster, and `"cluster"` makes them one more cluster. Whatever compares candidates assigns |
 | `backend=` | `"auto"`, `"cpu"` or `"cuda"`; see [GPU](gpu.md) |
 | `random_state=` | 0 by default. The thread count changes no result |

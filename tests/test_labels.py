@@ -22,7 +22,7 @@ def by_first_row(values):
 
 
 WORDS = ["b", "-1", "a", "b", "c"]
-NUMBERS = [7, -1, 3, 7, -2]
+NUMBERS = [7, -1, 3, 7, 2]
 
 
 @pytest.mark.parametrize(
@@ -35,8 +35,8 @@ NUMBERS = [7, -1, 3, 7, -2]
         [10**30, -1, 10**30 + 1, 10**30, 0],
         *(np.array(NUMBERS, dtype) for dtype in ("i1", "i2", ">i4", "i8", "f2", "f4", "f8", "O")),
         *(np.array(WORDS, dtype) for dtype in ("U", "S", "O", "T")),
-        np.array([2**63 - 1, -1, -(2**63), 2**63 - 1, 0]),
-        np.array([1e300, -1, -1e300, 1e300, 0]),
+        np.array([2**63 - 1, -1, 2**63 - 2, 2**63 - 1, 0]),
+        np.array([1e300, -1, 2e300, 1e300, 0]),
         np.repeat(NUMBERS, 2)[::2],
         np.array(NUMBERS)[:, None],
         np.ma.array(NUMBERS),
@@ -158,7 +158,7 @@ def test_a_result_given_as_labels_is_named():
     "labels",
     [
         [5, 5, 7, 9],
-        [5, 5, -7, 9],
+        [5, 5, 2**40, 9],
         [5, 5, 2**63, 2**63 + 1],
         [5, 5.0, 7, 9],
         [5, 5, "7", 7],

@@ -50,9 +50,20 @@ class Backend:
 
 
 def on_device(data: Any) -> bool:
-    """Tell whether `data` lives in GPU memory."""
-    if type(data).__module__.partition(".")[0] == "cudf":
-        return True
+    """Tell whether `data` is in GPU memory that the cuda backend can use.
+
+    Without a usable CuPy, such data is copied to the host and is like any other host data.
+    """
+    return in_gpu_memory(data) and cuda_problem() is None
+
+
+def in_gpu_memory(data: Any) -> bool:
+    """Tell whether `data` lives in CUDA memory."""
+    library = type(data).__module__.partition(".")[0]
+    if library in ("cudf", "pyarrow"):  # Arrow's DLPack methods raise for text and for gaps
+        return library == "cudf"
+    if getattr(data, "is_cuda", None) is False:  # as PyTorch's may, for devices of other kinds
+        return False
     if hasattr(data, "__dlpack_device__"):
         return data.__dlpack_device__()[0] in (2, 13)  # DLPack's CUDA and managed memory
     return hasattr(data, "__cuda_array_interface__")

@@ -15,10 +15,13 @@ class Work(NamedTuple):
     values: float
 
     def gains(self, data: Any) -> bool:
-        """Tell whether an array or a table is that large. Lists never are."""
-        shape = getattr(data, "shape", None) or (0,)
-        size = getattr(data, "size", 0)  # of a sparse matrix, the stored values
-        return isinstance(size, int) and size >= self.values and shape[0] >= self.rows
+        """Tell whether an array, a dataframe or a series is that large. Lists never are."""
+        is_arrow = hasattr(type(data), "to_pylist")  # its arrays have a length, but no shape
+        shape = getattr(data, "shape", None) or (len(data) if is_arrow else 0,)
+        if not all(isinstance(length, int) for length in shape):  # a lazy frame
+            return False
+        size = data.nnz if hasattr(type(data), "tocsr") else math.prod(shape)
+        return size >= self.values and shape[0] >= self.rows
 
 
 ONE_PASS = Work(math.inf, math.inf)  # the CPU reads the values faster than it can send them

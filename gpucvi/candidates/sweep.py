@@ -18,7 +18,8 @@ from gpucvi.backend.work import NEIGHBORS
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, export, read_dataset
-from gpucvi.geometry.inputs import column_names, is_sparse
+from gpucvi.geometry.frames import text_columns
+from gpucvi.geometry.inputs import is_sparse
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.partitions import Candidate, Candidates, name_setting
 from gpucvi.progress import Report, reporter
@@ -120,12 +121,6 @@ def sweep(
         else replace(record, labels=export(device, device.arrays.asarray(outcome), on_device(X)))
         for record, outcome in zip(records, outcomes, strict=True)
     )
-
-
-def text_columns(X: Any) -> list[str] | None:
-    """Return a table's column names if all are strings, the only kind that pipelines go by."""
-    names = column_names(X)
-    return names if names and all(isinstance(name, str) for name in names) else None
 
 
 def _fit(*arguments: Any) -> Any:

@@ -7,9 +7,10 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend import Backend, get_backend, on_device
+from gpucvi.backend.types import Array
 from gpucvi.ensemble.groups import Groups, group_members
 from gpucvi.ensemble.votes import Votes
-from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.labels import Partition, encode_labels, label_values
 from gpucvi.geometry.members import read_members
 from gpucvi.geometry.partitions import Candidate, Candidates, read_partitions
 
@@ -45,38 +46,31 @@ def _mark_gaps(backend: Backend, partition: Partition, gaps: Any) -> Partition:
 def _split_gaps(record: Candidate) -> tuple[Candidate, Any]:
     """Return the member with noise in its gaps, and the mask of those; None if it has none."""
     labels: Any = record.labels
-    dtype = getattr(labels, "dtype", None)
-    whole = isinstance(dtype, np.dtype) and dtype.kind in "biu"
-    if labels is None or (whole and not np.ma.isMaskedArray(labels) and not _has_nulls(labels)):
+    if labels is None or not (hasattr(labels, "__len__") or on_device(labels)):
         return record, None
-    labels, gaps = _find_gaps(labels)
+    try:
+        values = label_values(labels)
+    except ValueError:  # they are refused by name when the members are read
+        return record, None
+    gaps = _find_gaps(values)
     if gaps is None or not gaps.any():
         return record, None
-    if on_device(labels):
-        return replace(record, labels=get_backend("cuda").xp.where(gaps, -1, labels)), gaps
-    filled = labels.copy() if labels.dtype.kind in "if" else labels.astype(object)
+    if on_device(values):
+        return replace(record, labels=get_backend("cuda").xp.where(gaps, -1, values)), gaps
+    values = np.ma.getdata(values)
+    filled = values.copy() if values.dtype.kind in "if" else values.astype(object)
     filled[gaps] = -1
+    if on_device(labels):  # a cuDF column, whose gaps were found on the host
+        codes = encode_labels(get_backend("cpu"), filled, name=f"members[{record.name}]")
+        filled = get_backend("cuda").arrays.asarray(codes)
     return replace(record, labels=filled), gaps
 
 
-def _has_nulls(labels: Any) -> bool:
-    """Tell a cuDF column with gaps, whose type is NumPy's all the same."""
-    return getattr(labels, "has_nulls", False) is True
-
-
-def _find_gaps(labels: Any) -> tuple[Any, Any]:
+def _find_gaps(values: Array) -> Array | None:
     import pandas as pd
 
-    if hasattr(labels, "to_pandas"):
-        labels = labels.to_pandas()
-    if on_device(labels):
-        array = get_backend("cuda").arrays.asarray(labels)
-        return array, array != array
-    if np.ma.isMaskedArray(labels):
-        return labels.data, np.ma.getmaskarray(labels) | pd.isna(labels.data)
-    if not hasattr(labels, "__len__"):
-        return labels, None
-    # As objects, since NumPy would round huge integers beside a gap, or spell it "nan".
-    plain = isinstance(getattr(labels, "dtype", None), np.dtype)
-    array = np.asarray(labels) if plain else np.asarray(labels, dtype=object)
-    return array, pd.isna(array) if array.ndim else None
+    if np.ma.isMaskedArray(values):
+        return np.ma.getmaskarray(values) | pd.isna(values.data)
+    if values.ndim == 0 or values.dtype.kind in "biu":
+        return None
+    return values != values if on_device(values) else pd.isna(values)

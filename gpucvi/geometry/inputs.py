@@ -9,6 +9,7 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
+from gpucvi.geometry.frames import frame_numbers, name_cell, parse_numbers, read_frame
 
 _WIDEST = 1e140  # squared differences, and sums of them, must stay inside float64
 
@@ -16,20 +17,6 @@ _WIDEST = 1e140  # squared differences, and sums of them, must stay inside float
 def is_sparse(X: Any) -> bool:
     """Tell whether `X` is a SciPy or CuPy sparse matrix."""
     return hasattr(type(X), "tocsr")
-
-
-def column_names(table: Any) -> list[Any] | None:
-    """Return the names of a pandas, cuDF, Polars or Arrow table's columns; None for others."""
-    if not (hasattr(table, "columns") and hasattr(table, "shape")):
-        return None
-    return list(table.column_names if hasattr(type(table), "column_names") else table.columns)
-
-
-def take_column(table: Any, number: int) -> Any:
-    """Return a column of such a table; in pandas two may have the same name."""
-    if hasattr(table, "iloc"):
-        return table.iloc[:, number]
-    return table[(column_names(table) or [])[number]]
 
 
 def zero_row_error(row: int) -> ValueError:
@@ -48,11 +35,15 @@ def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
 def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, float]:
     """Do as `read_points`, and also return the largest absolute value."""
     if is_sparse(X):
-        raise TypeError(f"{name} is sparse, and this needs dense data; use {name}.toarray().")
-    columns = column_names(X)
-    points = backend.arrays.asarray(X if on_device(X) else _numbers(X, columns, name))
+        raise TypeError(
+            f"{name} is sparse, and this needs dense data. For features, use {name}.toarray(). "
+            "For distances, give those of all pairs: toarray() would put absent pairs at 0."
+        )
+    frame = read_frame(X)
+    columns, values = (None, X) if frame is None else (frame.names, frame_numbers(frame, name))
+    points = backend.arrays.asarray(values if on_device(values) else _numbers(values, name))
     if points.ndim != 2:
-        fix = f"; for a single column use {name}.reshape(-1, 1)" if points.ndim == 1 else ""
+        fix = _reshaping(X, name) if points.ndim == 1 else ""
         raise ValueError(f"{name} must have shape (rows, columns), not {points.shape}{fix}.")
     if 0 in points.shape or len(points) >= 2**31 - 1:
         raise ValueError(
@@ -69,59 +60,44 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
     return points, check_values(
         backend.xp,
         points.reshape(-1),
-        lambda at: _name_cell(at // width, at % width, columns),
+        lambda at: name_cell(at // width, at % width, columns),
         name,
     )
 
 
-def _numbers(X: Any, columns: list[Any] | None, name: str) -> np.ndarray:
+def _numbers(X: Any, name: str) -> np.ndarray:
     """Convert host data to an array, naming the first cell that is not a number."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)
-    elif hasattr(X, "iloc") and columns and _needs_objects(X.dtypes):
-        X = X.to_numpy(np.float64, na_value=np.nan)
     try:
         array = get_backend("cpu").arrays.asarray(X)
     except ValueError as error:
         raise ValueError(f"The rows of {name} differ in length: {error}") from None
-    if array.dtype.kind not in "OUS" or array.ndim != 2:
-        return array
-    try:
-        return array.astype(np.float64)
-    except (TypeError, ValueError):
-        for (row, column), value in np.ndenumerate(array):
-            try:
-                float(value)
-            except (TypeError, ValueError):
-                cell = _name_cell(row, column, columns)
-                raise ValueError(
-                    f"{name} holds {str(value)!r} in {cell}, which is not a number. "
-                    "Leave that column or row out."
-                ) from None
-        raise
+    is_text = array.dtype.kind in "OUS" and array.ndim == 2
+    return parse_numbers(array, None, name) if is_text else array
 
 
-def _needs_objects(dtypes: Any) -> bool:
-    """Tell whether pandas columns are numbers that NumPy would read one Python object at a time."""
-    kinds = {dtype.kind for dtype in dtypes}
-    nullable = not all(isinstance(dtype, np.dtype) for dtype in dtypes)
-    return kinds <= set("biuf") and (nullable or "b" in kinds)
+def _reshaping(X: Any, name: str) -> str:
+    """Say how to make a matrix of this kind of vector."""
+    if hasattr(X, "to_frame"):
+        return f"; for a single column use {name}.to_frame()"
+    array = name if hasattr(X, "reshape") else f"np.asarray({name})"
+    return f"; use {array}.reshape(-1, 1) for a single column, or (1, -1) for a single row"
 
 
-def _name_cell(row: int, column: int, columns: list[Any] | None) -> str:
-    return f"row {row}, column {column if columns is None else columns[column]!r}"
-
-
-def check_values(xp: Any, values: Array, name_cell: Callable[[int], str], name: str) -> float:
+def check_values(xp: Any, values: Array, name_at: Callable[[int], str], name: str) -> float:
     """Require flat values to be finite, with squares that float64 holds; return the largest."""
     largest = get_backend("cpu" if xp is np else "cuda").scans.largest_magnitude(values)
     if 1 / _WIDEST <= largest <= _WIDEST or largest == 0:
         return largest
     worst = int(xp.argmax(xp.nan_to_num(xp.abs(values), nan=np.finfo(values.dtype).max)))
-    cell, value = name_cell(worst), float(values[worst])
+    cell, value = name_at(worst), float(values[worst])
     if not math.isfinite(value):
         found = "NaN" if math.isnan(value) else "infinity"
-        raise ValueError(f"{name} holds {found} in {cell}. Drop or fill such values first.")
+        raise ValueError(
+            f"{name} holds {found} in {cell}. Drop or fill such values first; "
+            "a row that you drop must also go from any labels."
+        )
     raise ValueError(
         f"The largest value of {name}, {value:g} in {cell}, is outside {1 / _WIDEST:g} to "
         f"{_WIDEST:g}, where squared distances fit float64. Rescale the data."

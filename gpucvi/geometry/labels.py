@@ -11,7 +11,8 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
-from gpucvi.geometry.inputs import column_names, take_column
+from gpucvi.geometry.frames import column_labels, read_frame, read_series
+from gpucvi.io.noise_labels import is_noise
 
 _WHOLE = 2.0**53  # up to here float64 holds every integer
 
@@ -24,13 +25,21 @@ class Partition(NamedTuple):
 
 
 def read_labels(
-    backend: Backend, labels: Any, n_rows: int | None = None, name: str = "labels"
+    backend: Backend,
+    labels: Any,
+    n_rows: int | None = None,
+    name: str = "labels",
+    *,
+    classes: bool = False,
 ) -> Partition:
-    """Check and number any integers, strings or categoricals; -1 and "-1" are noise."""
+    """Check and number any integers, strings or categoricals; negative ones are noise.
+
+    With `classes`, as for external indices, negative labels stay apart, and only -1 stays -1.
+    """
     codes = encode_labels(backend, labels, n_rows, name)
     if len(codes) == 0:
         raise ValueError(f"{name} is empty; give one label a row.")
-    return Partition(*backend.tables.renumber(codes))
+    return Partition(*backend.tables.renumber(codes, clip=not classes))
 
 
 def encode_labels(
@@ -41,7 +50,7 @@ def encode_labels(
     *,
     ranked: bool = False,
 ) -> Array:
-    """Check labels, and return integers that are equal where they are, with -1 for noise.
+    """Check labels, and return integers that are equal where they are, and negative for noise.
 
     Integer input comes back as it is, uncopied. With `ranked` the integers also sort as the
     labels do, noise being a label like any other.
@@ -73,8 +82,26 @@ def encode_labels(
             raise _bad_label(name, float(values[row]), row)
     if not np.can_cast(values.dtype, np.int64) and float(abs(values).max()) >= _WHOLE:
         ranks = xp.unique(values, return_inverse=True)[1]
-        return ranks if ranked or values.dtype.kind == "u" else xp.where(values == -1, -1, ranks)
+        return ranks if ranked or values.dtype.kind == "u" else xp.where(values < 0, ~ranks, ranks)
     return values if values.dtype.kind == "i" else values.astype(np.int64)
+
+
+def label_values(labels: Any) -> Array:
+    """Return the labels themselves as an array, on the GPU only if they are numbers there.
+
+    Gaps stay, as NaN, None or a mask. Nothing is checked.
+    """
+    if (series := read_series(labels)) is not None:
+        labels = column_labels(series)
+    if np.ma.isMaskedArray(labels):
+        return labels
+    if on_device(labels):
+        if not hasattr(labels, "factorize") or _is_numeric(labels):
+            return get_backend("cuda").arrays.asarray(labels)
+        labels = labels.to_pandas()
+    if hasattr(labels, "isna") and not _is_numeric(labels) and labels.isna().any():
+        return np.asarray(labels.astype(object))  # floats would round large integers
+    return _host_array(labels)
 
 
 def group_like_rows(backend: Backend, partitions: Sequence[Partition]) -> tuple[Partition, Array]:
@@ -107,8 +134,13 @@ def _as_column(backend: Backend, labels: Any, name: str) -> Any:
     for attribute in "labels", "labels_":
         if hasattr(labels, attribute) and not hasattr(labels, "shape"):
             raise ValueError(f"{name} is a {type(labels).__name__}; give its .{attribute}.")
-    if len(column_names(labels) or ()) == 1:
-        labels = take_column(labels, 0)
+    if (series := read_series(labels)) is not None:
+        labels = column_labels(series)
+    elif (frame := read_frame(labels)) is not None:
+        raise ValueError(
+            f"{name} must have shape (rows,), one label a row, not {frame.table.shape}. "
+            "Give one of its columns."
+        )
     if np.ma.isMaskedArray(labels) and np.ma.is_masked(labels):
         labels = np.where(labels.mask, np.array(None), labels.data)
     if hasattr(labels, "factorize") and not _is_numeric(labels):
@@ -154,15 +186,20 @@ def _encode_objects(backend: Backend, column: Any, name: str, ranked: bool) -> A
         raise _bad_label(name, np.nan, int(xp.argmin(codes)))
     values = (distinct.to_pandas() if hasattr(distinct, "to_pandas") else distinct).tolist()
     numbering = np.arange(len(values))
+    are_times = getattr(column.dtype, "kind", "O") in "mM"  # which NumPy may list as integers
     for code, value in enumerate(values):
         if isinstance(value, numbers.Number) and not _is_whole(value):
             raise _bad_label(name, value, int(xp.argmax(codes == code)))
-        if value == ("-1" if isinstance(value, str) else b"-1" if isinstance(value, bytes) else -1):
-            numbering[code] = -1
+        if is_noise(value) and not are_times:
+            numbering[code] = -1 if value == _minus_one(value) else -2 - code
     if ranked:
         order = sorted(range(len(values)), key=lambda i: (isinstance(values[i], str), values[i]))
         numbering[order] = np.arange(len(values))
     return backend.arrays.asarray(numbering)[codes]
+
+
+def _minus_one(like: Any) -> Any:
+    return "-1" if isinstance(like, str) else b"-1" if isinstance(like, bytes) else -1
 
 
 def _is_whole(value: Any) -> bool:

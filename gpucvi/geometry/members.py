@@ -17,8 +17,13 @@ class Members(NamedTuple):
     on_device: bool  # whether the user gave any of them in GPU memory
 
 
-def read_members(members: Any, backend: str, name: str = "members") -> Members:
-    """Check what `read_partitions` takes, and number each labeling on the backend that suits."""
+def read_members(
+    members: Any, backend: str, name: str = "members", *, classes: bool = False
+) -> Members:
+    """Check what `read_partitions` takes, and number each labeling on the backend that suits.
+
+    `classes` is as for `read_labels`.
+    """
     records = read_partitions(members, name)
     given = [record for record in records if record.labels is not None]
     if not given:
@@ -28,5 +33,6 @@ def read_members(members: Any, backend: str, name: str = "members") -> Members:
     partitions: list[Partition] = []
     for record in given:
         n_rows = len(partitions[0].labels) if partitions else None
-        partitions.append(read_labels(device, record.labels, n_rows, f"{name}[{record.name}]"))
+        title = f"{name}[{record.name}]"
+        partitions.append(read_labels(device, record.labels, n_rows, title, classes=classes))
     return Members(device, partitions, records, on_device(example))

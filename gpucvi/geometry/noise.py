@@ -7,7 +7,7 @@ from gpucvi.backend.types import Array, BackendName, NeighborSearch, Rule
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.geometry.inputs import check_choice
-from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.labels import Partition, label_values, read_labels
 from gpucvi.geometry.nearest import no_matches, update_matches
 from gpucvi.geometry.pair_sources import sparse_donors
 
@@ -30,7 +30,7 @@ def assign_noise(
     X : array-like or sparse matrix of shape (n_rows, n_features)
         For "precomputed", the dense (n_rows, n_rows) distances.
     labels : array-like of shape (n_rows,)
-        -1 and "-1" are noise.
+        Negative labels are noise.
     metric : {"euclidean", "cosine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
@@ -53,8 +53,9 @@ def assign_noise(
     """
     data = read_dataset(X, metric, backend, ALL_METRICS, sparse=True, neighbors=neighbors)
     donors = _donors(data, read_labels(data.backend, labels, data.n_rows))
+    labels = label_values(labels)
     if on_device(labels):
-        given = get_backend("cuda").arrays.asarray(labels).reshape(-1)
+        given = labels.reshape(-1)
         return given[get_backend("cuda").arrays.asarray(donors)]
     filled = get_backend("cpu").arrays.asarray(labels).take(data.backend.arrays.to_host(donors))
     numeric = filled.dtype.kind in "biuf"

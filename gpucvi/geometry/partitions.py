@@ -9,8 +9,8 @@ import numpy as np
 
 from gpucvi.backend.types import Array
 from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.inputs import column_names, take_column
-from gpucvi.geometry.labels import Partition, read_labels
+from gpucvi.geometry.frames import read_frame, read_series
+from gpucvi.geometry.labels import Partition, label_values, read_labels
 from gpucvi.report.notebook import Shown
 
 if TYPE_CHECKING:
@@ -130,9 +130,11 @@ def read_partitions(partitions: Any, name: str = "partitions") -> tuple[Candidat
 def _flatten(partitions: Any, name: str) -> Iterator[Candidate]:
     if isinstance(partitions, Candidates):
         yield from partitions.records
-    elif (columns := column_names(partitions)) is not None:
-        for number, column in enumerate(columns):
-            yield _given(column, take_column(partitions, number))
+    elif (frame := read_frame(partitions)) is not None:
+        for heading, column in zip(frame.names, frame.table.iter_columns(), strict=True):
+            yield _given(heading, column.to_native())
+    elif read_series(partitions) is not None:
+        yield from _flatten(label_values(partitions), name)
     elif isinstance(partitions, Mapping):
         for key, value in partitions.items():
             if not _holds_several(value):
@@ -180,4 +182,6 @@ def _is_array(value: Any) -> bool:
 def _holds_several(value: Any) -> bool:
     if isinstance(value, list | tuple):
         return len(value) == 0 or _is_array(value[0])
+    if (frame := read_frame(value)) is not None:
+        return len(frame.names) > 1
     return isinstance(value, Mapping) or (getattr(value, "ndim", 1) == 2 and value.shape[1] > 1)

@@ -13,6 +13,7 @@ from gpucvi.io.cells import MISSING, is_number, is_word, read_numbers, read_text
 from gpucvi.io.folder import LABELS
 from gpucvi.io.formats import read_table
 from gpucvi.io.layout import HeaderInDoubtError
+from gpucvi.io.noise_labels import is_noise
 from gpucvi.io.order import check_order
 from gpucvi.io.table import (
     Table,
@@ -45,6 +46,7 @@ def read_labelings(
 
     A file's labels go by its path, if there are other labels or `by_path` says so.
     """
+    classes = option == "--truth"  # known classes have no noise, so negative ones stay apart
     headings, columns, files = list(table.columns), [], {}
     for item in split_names(wanted, [*headings, *filter(os.path.exists, wanted)]):
         path = Path(item, LABELS) if os.path.isdir(item) else Path(item)
@@ -58,10 +60,10 @@ def read_labelings(
                 f"{table.source}. Its columns are {list_names(headings)}."
             )
     names = list(dict.fromkeys(columns))
-    arrays = [read_classes(table, name) for name in names]
+    arrays = [read_classes(table, name, classes) for name in names]
     by_path = by_path or len(names) + len(files) > 1
     for item, path in files.items():
-        found = _read_file(path, table, option)
+        found = _read_file(path, table, option, classes)
         paths = [item] if len(found) == 1 else [f"{item}:{heading}" for heading in found]
         names += paths if by_path else found
         arrays += found.values()
@@ -70,7 +72,7 @@ def read_labelings(
 
 
 def find_labelings(
-    table: Table, taken: Sequence[str] = ()
+    table: Table, taken: Sequence[str] = (), classes: bool = False
 ) -> tuple[dict[str, np.ndarray], dict[str, str]]:
     """Return the clusterings among the columns not `taken`, and why each other one is none."""
     own = list(table.columns)[:3] in _OWN_HEADINGS
@@ -88,7 +90,7 @@ def find_labelings(
         elif _is_measurement(table, name, len(distinct)):
             left_out[name] = "measurement"
         else:
-            arrays[name] = read_classes(table, name)
+            arrays[name] = read_classes(table, name, classes)
     if not arrays:
         raise ValueError(
             f"{table.source} has no column of labels ({list_reasons(left_out)}). "
@@ -97,8 +99,11 @@ def find_labelings(
     return arrays, left_out
 
 
-def read_classes(table: Table, name: str) -> np.ndarray:
-    """Number a column's labels from 0, with -1 for the label -1 and UNLABELLED for a gap."""
+def read_classes(table: Table, name: str, classes: bool = False) -> np.ndarray:
+    """Number a column's labels from 0, with -1 for negative ones and UNLABELLED for a gap.
+
+    With `classes`, as for known classes, negative labels stay apart, and only -1 becomes -1.
+    """
     encoded = pc.utf8_trim_whitespace(read_text(table, name)).dictionary_encode()
     labels = [label.replace("\N{MINUS SIGN}", "-") for label in encoded.dictionary.to_pylist()]
     if words := list(filter(is_word, labels)):
@@ -106,12 +111,14 @@ def read_classes(table: Table, name: str) -> np.ndarray:
         if 2 * len(words) < len(labels):
             table.notes.append(
                 f"Column {name!r} has {list_names(words, 3)} among numbers, taken for a class. "
-                "Only -1 is noise."
+                "Only negative numbers are noise."
             )
     else:
         gaps, labels = set(MISSING), [_drop_decimals(label, table.decimal) for label in labels]
     if _is_measurement(table, name, len(labels)):
         table.notes.append(f"Column {name!r} serves as labels, but looks like a measurement.")
+    if not classes:
+        labels = ["-1" if is_noise(label) else label for label in labels]
     codes = {"": UNLABELLED, "-1": -1}
     lookup = [codes.setdefault("" if x.lower() in gaps else x, len(codes) - 2) for x in labels]
     places = encoded.indices.fill_null(len(lookup)).to_numpy()
@@ -137,7 +144,7 @@ def _is_measurement(table: Table, name: str, n_distinct: int) -> bool:
     return values is not None and not roles.is_whole(values)
 
 
-def _read_file(path: Path, data: Table, option: str) -> dict[str, np.ndarray]:
+def _read_file(path: Path, data: Table, option: str, classes: bool) -> dict[str, np.ndarray]:
     try:
         table = read_table(path, as_text=["*"])
     except HeaderInDoubtError:  # --header is about the data, but the number of rows settles it
@@ -153,10 +160,10 @@ def _read_file(path: Path, data: Table, option: str) -> dict[str, np.ndarray]:
         )
     table.notes.clear()  # those on the layout matter only where the count is wrong
     if len(table.columns) == 1:
-        arrays = {name: read_classes(table, name) for name in table.columns}
+        arrays = {name: read_classes(table, name, classes) for name in table.columns}
         left_out: dict[str, str] = {}
     else:
-        arrays, left_out = find_labelings(table)
+        arrays, left_out = find_labelings(table, classes=classes)
     check_order(table, [name for name, why in left_out.items() if why == _DISTINCT], data, option)
     table.notes += [
         f"Left out column {name!r} ({why})."

@@ -20,16 +20,13 @@ def choose_rows(labels: np.ndarray, most: int) -> np.ndarray:
 
 
 def on_host(values: Any, rows: np.ndarray | None = None) -> Any:
-    """Return all or some rows of an array or table, as NumPy or pandas."""
-    if hasattr(values, "iloc"):
-        part = values if rows is None else values.iloc[rows]
-        return part.to_pandas() if on_device(part) else part
+    """Return all or some rows of an array, as NumPy."""
     if on_device(values):
         arrays = get_backend("cuda").arrays
         values = arrays.asarray(values)
         return arrays.to_host(values if rows is None else values[arrays.asarray(rows)])
-    dlpack_only = hasattr(values, "__dlpack__") and not hasattr(values, "__array__")
-    values = np.from_dlpack(values) if dlpack_only else np.asanyarray(values)
+    if not np.ma.isMaskedArray(values):
+        values = get_backend("cpu").arrays.asarray(values)
     return values if rows is None else values[rows]
 
 

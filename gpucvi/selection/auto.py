@@ -7,11 +7,12 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from gpucvi.backend import on_device
+from gpucvi.backend import in_gpu_memory
 from gpucvi.backend.allowance import limits
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.candidates.tasks.runner import Folder
 from gpucvi.cluster.base import with_standard_wording
+from gpucvi.geometry.frames import only_columns
 from gpucvi.progress import Report
 from gpucvi.selection.select import select
 
@@ -112,7 +113,8 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
 
     def _match_columns(self, X: Any, reset: bool) -> None:
         """Record or compare the columns; other shapes are left to the check of the data."""
-        if len(getattr(X, "shape", ())) == 2 or (reset and not on_device(X)):
+        X = only_columns(X)
+        if len(getattr(X, "shape", ())) == 2 or (reset and not in_gpu_memory(X)):
             validate_data(self, X, reset=reset, skip_check_array=True)
 
     def __sklearn_clone__(self) -> Self:

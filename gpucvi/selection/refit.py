@@ -1,5 +1,6 @@
 """Repeating a clustering on some of the rows. Each kind of refit is a picklable callable."""
 
+from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
@@ -16,6 +17,7 @@ from gpucvi.candidates.sweep import seed_names
 from gpucvi.cluster.base import Clusterer
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset
+from gpucvi.geometry.frames import take_columns, take_rows, to_host
 from gpucvi.geometry.labels import Partition, read_labels
 from gpucvi.geometry.noise import fill_noise
 from gpucvi.report.rows import on_host
@@ -41,10 +43,12 @@ class UserMethod:
     def fit(self, X: Any, seed: int, reseed: bool = True) -> Any:
         """Return the method's labels. Without `reseed`, an estimator keeps a seed that it has."""
         if not self.is_own:
-            X = X.copy()  # some overwrite their input
+            X = X.copy() if hasattr(X, "copy") else deepcopy(X)  # some overwrite their input
         if not hasattr(self.method, "fit_predict"):
             return self.method(X)
         model = clone(self.method)
+        if on_device(X) and not (self.is_own or type(model).__module__.startswith("cuml")):
+            X = to_host(X)
         params = model.get_params()
         changes: dict[str, Any] = {
             name: seed for name in seed_names(model) if reseed or params[name] is None
@@ -55,9 +59,9 @@ class UserMethod:
 
     def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Cluster these rows."""
-        X = self.X.iloc[rows] if hasattr(self.X, "iloc") else self.X[rows]
+        X = take_rows(self.X, rows)
         if any(getattr(self.method, name, "") == "precomputed" for name in ("metric", "affinity")):
-            X = X.iloc[:, rows] if hasattr(X, "iloc") else X[:, rows]
+            X = take_columns(X, rows)
         return number_labels(self.fit(X, seed), len(rows))
 
 
@@ -157,11 +161,10 @@ def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinne
     """
     has_islands = best.n_small_groups > 0
     random = np.random.default_rng(best.options["random_state"])
-    to_host = data.backend.arrays.to_host
     sampled = draw_sample(data, random)
     rows = voters = best.landmarks.rows
     if has_islands:
-        rows, voters = np.arange(data.n_rows), np.intersect1d(voters, to_host(sampled))
+        rows, voters = np.arange(data.n_rows), np.intersect1d(voters, on_host(sampled))
     used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
     steps = rounding_steps(data.subset(data.backend.arrays.asarray(voters)))
     seen = best.view.apply(used)
@@ -203,5 +206,4 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
 
 def number_labels(labels: Any, n_rows: int) -> np.ndarray:
     """Check the labels that a method returned, and number them by first row, on the host."""
-    labels = on_host(labels) if on_device(labels) else labels
     return read_labels(get_backend("cpu"), labels, n_rows, "The clustering").labels

@@ -11,6 +11,7 @@ import pandas as pd
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.candidates.sample import nearest_rows
 from gpucvi.geometry.dataset import Dataset, read_dataset
+from gpucvi.geometry.frames import match_columns
 from gpucvi.report.page import write_page, write_summary
 from gpucvi.selection.views import View
 
@@ -170,17 +171,3 @@ def read_rows(best: Selection, X: Any, backend: BackendName) -> Dataset:
             f"X has {data.n_features} columns, but the clustering was chosen on {best.n_features}."
         )
     return data
-
-
-def match_columns(X: Any, columns: list[str] | None) -> Any:
-    """Take a DataFrame's columns by name. Without names on both sides, X stays as it is."""
-    if columns is None or (names := column_names(X)) in (None, columns):
-        return X
-    if missing := [name for name in columns if names.count(name) != 1]:
-        raise ValueError(f"X must have exactly one column of each name in {missing}.")
-    return X.iloc[:, [names.index(name) for name in columns]]
-
-
-def column_names(X: Any) -> Any:
-    """Return the names of a pandas or cuDF DataFrame's columns, or None for anything else."""
-    return [str(name) for name in X.columns] if hasattr(X, "iloc") and X.ndim == 2 else None

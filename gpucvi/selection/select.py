@@ -13,6 +13,7 @@ from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import read_dataset
+from gpucvi.geometry.frames import column_names
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
 from gpucvi.selection.answer import Answer, Labeller
@@ -21,7 +22,7 @@ from gpucvi.selection.doubt import WELL_SUPPORTED, estimate_confidence, find_alt
 from gpucvi.selection.field import given_field, pool_field, rank, tabulate
 from gpucvi.selection.hearing import Hearing, hold_hearing
 from gpucvi.selection.notes import note_answer, note_view
-from gpucvi.selection.result import Alternative, Landmarks, Selection, column_names
+from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.wishes import Wishes, read_wishes
 
 

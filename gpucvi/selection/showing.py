@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucvi.backend import get_backend
 from gpucvi.files import remove_partials, replace_file
+from gpucvi.geometry.frames import column_names, match_columns, read_frame, to_host
 from gpucvi.geometry.inputs import read_points
 from gpucvi.geometry.partitions import GIVEN
 from gpucvi.io.table import count
@@ -16,7 +17,7 @@ from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_page
 from gpucvi.report.rows import choose_rows, on_host
 from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
 from gpucvi.report.scene import Scene, make_scene, name_columns
-from gpucvi.selection.result import Selection, column_names, match_columns
+from gpucvi.selection.result import Selection
 
 _HIGH, _FAIR = 0.8, 0.55
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
@@ -102,12 +103,13 @@ def _lay_out(
         rows, seen = best.landmarks.rows[kept], best.landmarks.points[kept]
         own = _own_units(best, seen)
     else:
-        if len(X) != len(labels):
+        n_rows = len(X if (frame := read_frame(X)) is None else frame.table)
+        if n_rows != len(labels):
             raise ValueError(
-                f"X has {len(X):,} rows, but {len(labels):,} were clustered. Give the same data."
+                f"X has {n_rows:,} rows, but {len(labels):,} were clustered. Give the same data."
             )
         rows = choose_rows(labels, most)
-        part = match_columns(on_host(X, rows), best.columns)
+        part = match_columns(to_host(X, rows), best.columns)
         seen, own = best.transform(part, backend="cpu"), read_points(get_backend("cpu"), part)
         columns = columns or column_names(part)
     columns = columns or name_columns(best.n_features)

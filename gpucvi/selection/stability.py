@@ -14,12 +14,14 @@ from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
 from gpucvi.geometry.dataset import Dataset, is_small
+from gpucvi.geometry.frames import match_columns, read_frame
 from gpucvi.geometry.inputs import check_choice, check_integer, check_range, is_sparse
+from gpucvi.geometry.labels import label_values
 from gpucvi.progress import Report, reporter
 from gpucvi.report.notebook import Shown
 from gpucvi.report.rows import on_host
 from gpucvi.selection import refit
-from gpucvi.selection.result import Selection, match_columns, read_rows
+from gpucvi.selection.result import Selection, read_rows
 
 Refit = Callable[[np.ndarray, int], np.ndarray]  # from row numbers and a seed to labels
 
@@ -178,7 +180,7 @@ def stability(
             side_by_side=is_own and not is_small(X),
         )
     scores = np.column_stack(found)
-    return _summarise(scores, np.ravel(on_host(labels)), codes, len(rows))
+    return _summarise(scores, np.ravel(on_host(label_values(labels))), codes, len(rows))
 
 
 def _run_resample(resample: Resample, seed: int) -> np.ndarray:
@@ -213,9 +215,11 @@ def _indexable(X: Any) -> Any:
     """Return the data in a form that rows can be taken from, changed as little as may be."""
     if is_sparse(X):
         return X.tocsr()
-    if not hasattr(X, "iloc"):
-        X = get_backend("cuda").arrays.asarray(X) if on_device(X) else np.asarray(X)
-    if X.ndim == 0 or X.shape[0] == 0:
+    if (frame := read_frame(X)) is not None:
+        X = X if len(frame.names) == X.shape[1] else frame.table.to_native()  # less a stored index
+    else:
+        X = get_backend("cuda" if on_device(X) else "cpu").arrays.asarray(X)
+    if len(X.shape) == 0 or X.shape[0] == 0:
         raise ValueError(f"X must have rows, but its shape is {X.shape}.")
     return X
 
@@ -272,6 +276,8 @@ def _summarise(scores: np.ndarray, labels: np.ndarray, codes: np.ndarray, n_used
     """Lay out the scores under the clustering's own labels, in their order, with noise last."""
     present, firsts, sizes = np.unique(codes, return_index=True, return_counts=True)
     names = labels[firsts].tolist()
+    if present[0] < 0 and names[0] not in (-1, "-1"):  # noise may have several labels
+        names[0] = -1
     order = sorted(
         range(len(names)), key=lambda at: (present[at] < 0, isinstance(names[at], str), names[at])
     )

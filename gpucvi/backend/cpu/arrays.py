@@ -8,26 +8,56 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend import on_device
+from gpucvi.backend import in_gpu_memory, on_device
 from gpucvi.backend.cpu.threads import Item, Result, run_each, run_ranges
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 16  # values whose temporaries stay in cache
 _LINE = 8  # values that cost no more to gather than one does
+_NARROW_FLOATS = "bfloat16", "float8"
 _TASKS = 4  # each task may hold arrays as long as the data, and uses threads itself
 
 
 def asarray(data: Any) -> Array:
     """Return any host or device array as an array of this backend, copied only if need be."""
-    if on_device(data):
-        return import_module("gpucvi.backend.cuda.arrays").asarray(data).get()
-    if not hasattr(data, "__array__") and hasattr(data, "__dlpack__"):
-        return np.from_dlpack(data)
-    array = np.asarray(data)
+    array = data if type(data) is np.ndarray else _to_numpy(plain_tensor(data))
+    if array.dtype.kind == "V":
+        array = plain_tensor(array)
     if not array.flags.writeable:  # as pandas' views are, for which numba would compile anew
         with suppress(ValueError):
             (array := array.view()).flags.writeable = True
     return array
+
+
+def plain_tensor(data: Any) -> Any:
+    """Return a tensor without its gradient, and as float32 if NumPy and CuPy lack its type."""
+    if getattr(data, "requires_grad", False) is True:
+        data = data.detach()
+    if str(getattr(data, "dtype", "")).removeprefix("torch.").startswith(_NARROW_FLOATS):
+        return data.float() if hasattr(type(data), "float") else data.astype(np.float32)
+    return data
+
+
+def _to_numpy(data: Any) -> np.ndarray:
+    if hasattr(type(data), "cpu"):  # PyTorch, on any device
+        return np.asarray(data.cpu())
+    if on_device(data):
+        return import_module("gpucvi.backend.cuda.arrays").asarray(data).get()
+    if in_gpu_memory(data):  # which the cuda backend cannot use, so its owner makes the copy
+        if hasattr(data, "to_pandas"):
+            return np.asarray(data.to_pandas())
+        if hasattr(data, "get"):
+            return data.get()
+        if not hasattr(data, "__array__"):
+            if not hasattr(data, "__dlpack__"):
+                raise TypeError(
+                    f"This {type(data).__name__} is in GPU memory, and only CuPy could read it. "
+                    "Copy it to a NumPy array, or install gpucvi with its cuda12 or cuda13 extra."
+                )
+            return np.from_dlpack(data, device="cpu")
+    if not hasattr(data, "__array__") and hasattr(data, "__dlpack__"):
+        return np.from_dlpack(data)
+    return np.asarray(data)
 
 
 def to_host(array: Array) -> np.ndarray:

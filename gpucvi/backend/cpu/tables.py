@@ -14,14 +14,17 @@ _THREAD_ROWS = 1 << 17
 _NEAR_PARTITIONS = 32  # among which a repeated cluster is counted once
 
 
-def renumber(labels: Array) -> tuple[Array, int]:
+def renumber(labels: Array, clip: bool = False) -> tuple[Array, int]:
     """Number integer labels from 0 by first row, keeping -1; return them (int32) and their count.
 
-    The labels are of any integer type whose values fit int64.
+    The labels are of any integer type whose values fit int64. With `clip`, all that are negative
+    become -1.
     """
     labels = _as_input(labels)
     codes = np.empty(len(labels), np.int32)
     count = _number_small(labels, codes, np.zeros(min(len(labels), 1 << 18) + 1024, np.int32))
+    if count < 0 and clip:
+        return renumber(np.maximum(labels, -1))
     if count < 0:
         bits = (2 * len(labels)).bit_length()
         wide = _as_input(labels.astype(np.int64, copy=False))

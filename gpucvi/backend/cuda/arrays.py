@@ -6,7 +6,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpucvi.backend import on_device
+from gpucvi.backend import in_gpu_memory
 from gpucvi.backend.cpu import arrays as host_arrays
 from gpucvi.backend.cpu.threads import Item, Result
 from gpucvi.backend.cuda.launch import Kernel
@@ -25,7 +25,7 @@ def asarray(data: Any) -> Array:
     if isinstance(data, cupy.ndarray):
         # Kernels run on the current device, and cannot read another's memory.
         return data if data.device.id == cupy.cuda.runtime.getDevice() else data.copy()
-    if not on_device(data):
+    if not in_gpu_memory(data):
         host = host_arrays.asarray(data)
         if host.dtype.kind not in "biufc":
             raise ValueError(f"The GPU holds only numbers, not {host.dtype}.")
@@ -33,6 +33,7 @@ def asarray(data: Any) -> Array:
         return _upload(host, np.float64 if wide else host.dtype.newbyteorder("="))
     if hasattr(data, "to_cupy"):
         return asarray(_from_cudf(data))
+    data = host_arrays.plain_tensor(data)
     if hasattr(data, "__dlpack__"):  # first, because it also orders the producer's stream
         return asarray(cupy.from_dlpack(data))
     return asarray(cupy.asarray(data))

@@ -16,9 +16,10 @@ _count_cells = Kernel("tables.cu", "count_cells", LABEL=_LABELS)
 _sum_squares = Kernel("tables.cu", "sum_squares", LABEL=_LABELS)
 
 
-def renumber(labels: Array) -> tuple[Array, int]:
+def renumber(labels: Array, clip: bool = False) -> tuple[Array, int]:
     """Number integer labels from 0 by first row, keeping -1; return them (int32) and the count."""
     (labels,), n = _as_inputs(labels), len(labels)
+    labels = cupy.maximum(labels, -1) if clip else labels
     if n == 0:
         return cupy.empty(0, np.int32), 0
     bits = (2 * n - 1).bit_length()

@@ -138,7 +138,7 @@ def contingency_matrix(
     Parameters
     ----------
     labels_true, labels_pred : array-like of shape (n_samples,)
-        The reference classes and the clusters. -1 is a label like any other.
+        The reference classes and the clusters. A negative label is a label like any other.
     eps : float, optional
         Added to every cell of a dense result.
     sparse : bool, default=False

@@ -28,7 +28,7 @@ def pairwise_scores(
     Parameters
     ----------
     partitions : list, dict or DataFrame of label arrays, or the result of `sweep`
-        Labelings of the same rows. -1 is a label like any other.
+        Labelings of the same rows. A negative label is a label like any other.
     index : str, default="adjusted_rand"
         The name of an external index's function, less "_score", such as "adjusted_mutual_info".
     backend : {"auto", "cpu", "cuda"}, default="auto"
@@ -50,7 +50,7 @@ def pairwise_scores(
     import pandas as pd
 
     check_choice("index", index, EXTERNAL)
-    members = read_members(partitions, backend, "partitions")
+    members = read_members(partitions, backend, "partitions", classes=True)
     if index == "adjusted_rand":
         scores = adjusted_rand_matrix(members.backend, members.partitions)
     else:
