@@ -100,7 +100,7 @@ def plot_index(
     index: str = "silhouette",
     *,
     across: str | None = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     backend: BackendName = "auto",
     ax: "Axes | None" = None,
 ) -> "Axes":

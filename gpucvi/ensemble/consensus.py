@@ -14,7 +14,7 @@ def consensus(
     method: str = "eac",
     n_clusters: int | None = None,
     X: Any = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     backend: BackendName = "auto",
     random_state: Any = 0,
 ) -> Array:
@@ -32,8 +32,8 @@ def consensus(
         By default the number that lasts longest in "eac"'s tree. "dce_ivi" finds its own.
     X : array-like of shape (n_rows, n_features), optional
         The data, which "dce_ivi" needs and the other methods do not read.
-    metric : {"euclidean", "cosine"}
-        For `X`.
+    metric : {"euclidean", "cosine"}, optional
+        For `X`. By default the metric of the sweep that made the members, or else "euclidean".
     backend : {"auto", "cpu", "cuda"}
     random_state : int, NumPy generator or None, default=0
 
@@ -66,7 +66,7 @@ def fit_consensus(
     method: str = "eac",
     n_clusters: int | None = None,
     X: Any = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     backend: BackendName = "auto",
     random_state: Any = 0,
 ) -> Consensus:

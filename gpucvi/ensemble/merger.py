@@ -19,6 +19,8 @@ from gpucvi.errors import TooLargeError
 from gpucvi.geometry.dataset import METRICS, export, read_dataset, standard_metric
 from gpucvi.geometry.inputs import check_choice, check_integer, make_random
 from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.metrics import resolve_metric
+from gpucvi.geometry.partitions import Candidates, read_partitions
 
 METHODS = ("eac", "cspa", "hgpa", "mcla", "wct", "wtq", "csm", "dsme", "dce_ivi")
 
@@ -27,9 +29,12 @@ class Merger:
     """One consensus: making it checks the input and finds the partition."""
 
     def __init__(
-        self, members: Any, method: str, k: Any, X: Any, metric: str, backend: str, seed: Any
+        self, members: Any, method: str, k: Any, X: Any, metric: Any, backend: str, seed: Any
     ) -> None:
-        check_options(method, k, X, metric)
+        check_options(method, k, X, "euclidean" if metric is None else metric)
+        if method == "dce_ivi":
+            members = Candidates(read_partitions(members, "members"))
+            metric = resolve_metric(metric, X, members.records, METRICS)
         self.method, self.random = method, make_random(seed)
         self.groups, given_on_device = read_groups(members, backend, stacklevel=3)
         self.backend, self.to_device = self.groups.backend, given_on_device or on_device(X)

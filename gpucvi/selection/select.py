@@ -12,8 +12,9 @@ from gpucvi.backend.work import SELECTION
 from gpucvi.candidates.sample import make_seed
 from gpucvi.candidates.tasks.runner import Folder, Runner
 from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import read_dataset
+from gpucvi.geometry.dataset import METRICS, read_dataset
 from gpucvi.geometry.frames import column_names
+from gpucvi.geometry.metrics import resolve_metric
 from gpucvi.geometry.partitions import read_candidate, read_partitions
 from gpucvi.progress import Report, reporter
 from gpucvi.selection.answer import Answer, Labeller
@@ -35,7 +36,7 @@ def select(
     n_clusters: int | range | tuple[int, int] | None = None,
     algorithms: Any = None,
     min_cluster_size: int | None = None,
-    metric: str = "euclidean",
+    metric: str | None = None,
     scale: str | bool = "auto",
     time_budget: float | None = None,
     neighbors: NeighborSearch = "exact",
@@ -68,7 +69,8 @@ def select(
         "DBSCAN". The rest still vote.
     min_cluster_size : int, optional
         By default 5 of the rows voted on, and 20 to 100 rows for a group that the vote overlooked.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine"}, optional
+        By default the metric of the estimator that made the candidates, or else "euclidean".
     scale : {"auto", "raw", "standard", "pca"}
         The columns as given, standardised, or projected on 10 principal axes; False and True are
         the first two. "auto" chooses, and leaves out columns of a few values if the rest have
@@ -111,6 +113,8 @@ def select(
     given = candidates is not None
     if given and algorithms is not None:
         raise ValueError("algorithms limits the default pool; with candidates, leave it out.")
+    records = read_partitions(candidates, "candidates") if given else ()
+    metric = resolve_metric(metric, X, records, METRICS)
     wishes = read_wishes(
         criterion, n_clusters, algorithms, min_cluster_size, metric, scale, time_budget
     )
@@ -120,7 +124,6 @@ def select(
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
         )
-    records = read_partitions(candidates, "candidates") if given else ()
     found = [read_candidate(data, record) for record in records]
 
     with Runner(get_backend(backend), executor, checkpoint) as runner:
