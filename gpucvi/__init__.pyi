@@ -10,7 +10,9 @@ from .cluster.density_peaks import DensityPeaks as DensityPeaks
 from .cluster.hdbscan import HDBSCAN as HDBSCAN
 from .cluster.kmeans import KMeans as KMeans
 from .cluster.leiden import Leiden as Leiden
+from .cluster.mixture import GaussianMixture as GaussianMixture
 from .cluster.optics import OPTICS as OPTICS
+from .cluster.ward import Ward as Ward
 from .ensemble.coassociation import coassociation as coassociation
 from .ensemble.dce_ivi import DCEIVI as DCEIVI
 from .errors import TooLargeError as TooLargeError

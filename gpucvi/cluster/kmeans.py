@@ -28,6 +28,8 @@ from gpucvi.geometry.inputs import (
 )
 from gpucvi.geometry.labels import Partition
 
+_MOST_KEPT_ROWS = 100_000  # up to which a dataset keeps each setting's labels, to start mixtures
+
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """Split the rows into k clusters with a small sum of squared distances to their means.
@@ -173,7 +175,14 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _partition(self, data: Dataset) -> Partition:
         cuml = find_cuml(data, "cuml") if self.engine == "cuml" else None
-        return number_clusters(data, self._solve(data, None, cuml).labels)
+        is_repeatable = isinstance(self.init, str) and isinstance(
+            self.random_state, numbers.Integral
+        )
+        if cuml or not is_repeatable or data.n_rows > _MOST_KEPT_ROWS:
+            return number_clusters(data, self._solve(data, None, cuml).labels)
+        setting = self.n_clusters, self.init, self.n_init, self.max_iter, self.tol
+        key = "k-means labels", *setting, self.random_state
+        return number_clusters(data, data.shared(key, lambda: self._solve(data, None, None).labels))
 
     def _solve(self, data: Dataset, weights: Array | None, cuml: Any) -> Solution:
         """Run every start, and return the first of those with the least inertia."""
