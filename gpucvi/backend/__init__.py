@@ -11,6 +11,7 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
+from gpucvi.backend.forks import CUDA_AFTER_FORK, forked_after_cuda, note_cuda_started
 from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.caches import redirect_cache
 
@@ -73,11 +74,16 @@ def cuda_problem() -> str | None:
     """Say why the GPU cannot be used, and the fix; None when it can."""
     if "cupy" not in sys.modules and not _is_installed("cupy"):
         return "CuPy is not installed; install gpucvi with its cuda12 or cuda13 extra"
+    if forked_after_cuda():
+        return CUDA_AFTER_FORK
     redirect_cache("CUPY_CACHE_DIR", "~/.cupy/kernel_cache")
     try:
         if import_module("cupy").is_available():
+            note_cuda_started()
             return None
     except (ImportError, RuntimeError) as error:
+        if "cudaErrorInitializationError" in str(error):  # the parent used CUDA without gpucvi
+            return f"{error}. {CUDA_AFTER_FORK}"
         return f"CuPy does not load ({error}); install the extra that matches the CUDA driver"
     return "CuPy finds no GPU; check the driver with nvidia-smi, and CUDA_VISIBLE_DEVICES"
 
