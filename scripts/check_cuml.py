@@ -22,6 +22,7 @@ ASSUMPTIONS = {
         "an array may be the first centres": r"InitMethod\.Array",
         "tol is passed on unscaled": r"params\.tol = kmeans\.tol\n",
         "distances come from a matrix product": r"params\.metric = DistanceType\.L2Expanded",
+        "a batch is 32,768 rows": r"max_samples_per_batch=1 ?<< ?15",
         "it sets cluster_centers_": r"self\.cluster_centers_ = ",
         "it sets n_iter_": r"self\.n_iter_ = ",
     },
@@ -29,7 +30,6 @@ ASSUMPTIONS = {
         "eps is held as a float32": r"cdef float eps = self\.eps",
         "min_samples is held as an int32": r"cdef int min_samples",
         "'brute' is an algorithm": r"_SUPPORTED_ALGOS = \{[^}]*\"brute\"",
-        "'rbc' is an algorithm": r"_SUPPORTED_ALGOS = \{[^}]*\"rbc\"",
         "'euclidean' is a metric": r"_SUPPORTED_METRICS = \{[^}]*\"euclidean\"",
         "labels may be int64": r"out_dtype not in .*\"int64\"",
         "core indices come without padding": r"core_sample_indices\[:min_index\]",
@@ -49,6 +49,8 @@ def parameters(source, name, method):
 def check(wheel):
     """Yield each claim, and whether it holds."""
     stand_in = STAND_IN.read_text(encoding="utf-8")
+    start = wheel.read("cuml/__init__.py").decode()
+    yield "importing it sets CuPy's allocator", "set_allocator(rmm_cupy_allocator)" in start
     for name, assumptions in ASSUMPTIONS.items():
         source = wheel.read(f"cuml/cluster/{name.lower()}.pyx").decode()
         yield f"{name} is exported", name in wheel.read("cuml/cluster/__init__.py").decode()

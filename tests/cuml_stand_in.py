@@ -13,6 +13,22 @@ def _by_product(X, Y):
     return (X * X).sum(1)[:, None] + (Y * Y).sum(1) - 2 * X @ Y.T
 
 
+def _by_differences(X, Y):
+    return ((X[:, None] - Y) ** 2).sum(2)
+
+
+def _ball_cover(X, eps):
+    """Mark the pairs within eps that are left after pruning by the triangle inequality.
+
+    Each point's distance to its landmark comes from a matrix product, so true pairs are pruned.
+    """
+    landmarks = X[np.random.default_rng(0).permutation(len(X))[: int(len(X) ** 0.5)]]
+    estimates = np.sqrt(_by_product(X, landmarks).clip(0))
+    to_landmarks = np.sqrt(_by_differences(X, landmarks))
+    gaps = to_landmarks[:, estimates.argmin(1)] - estimates.min(1)
+    return (gaps <= eps) & (_by_differences(X, X) <= eps**2)
+
+
 def _read(X, sample_weight):
     return X.get(), np.ones(len(X)) if sample_weight is None else sample_weight.get()
 
@@ -64,9 +80,9 @@ class DBSCAN:
         X, weights = _read(X, sample_weight)
         if self.algorithm == "rbc":
             assert (X.dtype, out_dtype) == (np.float32, "int64")
-            near = ((X[:, None] - X) ** 2).sum(2) <= self.eps**2
+            near = _ball_cover(X, self.eps)
         else:
-            near = _by_product(X, X) <= X.dtype.type(self.eps) ** 2
+            near = _by_differences(X, X) <= X.dtype.type(self.eps) ** 2
         cores = np.flatnonzero(near @ weights >= self.min_samples)
         labels = np.full(len(X), -1, out_dtype)
         components = connected_components(near[np.ix_(cores, cores)])[1]

@@ -83,13 +83,17 @@ def _compare_search(name: str, engine: str) -> str:
 
 def _compare_clusters(engine: str) -> str:
     X = _points(3)
-    models = [gpucvi.KMeans(4, init=X[:4]), gpucvi.DBSCAN(0.7)]
-    for model in models:
-        expected = model.set_params(backend="cpu").fit_predict(X)
-        found = model.set_params(backend="cuda", engine=engine).fit_predict(X)
-        _require_equal(f"{type(model).__name__} labels", found, expected, "the CPU's")
+    # Float32 holds this table well, but a float32 matrix product of its rows has no digits
+    # left for near pairs. Its groups lie far apart, so that centring does not help.
+    apart = (X + 4000 * (np.arange(_ROWS) % 4)[:, None]).astype(np.float32)
+    for rows in apart, X:
+        for model in gpucvi.KMeans(4, init=rows[:4]), gpucvi.DBSCAN(0.7):
+            expected = model.set_params(backend="cpu").fit_predict(rows)
+            found = model.set_params(backend="cuda", engine=engine).fit_predict(rows)
+            what = f"{type(model).__name__} labels of {rows.dtype} rows"
+            _require_equal(what, found, expected, "the CPU's")
     if engine == "cuml":
-        return "KMeans and DBSCAN equal the CPU's"
+        return "KMeans and DBSCAN equal the CPU's, in float32 and float64"
     calls = {
         "HDBSCAN labels": lambda on: gpucvi.HDBSCAN(backend=on).fit_predict(X),
         "DensityPeaks labels": lambda on: gpucvi.DensityPeaks(4, backend=on).fit_predict(X),

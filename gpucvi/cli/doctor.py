@@ -9,7 +9,8 @@ import typer
 from gpucvi.cli import options
 from gpucvi.cli.terminal import computing, show, working
 
-_OPTIONAL = ("cupy", "cuml", "faiss", "python-calamine", "h5py")  # and builds such as cupy-cuda13x
+# Each name also stands for its builds, such as cupy-cuda13x.
+_OPTIONAL = ("cupy", "cuml", "faiss", "python-calamine", "anndata", "h5py")
 
 Backend = Annotated[
     options.BackendName,
@@ -49,7 +50,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
             ("Versions", ", ".join(f"{name} {v}" for name, v in record["versions"].items())),
             ("System", f"{record['platform']}, {record['threads']} CPU threads"),
             ("Memory", f"{record['free_memory'] / 1e9:,.1f} GB free"),
-            *(("GPU", device) for device in record["devices"] or [f"none: {problem}"]),
+            *(("GPU", device) for device in record["devices"] or [f"none usable: {problem}"]),
             ("", ""),
             *((c.name, f"{c.status}: {c.detail}") for c in checks),
         ]
