@@ -90,6 +90,15 @@ def test_searches_fuse_no_multiply_with_an_add(kernels, nvrtc):
     assert "fma." not in assembly
 
 
+def test_the_trial_kernel_compiles_only_for_cards_that_nvrtc_supports(nvrtc, monkeypatch):
+    with emulated_cupy():
+        source = import_module("gpucvi.backend.cuda.device").TRIAL_KERNEL
+    assert ".entry" in compile_cuda(nvrtc, source, ("--std=c++17",))
+    monkeypatch.setitem(globals(), "ARCHITECTURE", "sm_70")
+    with pytest.raises(RuntimeError, match="architecture"):
+        compile_cuda(nvrtc, source, ())
+
+
 def test_a_broken_kernel_does_not_compile(nvrtc):
     with pytest.raises(RuntimeError, match="missing"):
         compile_cuda(nvrtc, 'extern "C" __global__ void broken() { missing(); }', ())

@@ -7,16 +7,22 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpucvi.backend import budget
+from gpucvi.backend.cuda.allocator import keeping_allocator, make_room
 from gpucvi.backend.types import Array
 
 _FEW_COLUMNS = 8
-_WIDEST = 1e4  # in radii: beyond this, distances from a float64 matrix product blur the radius
+_KMEANS_BATCH = 1 << 15  # rows that cuML measures against all centres at once
+_LARGEST = 1e300  # in radii: a larger coordinate might overflow when the rows are rescaled
+_LEAST_BATCH = 64  # bytes a row, which hold the arrays of linear size and a few rows of distances
 
 
 def problem() -> str | None:
     """Say why cuML cannot be used, and the fix; None when it can."""
     try:
-        import_module("cuml.cluster")
+        _cluster()
+    except ValueError as error:  # it sets the allocator, which CuPy forbids in `using_allocator`
+        return f"cuML does not load ({error}); import it at the start of the program"
     except (ImportError, OSError, RuntimeError) as error:
         return f"cuML does not load ({error}); install gpucvi with its rapids extra"
     return None
@@ -40,17 +46,18 @@ def advance_centres(
         random_state=0,
         output_type="cupy",
     )
-    _fit(model, X - origin, weights)
+    rows = X - origin
+    make_room(2 * X.nbytes + _KMEANS_BATCH * len(centres) * X.itemsize)
+    _fit(model, rows, weights)
     moved = model.cluster_centers_.astype(np.float64) + origin
     return moved.get(), min(int(model.n_iter_), max_iter)
 
 
 def dbscan_problem(X: Array, weighted: bool, eps: float) -> str | None:
     """Say why cuML would not find the neighbours within a Euclidean distance; None if it would."""
-    spans = X.max(axis=0).astype(np.float64) - X.min(axis=0)
-    radii = math.sqrt(float((spans * spans).sum())) / eps
-    if radii > (1e15 if _uses_balls(X, weighted) else _WIDEST):
-        return f"the data span {radii:.3g} times eps, which is too many for its distances"
+    radii = max(float(X.max()), -float(X.min())) / eps
+    if radii > _LARGEST:
+        return f"the data reach {radii:.3g} times eps, which is too large for its distances"
     return None
 
 
@@ -72,21 +79,20 @@ def dbscan_cores(
     radius = np.float32(fraction)
     if float(radius) < fraction:
         radius = np.nextafter(radius, np.float32(2))
-    balls = _uses_balls(X, weights is not None)
     rows = X.astype(np.float64)
-    if not balls:
-        rows -= rows[0].copy()
     rows *= 2.0**-exponent
-    rows = rows.astype(np.float32) if balls else rows
 
-    cupy.get_default_memory_pool().free_all_blocks()
+    # Left alone, cuML sizes its batches by the total memory, however much of it is in use.
+    make_room(math.inf)
+    allowed = max(budget.current.get().n_bytes, _LEAST_BATCH * len(X))
+    batch_bytes = min(cupy.cuda.runtime.memGetInfo()[0] / 2, allowed)
     model = _cluster().DBSCAN(
         eps=float(radius),
         min_samples=min_samples,
         metric="euclidean",
-        algorithm="rbc" if balls else "brute",
-        # Left alone, cuML sizes its batches by the total memory, however much of it is in use.
-        max_mbytes_per_batch=max(cupy.cuda.runtime.memGetInfo()[0] // 2_000_000, 1),
+        # This subtracts coordinates. "rbc" prunes by float32 matrix products, and loses pairs.
+        algorithm="brute",
+        max_mbytes_per_batch=math.ceil(batch_bytes / 1e6),
         calc_core_sample_indices=True,
         output_type="cupy",
     )
@@ -96,13 +102,9 @@ def dbscan_cores(
     return is_core, model.labels_.astype(np.int32)
 
 
-def _uses_balls(X: Array, weighted: bool) -> bool:
-    """Tell whether cuML's random ball cover applies: it takes float32, of weights too."""
-    return X.dtype == np.float32 and X.shape[1] <= _FEW_COLUMNS and not weighted
-
-
 def _cluster() -> Any:
-    return import_module("cuml.cluster")
+    with keeping_allocator():
+        return import_module("cuml.cluster")
 
 
 def _fit(model: Any, X: Array, weights: Array | None, **options: Any) -> None:

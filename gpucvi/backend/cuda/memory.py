@@ -4,12 +4,16 @@ import math
 
 import cupy
 
+from gpucvi.backend.cuda.allocator import current_pool
+
 
 def free_bytes() -> float:
     """Return the bytes that a new array can take, counting those that CuPy holds for reuse."""
-    pool = cupy.get_default_memory_pool()
+    free, pool = cupy.cuda.runtime.memGetInfo()[0], current_pool()
+    if pool is None:
+        return free
     allowed = (pool.get_limit() or math.inf) - pool.used_bytes()  # CUPY_GPU_MEMORY_LIMIT
-    return min(cupy.cuda.runtime.memGetInfo()[0] + pool.free_bytes(), allowed)
+    return min(free + pool.free_bytes(), allowed)
 
 
 def tiles_at_once() -> int:

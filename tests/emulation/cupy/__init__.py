@@ -68,19 +68,40 @@ def is_available():
     return True
 
 
+class _MemoryPool:
+    """A pool that holds nothing, since the stand-in's arrays take their memory from NumPy."""
+
+    def malloc(self, size):
+        return self, size
+
+    def free_bytes(self):
+        return 0
+
+    def used_bytes(self):
+        return 0
+
+    def get_limit(self):
+        return 0
+
+    def free_all_blocks(self):
+        pass
+
+
+_pool = _MemoryPool()
+_allocators = {"current": _pool.malloc}
+
+
 def get_default_memory_pool():
-    return SimpleNamespace(
-        free_bytes=lambda: 0,
-        used_bytes=lambda: 0,
-        get_limit=lambda: 0,
-        free_all_blocks=lambda: None,
-    )
+    return _pool
 
 
 _stream = SimpleNamespace(ptr=0, synchronize=lambda: None)
 cuda = SimpleNamespace(
     Device=_arrays.Device,
+    MemoryPool=_MemoryPool,
+    get_allocator=lambda: _allocators["current"],
     get_current_stream=lambda: _stream,
+    set_allocator=lambda allocator: _allocators.update(current=allocator),
     memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
     runtime=SimpleNamespace(
         deviceSynchronize=lambda: None,
