@@ -175,10 +175,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
 
     def _partition(self, data: Dataset) -> Partition:
         cuml = find_cuml(data, "cuml") if self.engine == "cuml" else None
-        is_repeatable = isinstance(self.init, str) and isinstance(
-            self.random_state, numbers.Integral
-        )
-        if cuml or not is_repeatable or data.n_rows > _MOST_KEPT_ROWS:
+        is_seeded = isinstance(self.init, str) and isinstance(self.random_state, numbers.Integral)
+        if cuml or not is_seeded or data.n_rows > _MOST_KEPT_ROWS:
             return number_clusters(data, self._solve(data, None, cuml).labels)
         setting = self.n_clusters, self.init, self.n_init, self.max_iter, self.tol
         key = "k-means labels", *setting, self.random_state
