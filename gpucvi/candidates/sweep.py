@@ -136,6 +136,8 @@ def _fit(*arguments: Any) -> Any:
 def shared_work(model: Any) -> Hashable:
     """Name the tree, forest or graph that a model builds, or None. Only speed rests on this."""
     params = vars(model) if isinstance(model, Clusterer) else {}
+    if "max_leaves" in params:
+        return repr([params[name] for name in ("metric", "n_axes", "max_leaves")])
     if "min_samples" not in params and "n_neighbors" not in params:
         return None
     others = map(params.get, ("metric", "density", "cutoff"))
