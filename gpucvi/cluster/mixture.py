@@ -191,7 +191,7 @@ class GaussianMixture(Clusterer):
         if not isinstance(self.random_state, numbers.Integral):
             return summarise()
         model = self.n_clusters, self.covariance_type, self.n_axes, self.reg_covar, self.shrinkage
-        key = "Gaussian mixture", *model, self.max_iter, self.tol, self.random_state
+        key = "Gaussian mixture", *model, self.max_iter, self.tol, int(self.random_state)
         return data.shared(key, summarise)
 
     def _solve(self, data: Dataset) -> _Fit:
