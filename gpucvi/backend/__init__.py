@@ -80,8 +80,10 @@ def cuda_problem() -> str | None:
     try:
         if import_module("cupy").is_available():
             note_cuda_started()
-            return None
-    except (ImportError, RuntimeError) as error:
+            # Every call passes here before it first allocates on the device.
+            import_module(f"{__name__}.cuda.allocator").keep_pool()
+            return import_module(f"{__name__}.cuda.device").compile_problem()
+    except (ImportError, RuntimeError, TypeError) as error:  # the last if CUDA 12 and 13 are mixed
         if "cudaErrorInitializationError" in str(error):  # the parent used CUDA without gpucvi
             return f"{error}. {CUDA_AFTER_FORK}"
         return f"CuPy does not load ({error}); install the extra that matches the CUDA driver"
