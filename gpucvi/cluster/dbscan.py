@@ -155,7 +155,7 @@ class DBSCAN(Clusterer):
                 return "it has no approximate search"
             if self.engine == "auto" and not cuml.gains_on_dbscan(data.X):
                 return "the tree is faster"
-            return cuml.dbscan_problem(data.X, weights is not None, eps)
+            return cuml.dbscan_problem(data.X, eps)
 
         if not (cuml := find_cuml(data, self.engine, obstacle)):
             return None

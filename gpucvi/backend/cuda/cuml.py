@@ -53,7 +53,7 @@ def advance_centres(
     return moved.get(), min(int(model.n_iter_), max_iter)
 
 
-def dbscan_problem(X: Array, weighted: bool, eps: float) -> str | None:
+def dbscan_problem(X: Array, eps: float) -> str | None:
     """Say why cuML would not find the neighbours within a Euclidean distance; None if it would."""
     radii = max(float(X.max()), -float(X.min())) / eps
     if radii > _LARGEST:
