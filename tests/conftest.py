@@ -1,4 +1,5 @@
 import shutil
+from importlib.util import find_spec
 
 import pytest
 
@@ -6,6 +7,14 @@ from gpucvi.backend import cuda_problem
 from tests.emulation import emulated_cupy
 
 GPU = pytest.param("gpu", marks=pytest.mark.gpu)
+
+
+def pytest_collection_modifyitems(items):
+    """Skip the tests named for METIS's methods where pymetis, for lack of a wheel, is missing."""
+    if find_spec("pymetis") is None:
+        for item in items:
+            if "cspa" in item.name or "mcla" in item.name:
+                item.add_marker(pytest.mark.skip(reason="pymetis is not installed"))
 
 
 def _provide(device):

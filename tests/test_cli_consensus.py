@@ -73,7 +73,7 @@ def test_a_data_file_gets_k_means_members(run, method):
     assert (result["method"], len(result["members"]), result["truth"]["ari"]) == (method, 9, 1)
 
 
-def test_an_approximation_is_shown(run, monkeypatch):
+def test_an_approximation_by_cspa_is_shown(run, monkeypatch):
     monkeypatch.setattr(cuts, "WHOLE_GRAPH", 5)
     MEMBERS.to_csv("runs.csv")
     assert "Not exact" in run("ensemble --members runs.csv --method cspa --clusters 2")[1]
