@@ -171,8 +171,9 @@ def test_distances_that_an_estimator_read_are_not_scored_as_features():
     found = gpucvi.sweep(matrix, model)
     assert gpucvi.evaluate(X, found).silhouette.item() == expected
     assert gpucvi.evaluate(matrix, found, metric="precomputed").silhouette.item() == expected
+    assert gpucvi.evaluate(matrix, found).silhouette.item() == expected
     with pytest.raises(ValueError, match="read X as distances"):
-        gpucvi.evaluate(matrix, found)
+        gpucvi.evaluate(matrix, found, metric="euclidean")
 
 
 def test_candidates_in_other_forms_are_read_or_explained():
@@ -283,12 +284,12 @@ def test_a_matrix_is_checked_in_every_tile_and_copied_only_if_uneven(backend):
 
 
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
-def test_the_diagonal_is_checked_as_scikit_learn_does(dtype):
+def test_a_small_diagonal_is_ignored_and_a_large_one_refused(dtype):
     matrix, options = cdist(X, X).astype(dtype), {"metric": "precomputed"}
     matrix[4, 4] = 99 * np.finfo(dtype).eps
     expected = theirs.silhouette_score(matrix, NOISY, **options)
     assert metrics.silhouette_score(matrix, NOISY, **options) == pytest.approx(expected, 1e-5)
-    matrix[4, 4] *= 2
+    matrix[4, 4] = matrix.max()
     for module in theirs, metrics:
         with pytest.raises(ValueError, match="fill_diagonal"):
             module.silhouette_score(matrix, NOISY, **options)

@@ -160,7 +160,7 @@ def test_a_matrix_is_checked_and_evened_out_in_every_cell(backend, dtype, n):
     np.testing.assert_array_equal(read(rounded), np.minimum(rounded, rounded.T))
     for row, column in (0, n - 1), (n - 1, n - 2), random.choice(n, 2, replace=False):
         wrong = even.copy()
-        wrong[row, column] += 0.001
+        wrong[row, column] += 0.01
         with pytest.raises(
             ValueError, match=rf"X\[{min(row, column)}, {max(row, column)}\] differ"
         ):

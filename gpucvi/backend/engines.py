@@ -42,8 +42,8 @@ def check_approximate(norm: Norm) -> None:
     """Require that data under `norm` can be searched approximately."""
     if norm != "euclidean":
         raise ValueError(
-            f"neighbors='approximate' cannot search under the {norm} metric; use the euclidean or "
-            "cosine metric, or neighbors='exact'."
+            f"neighbors='approximate' cannot search under the {norm} metric; "
+            "use neighbors='exact'."
         )
     if problem := faiss_problem(get_backend("cpu")):  # the cells are trained on the host
         raise RuntimeError(

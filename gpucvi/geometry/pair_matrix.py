@@ -14,7 +14,7 @@ _IF_SIMILARITIES = (
 )
 
 
-def rounding_error(greatest: float, share: float = _ROOT_ROUNDING) -> float:
+def _rounding_error(greatest: float, share: float = _ROOT_ROUNDING) -> float:
     """Return how far rounding may have moved an entry of a matrix with this greatest value."""
     # One minus a similarity has the error of numbers near 1, however small the distances are.
     return max(share * greatest, min(_ROUNDING, greatest / 10))
@@ -22,7 +22,7 @@ def rounding_error(greatest: float, share: float = _ROOT_ROUNDING) -> float:
 
 def check_sign(least: float, greatest: float, row: int, column: int, holds: str) -> None:
     """Require a matrix's least value, in this cell, to be negative by rounding at most."""
-    if least < -min(rounding_error(greatest, _ROUNDING), 0.5):  # -1 often marks a missing value
+    if least < -min(_rounding_error(greatest, _ROUNDING), 0.5):  # -1 often marks a missing value
         raise ValueError(
             f"X holds {least:g} in row {row}, column {column}, but {holds} cannot be negative."
             + f" {_IF_SIMILARITIES}" * (holds == "distances")
@@ -41,7 +41,7 @@ def read_pair_matrix(backend: Backend, matrix: Array, holds: str) -> tuple[Array
     least, greatest, gap = backend.squares.compare_halves(matrix)
     if least < 0:
         check_sign(float(least), float(greatest), *divmod(int(matrix.argmin()), n), holds)
-    if gap > rounding_error(float(greatest)):
+    if gap > _rounding_error(float(greatest)):
         row = next(row for row in range(n) if abs(matrix[row] - matrix[:, row]).max() == gap)
         column = int(abs(matrix[row] - matrix[:, row]).argmax())
         raise ValueError(
@@ -65,14 +65,14 @@ def _symmetry_advice(matrix: Array, row: int, column: int, holds: str) -> str:
 
 
 def check_diagonal(matrix: Array, greatest: float | None = None) -> None:
-    """Refuse similarities; given the `greatest` value, refuse all but rounding on the diagonal."""
+    """Refuse a diagonal above its row's mean or, if given, above a tenth of the `greatest`."""
     diagonal = matrix.diagonal()
     row = int(diagonal.argmax())
     own = float(diagonal[row])
-    # Similarities have their greatest values on the diagonal.
-    most = float(matrix[row].mean()) if greatest is None else rounding_error(greatest)
+    # Similarities have their greatest values there. Rounding leaves far less, and is ignored.
+    most = float(matrix[row].mean()) if greatest is None else greatest / 10
     if own > most + 100 * np.finfo(matrix.dtype).eps:
         raise ValueError(
             f"X[{row}, {row}] is {own:g}, but a row's distance to itself is 0. {_IF_SIMILARITIES} "
-            "If X does hold distances, set its diagonal to 0."
+            "If X does hold distances, use np.fill_diagonal(X, 0), or X.setdiag(0) if it is sparse."
         )

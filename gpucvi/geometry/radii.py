@@ -19,17 +19,19 @@ def equal_distances(data: Dataset, radius: float) -> tuple[float, float]:
     """
     least = greatest = radius = float(radius)
     if data.X.dtype == np.float32 and float(_SINGLE.tiny) < radius < float(_SINGLE.max) / 2:
-        single = np.float32(radius)
-        least, greatest = (
-            math.nextafter((float(single) + float(np.nextafter(single, side))) / 2, float(single))
-            for side in (np.float32(0), np.float32(np.inf))
-        )
+        least, greatest = (_last_to_round_to(np.float32(radius), side) for side in (0, math.inf))
     if data.metric == "cosine" and 0 < radius < 4:
         # Scaling moves each row by up to half of `moved`, and 1 - cos(angle) is itself rounded.
         moved = 2 * float(np.finfo(data.X.dtype).eps) + (data.n_features + 8) * float(_DOUBLE.eps)
         error = (math.sqrt(2 * radius) + moved) * moved + 4 * float(_DOUBLE.eps)
-        least, greatest = max(least - error, least / 2), greatest + error
+        least, greatest = max(least - error, least / 2, math.ulp(0)), greatest + error
     return least, greatest
+
+
+def _last_to_round_to(single: np.float32, side: float) -> float:
+    """Return the farthest float64 in the direction of `side` that rounds to `single`."""
+    middle = (float(single) + float(np.nextafter(single, np.float32(side)))) / 2
+    return middle if np.float32(middle) == single else math.nextafter(middle, float(single))
 
 
 def reduced_radius(data: Dataset, radius: float, inclusive: bool = True) -> float:
