@@ -58,6 +58,11 @@ def call_faiss(function: Callable[..., Result], *arguments: Any) -> Result:
 def process_lock() -> threading.Lock:
     """Return a lock for a module to keep. A forked child finds it free, whoever held it."""
     lock = threading.Lock()
+
+    def free() -> None:
+        if lock.locked():
+            lock.release()
+
     if hasattr(os, "register_at_fork"):
-        os.register_at_fork(after_in_child=lambda: lock.locked() and lock.release())
+        os.register_at_fork(after_in_child=free)
     return lock

@@ -171,7 +171,8 @@ def hire(executor: Any, backend: str) -> Crew | None:
             )
         return Processes(executor)
     raise TypeError(
-        f"executor must be a concurrent.futures executor or a Dask Client, not {executor!r}."
+        "executor must be a concurrent.futures executor, such as a ProcessPoolExecutor, or a "
+        f"Dask Client, not {executor!r}."
     )
 
 
