@@ -143,7 +143,7 @@ def plot_cvibi(result: CVIBIResult, *, ax: Any = None) -> Any:
             f"Expected the result of cvibi(X, partitions), not {type(result).__name__}."
         )
     if ax is not None and np.size(ax) != 3:
-        raise ValueError(f"ax must be three axes, as from pyplot.subplots(3), not {np.size(ax)}.")
+        raise ValueError(f"ax must be three axes, as pyplot.subplots(3)[1] is, not {np.size(ax)}.")
     axes, table = new_axes(3, (6.4, 6.4)) if ax is None else np.ravel(ax), result.table
     titles = {"bou": "boundary match (bou)", "chain_sum": "chain sum", "score": "F"}
     for number, (column, title) in enumerate(titles.items()):

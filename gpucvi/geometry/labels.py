@@ -14,6 +14,7 @@ from gpucvi.backend.types import Array
 from gpucvi.geometry.frames import column_labels, read_frame, read_series
 from gpucvi.io.noise_labels import is_noise
 
+_KNOWN_CLASSES = "labels_true", "truth"
 _WHOLE = 2.0**53  # up to here float64 holds every integer
 
 
@@ -208,9 +209,11 @@ def _is_whole(value: Any) -> bool:
 
 def _bad_label(name: str, value: Any, row: int) -> ValueError:
     if value != value:
+        # Among known classes -1 would be one more class, made of all the unknown rows.
+        other = "leave the row out of all inputs" if name in _KNOWN_CLASSES else "-1 for noise"
         return ValueError(
             f"{name} has a missing value (NaN or None) in row {row}. "
-            "Give that row a label, or -1 for noise."
+            f"Give that row a label, or {other}."
         )
     return ValueError(
         f"{name} holds {value!r} in row {row}, which is not a whole number. "

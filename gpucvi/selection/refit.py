@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 from sklearn.base import clone
+from sklearn.pipeline import Pipeline
 
 import gpucvi
 from gpucvi.backend import get_backend, on_device
@@ -185,7 +186,7 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
     """Return the refit of a winner that the user brought, on the columns as given."""
     if estimator is not None:
         if hasattr(estimator, "set_params"):
-            estimator = clone(estimator).set_params(**best.params)
+            estimator = _with_params(estimator, best.params)
         return UserMethod(X, estimator, backend)
 
     fix = "Pass the estimator or function that made it, as estimator=."
@@ -194,7 +195,11 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
     # The sweep may have been run on other columns than the selection, such as an embedding of them.
     method, n_rows = UserMethod(X, best.estimator, backend), len(best.labels)
     wanted = number_labels(np.where(on_host(best.noise), -1, on_host(best.labels)), n_rows)
-    problem = f"The estimator that was swept does not give the labels of {best.name} on X. {fix}"
+    problem = (
+        f"The estimator that was swept does not give the labels of {best.name} on X. If it was "
+        "swept on scaled or embedded rows, pass a pipeline or a function that includes that step, "
+        "as estimator=."
+    )
     try:
         found = number_labels(method.fit(X, 0, reseed=False), n_rows)
     except ValueError as error:
@@ -202,6 +207,16 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
     if not np.array_equal(found, wanted):
         raise UndefinedScoreError(problem)
     return method
+
+
+def _with_params(estimator: Any, params: dict[str, Any]) -> Any:
+    """Return a copy with these parameters; a pipeline hands its last step those it lacks."""
+    model = clone(estimator)
+    known = model.get_params()
+    step = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+    return model.set_params(
+        **{name if name in known or "__" in name else step + name: params[name] for name in params}
+    )
 
 
 def number_labels(labels: Any, n_rows: int) -> np.ndarray:

@@ -235,7 +235,7 @@ def _repeat_selection(
     if best.algorithm == "none" and best.n_clusters == 1:
         raise UndefinedScoreError(
             "The answer is one cluster, which no algorithm made and no resample could change. "
-            "Pass AutoCluster() to see whether select gives it again."
+            "Call stability(X, AutoCluster()) to see whether select gives it again."
         )
     if best.from_pool:
         if estimator is not None:

@@ -21,7 +21,7 @@ _TASKS = 4  # each task may hold arrays as long as the data, and uses threads it
 def asarray(data: Any) -> Array:
     """Return any host or device array as an array of this backend, copied only if need be."""
     array = data if type(data) is np.ndarray else _to_numpy(plain_tensor(data))
-    if array.dtype.kind == "V":
+    if array.dtype.isbuiltin == 2:  # a type that another library added, as JAX adds bfloat16
         array = plain_tensor(array)
     if not array.flags.writeable:  # as pandas' views are, for which numba would compile anew
         with suppress(ValueError):

@@ -23,6 +23,7 @@ _move_at = Kernel(
 def asarray(data: Any) -> Array:
     """Return any host or device array as a CuPy array, copied only if need be."""
     if isinstance(data, cupy.ndarray):
+        data = host_arrays.plain_tensor(data) if data.dtype.isbuiltin == 2 else data
         # Kernels run on the current device, and cannot read another's memory.
         return data if data.device.id == cupy.cuda.runtime.getDevice() else data.copy()
     if not in_gpu_memory(data):
