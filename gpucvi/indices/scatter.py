@@ -33,7 +33,7 @@ def calinski_harabasz_score(
     ----------
     X : array-like or sparse matrix of shape (n_rows, n_features)
     labels : array-like of shape (n_rows,)
-        -1 and "-1" are noise.
+        Negative labels are noise.
     metric : {"euclidean", "cosine"}
         "cosine" scales each row to length 1, and then measures Euclidean distances.
     noise : {"exclude", "assign", "cluster"}
