@@ -95,6 +95,16 @@ def test_jpeg_2000_is_read_and_a_failed_decoder_is_named(path):
         read_image(path)
 
 
+def test_twelve_bit_jpeg_needs_no_other_decoder(path):
+    stack = np.stack([np.full((8, 8), value, np.uint16) for value in (3000, 70)])
+    dataset = pydicom.dcmread(write_dicom(path, stack, BitsStored=12, HighBit=11))
+    dataset.file_meta.TransferSyntaxUID = pydicom.uid.JPEGExtended12Bit
+    parts = [imagecodecs.jpeg8_encode(frame, level=100, bitspersample=12) for frame in stack]
+    dataset.PixelData = encapsulate(parts)
+    dataset.save_as(path)
+    assert_array_equal(read_image(path).values, stack)
+
+
 def test_slices_go_by_position_before_number_and_name(tmp_path):
     for name, x in ("a", 5), ("b", 20), ("c", -3):
         place = {"ImageOrientationPatient": SAGITTAL, "ImagePositionPatient": [x, 0, 0]}
@@ -103,6 +113,90 @@ def test_slices_go_by_position_before_number_and_name(tmp_path):
     image = read_image(tmp_path)
     assert_array_equal(image.values, [STORED + 20, STORED + 5, STORED - 3])  # the normal is -x
     assert (image.file_order, image.notes) == ([1, 0, 2], ["Skipped 1 file without a DICOM image."])
+
+
+def write_enhanced(path, heights, axes=AXIAL, **tags):
+    """Write frames whose values, once each is rescaled in its own way, are STORED + height."""
+    groups = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=[0, 0, z]),
+            PixelValueTransformationSequence=item(RescaleSlope=1 / 2**n, RescaleIntercept=z),
+        )[0]
+        for n, z in enumerate(heights)
+    ]
+    stored = np.stack([STORED * 2**n for n in range(len(heights))])
+    return write_dicom(
+        path,
+        stored if len(heights) > 1 else stored[0],
+        PerFrameFunctionalGroupsSequence=groups,
+        SharedFunctionalGroupsSequence=item(
+            PlaneOrientationSequence=item(ImageOrientationPatient=axes)
+        ),
+        **tags,
+    )
+
+
+@pytest.mark.parametrize("files", [[[20], [0], [10]], [[20, 0, 10]], [[30, 10], [0, 40, 20]]])
+def test_enhanced_files_go_by_their_functional_groups(tmp_path, files):
+    for number, heights in enumerate(files):
+        write_enhanced(tmp_path / str(number), heights, InstanceNumber=number)
+    image = read_image(tmp_path if len(files) > 1 else tmp_path / "0")
+    heights = sorted(z for file in files for z in file)
+    assert_array_equal(image.values, [STORED + z for z in heights])
+    if len(heights) == len(files):
+        assert (image.file_order, image.frame_order, image.notes) == ([1, 2, 0], None, [])
+    else:
+        assert [files[file][frame] for file, frame in image.frame_order] == heights
+        assert "frame_order" in image.notes[0]
+
+
+def test_an_enhanced_scout_view_is_another_series(tmp_path):
+    for name, axes in ("a", SAGITTAL), ("b", AXIAL), ("c", AXIAL):
+        write_enhanced(tmp_path / name, [ord(name)], axes)
+    assert read_image(tmp_path, 1).file_order == [1, 2]
+
+
+def test_frames_without_one_plane_or_own_positions_keep_their_order(path):
+    stack, place = np.stack([STORED + 1, STORED]), {"ImagePositionPatient": [0, 0, 5]}
+    image = read_image(write_dicom(path, stack, ImageOrientationPatient=AXIAL, **place))
+    assert_array_equal(image.values, stack)
+    assert image.notes == []
+    groups = [
+        item(
+            PlanePositionSequence=item(ImagePositionPatient=[0, 0, z]),
+            PlaneOrientationSequence=item(ImageOrientationPatient=axes),
+        )[0]
+        for z, axes in [(9, AXIAL), (0, SAGITTAL)]
+    ]
+    image = read_image(write_dicom(path, stack, PerFrameFunctionalGroupsSequence=groups))
+    assert_array_equal(image.values, stack)
+    assert "several planes" in image.notes[0]
+
+
+@pytest.mark.parametrize("modality", ["CT", "MR"])
+@pytest.mark.parametrize("first", [0, 1])
+@pytest.mark.parametrize(("dtype", "total"), [(np.uint16, 4095), (np.int16, -1)])
+def test_a_series_of_both_polarities_gets_one(tmp_path, modality, first, dtype, total):
+    tags = {"Modality": modality, "RescaleSlope": 2, "RescaleIntercept": -1000}
+    tags |= {"BitsStored": 12, "HighBit": 11}
+    write_dicom(tmp_path / str(first), (STORED + 50).astype(dtype), **tags)
+    opposite = (total - STORED - 50).astype(dtype)
+    padding = {"PixelPaddingValue": int(opposite[0, 0])}
+    write_dicom(tmp_path / str(1 - first), opposite, "MONOCHROME1", **tags, **padding)
+    image = read_image(tmp_path)
+    assert_array_equal(image.values[first], 2 * STORED - 900)
+    assert_array_equal(image.values[1 - first], np.where(STORED, 2 * STORED - 900, np.nan))
+    assert not image.inverted
+    assert "Mirrored the values of 1 MONOCHROME1 file" in image.notes[-1]
+
+
+def test_true_hounsfield_units_are_not_mirrored(tmp_path):
+    write_dicom(tmp_path / "a", WIDE)
+    write_dicom(
+        tmp_path / "b", 65535 - WIDE, "MONOCHROME1", RescaleSlope=-1, RescaleIntercept=65535
+    )
+    write_dicom(tmp_path / "c", WIDE, "MONOCHROME1")
+    assert_array_equal(read_image(tmp_path).values, [WIDE] * 3)
 
 
 def test_slices_without_positions_go_by_number(tmp_path):

@@ -224,3 +224,12 @@ def test_a_common_no_data_value_leaves_the_rest_their_classes():
     image = np.random.default_rng(0).normal(10.0 * truth).astype(np.float32)
     image[truth == 0] = np.finfo(np.float32).min
     np.testing.assert_array_equal(gpucvi.segment(image, n_classes=3).labels, truth)
+
+
+@pytest.mark.parametrize("infinity", [np.inf, -np.inf])
+def test_infinite_pixels_can_be_left_out_as_advised(infinity):
+    image = np.where(TRUTH < 0, infinity, VALUES)
+    with pytest.raises(ValueError, match=f"--padding={infinity}"):
+        segment(image)
+    for advice in {"padding": infinity}, {"mask": np.isfinite(image)}:
+        assert_array_equal(segment(image, n_classes=3, **advice).labels, TRUTH)

@@ -107,7 +107,8 @@ def segment(
 def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
     from gpucvi.io.folder import make_record
 
-    kept = "units", "method", "chosen_by", "source", "file_order", "bin_width", "backend"
+    orders = "file_order", "frame_order"
+    kept = "units", "method", "chosen_by", "source", *orders, "bin_width", "backend"
     answer = {
         "n_classes": found.n_classes,
         "classes": found.classes.reset_index().to_dict("records"),

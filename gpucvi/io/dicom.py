@@ -1,10 +1,12 @@
 """DICOM slices and series, as measured values. No text of a header leaves this module."""
 
+from collections.abc import Iterable
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi.io.dicom_frames import count_frames, described_frames, frame_group, order_frames, planes
 from gpucvi.io.pixels import (
     Image,
     ImageError,
@@ -17,6 +19,7 @@ from gpucvi.io.pixels import (
 from gpucvi.io.table import count
 
 _SCANS = "CT", "MR", "PT", "NM"  # others, such as ultrasound, often have names in their pixels
+_SAMPLE = 4096  # pixels of each frame by which two polarities are compared
 
 
 class _File(NamedTuple):
@@ -37,7 +40,7 @@ def read_dicom(path: Path, series: int | None, allow_burned_in: bool) -> Image:
     notes: list[str] = []
     in_folder = path.is_dir()
     if in_folder:
-        files = _in_order(_choose_series(_list_images(path, notes), series, notes), notes)
+        files = _choose_series(_list_images(path, notes), series, notes)
     else:
         files = [_File(0, path, _open(path, stop_before_pixels=True))]
     headers = [file.header for file in files]
@@ -45,22 +48,27 @@ def read_dicom(path: Path, series: int | None, allow_burned_in: bool) -> Image:
     if "Rows" not in first:
         raise ImageError("The DICOM file holds no image.")
     _check_annotations(headers, allow_burned_in, notes)
-    check_size([sum(map(_count_frames, headers)), first.Rows, first.Columns])
+    check_size([sum(map(count_frames, headers)), first.Rows, first.Columns])
     hounsfield = _is_hounsfield(first)
     if not hounsfield and first.get("Modality") == "CT":
         notes.append("The header does not give these CT values in Hounsfield units.")
 
-    slices = []
+    frames = []
     for file in files:
         with discreetly(f"File {file.place} of the folder" if in_folder else "The image"):
-            slices += _read_frames(_open(file.path), notes)
+            frames.append(_read_frames(_open(file.path), notes))
+    order = order_frames(headers, notes)
+    inverted = _unify_polarity(headers, frames, hounsfield, notes)
+    slices = [frames[at][number] for at, number in order]
+    sources = [(files[at].place, number) for at, number in order]
     return Image(
         slices[0] if len(slices) == 1 else np.stack(slices),
         "DICOM",
         hounsfield,
-        first.get("PhotometricInterpretation") == "MONOCHROME1",
+        inverted,
         list(dict.fromkeys(notes)),
-        [file.place for file in files] if in_folder else None,
+        list(dict.fromkeys(place for place, _ in sources)) if in_folder else None,
+        sources if len(sources) > len(files) else None,
     )
 
 
@@ -97,9 +105,7 @@ def _choose_series(files: list[_File], series: int | None, notes: list[str]) -> 
     groups: dict[tuple[Any, ...], list[_File]] = {}
     for file in files:
         header = file.header
-        normal = _normal(header)
-        plane = None if normal is None else int(np.abs(normal).round(2).argmax())
-        key = header.get("SeriesInstanceUID"), header.Rows, header.Columns, plane
+        key = header.get("SeriesInstanceUID"), header.Rows, header.Columns, planes(header)
         groups.setdefault((*key, _is_hounsfield(header)), []).append(file)
     found = sorted(groups.values(), key=len, reverse=True)
     if series is None and len(found) == 1:
@@ -121,29 +127,6 @@ def _describe(files: list[_File]) -> str:
     return f"{count(len(files), f'{modality} file')} of {size}, from file {files[0].place}"
 
 
-def _normal(header: Any) -> np.ndarray | None:
-    axes = np.array(header.get("ImageOrientationPatient") or [], float)
-    return np.cross(axes[:3], axes[3:]) if axes.size == 6 else None
-
-
-def _in_order(files: list[_File], notes: list[str]) -> list[_File]:
-    """Sort by position across the slices' plane, then instance number, then file name."""
-    normal = _normal(files[0].header)
-    corners = [file.header.get("ImagePositionPatient") for file in files]
-    numbers = [file.header.get("InstanceNumber") for file in files]
-    keys = [np.arange(len(files))]
-    if all(number not in (None, "") for number in numbers):
-        keys.append(np.array(numbers, int))
-    if normal is not None and all(corners):
-        keys.append(np.array(corners, float) @ normal)
-        if len(np.unique(keys[-1])) < len(files):
-            notes.append("Some slices share a position, as copies or phases do; all were kept.")
-    elif len(files) > 1:
-        basis = "instance number" if len(keys) > 1 else "file name"
-        notes.append(f"The slices have no positions, so they are in order of {basis}.")
-    return [files[place] for place in np.lexsort(keys)]
-
-
 def _check_annotations(headers: list[Any], allowed: bool, notes: list[str]) -> None:
     answers = {str(header.get("BurnedInAnnotation", "")).upper() for header in headers}
     if "YES" in answers and not allowed:
@@ -156,22 +139,18 @@ def _check_annotations(headers: list[Any], allowed: bool, notes: list[str]) -> N
         notes.append("The pixels may hold text about the patient; look before you share results.")
 
 
-def _count_frames(header: Any) -> int:
-    return int(header.get("NumberOfFrames") or 1)
-
-
 def _scale(header: Any, frame: int) -> Any:
-    """Return what holds a frame's rescaling: enhanced files keep it in functional groups."""
-    for name, item in ("PerFrame", frame), ("Shared", 0):
-        for group in (header.get(f"{name}FunctionalGroupsSequence") or [])[item : item + 1]:
-            if scales := group.get("PixelValueTransformationSequence"):
-                return scales[0]
-    return header
+    """Return what holds a frame's rescaling."""
+    return frame_group(header, frame, "PixelValueTransformationSequence")
 
 
 def _is_hounsfield(header: Any) -> bool:
+    frames = described_frames(header)
+    return all(_gives_hounsfield(header, _scale(header, frame)) for frame in frames)
+
+
+def _gives_hounsfield(header: Any, scale: Any) -> bool:
     """A CT image that leaves out its rescale type is in HU, unless it is a scout view."""
-    scale = _scale(header, 0)
     if tables := scale.get("ModalityLUTSequence"):
         return tables[0].get("ModalityLUTType") == "HU"
     if scale.get("RescaleIntercept") is None:
@@ -183,12 +162,23 @@ def _is_hounsfield(header: Any) -> bool:
 
 def _decode(dataset: Any) -> np.ndarray:
     """Return the stored values; colour comes as RGB."""
+    syntax = dataset.file_meta.TransferSyntaxUID
+    if syntax == require("pydicom").uid.JPEGExtended12Bit and dataset.BitsStored > 8:
+        # Neither Pillow nor GDCM decodes this for pydicom.
+        split, decode = (
+            require("pydicom.encaps").generate_frames,
+            require("imagecodecs").jpeg8_decode,
+        )
+        parts = split(dataset.PixelData, number_of_frames=count_frames(dataset))
+        return np.stack([decode(part) for part in parts])
     try:
         return require("pydicom.pixels").pixel_array(dataset)
     except NotImplementedError:
         raise
     except RuntimeError:  # pydicom has no decoder for this compression, or each has failed
-        name = dataset.file_meta.TransferSyntaxUID.name
+        name = syntax.name
+        if "JPEG" not in name:  # no other decoder would help
+            raise
         library = "pylibjpeg[openjpeg]" if "JPEG 2000" in name else "python-gdcm"
         raise ImageError(
             f"The pixels are compressed as {name}. They are damaged, or need one more decoder: "
@@ -218,9 +208,58 @@ def _rescale(frame: np.ndarray, scale: Any) -> np.ndarray:
         float(scale.get("RescaleSlope") or 1),
         float(scale.get("RescaleIntercept") or 0),
     )
-    values = frame.astype(np.float64) * slope + intercept
+    return _narrow(frame.astype(np.float64) * slope + intercept)
+
+
+def _narrow(values: np.ndarray) -> np.ndarray:
+    """Return values as float32, if that holds them exactly."""
     narrow = values.astype(np.float32)
-    return narrow if np.array_equal(narrow, values) else values
+    return narrow if np.array_equal(narrow, values, equal_nan=True) else values
+
+
+def _unify_polarity(
+    headers: list[Any], frames: list[list[np.ndarray]], hounsfield: bool, notes: list[str]
+) -> bool:
+    """Mirror each file's MONOCHROME1 frames in place, if the series also has others.
+
+    Return whether the whole series shows low values bright.
+    """
+    inverted = [header.get("PhotometricInterpretation") == "MONOCHROME1" for header in headers]
+    if all(inverted) or not any(inverted):
+        return all(inverted)
+    mirrored = {
+        at: [_mirror(frame, headers[at], number) for number, frame in enumerate(frames[at])]
+        for at in np.flatnonzero(inverted)
+    }
+    # Hounsfield units are a measurement however they are shown, so such slices should need no
+    # mirroring. But a program that mirrors stored values may leave the rescaling as it was.
+    if hounsfield:
+        usual = _deciles(own for at, own in enumerate(frames) if at not in mirrored)
+        as_given, as_mirrored = (
+            np.abs(_deciles(version[at] for at in mirrored) - usual).sum()
+            for version in (frames, mirrored)
+        )
+        if not as_mirrored < as_given:
+            notes.append("The MONOCHROME1 files' Hounsfield units fit the others' and were kept.")
+            return False
+    for at, own in mirrored.items():
+        frames[at] = own
+    notes.append(f"Mirrored the values of {count(len(mirrored), 'MONOCHROME1 file')} to match.")
+    return False
+
+
+def _mirror(values: np.ndarray, header: Any, frame: int) -> np.ndarray:
+    """Exchange the least and the greatest value that the file can store, and all between."""
+    n_levels = 1 << header.BitsStored
+    stored = np.array([0, n_levels - 1]) - (n_levels // 2 if header.PixelRepresentation else 0)
+    ends = _rescale(stored, _scale(header, frame))
+    return _narrow(ends.sum(dtype=np.float64) - values.astype(np.float64))
+
+
+def _deciles(files: Iterable[list[np.ndarray]]) -> np.ndarray:
+    """Return the deciles of a sample of the pixels of some files' frames."""
+    sample = [f.ravel()[:: f.size // _SAMPLE + 1] for frames in files for f in frames]
+    return np.nanquantile(np.concatenate(sample), np.arange(1, 10) / 10)
 
 
 def _is_padding(frame: np.ndarray, dataset: Any) -> np.ndarray:

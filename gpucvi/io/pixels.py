@@ -25,6 +25,7 @@ class Image:
     inverted: bool = False  # low values are shown bright
     notes: list[str] = field(default_factory=list)
     file_order: list[int] | None = None  # of a folder: each file's place among the sorted names
+    frame_order: list[tuple[int, int]] | None = None  # each slice's file and frame
 
 
 class ImageError(ValueError):

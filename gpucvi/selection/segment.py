@@ -137,6 +137,7 @@ def segment(
         bin_width=histogram.bin_width,
         source=read.kind,
         file_order=read.file_order,
+        frame_order=read.frame_order,
         notes=notes,
         backend=chosen.name,
     )
@@ -192,6 +193,11 @@ def _count_values(
     def name_pixel(at: int) -> str:
         return f"pixel {tuple(np.argwhere(pixels == values[at])[0].tolist())}"
 
+    if len(infinite := np.flatnonzero(np.isinf(values))):
+        raise ValueError(
+            f"The image holds infinity in {name_pixel(infinite[0])}. Leave such pixels out with "
+            f"--padding={values[infinite[0]]}, padding= or mask=, or set them to NaN."
+        )
     check_values(np, values, name_pixel, "the image")
     return values.astype(np.float64), counts
 

@@ -39,6 +39,9 @@ class Segmentation(Shown):
     file_order : list of int or None
         For a folder: the files in the order that they were stacked, each as its place from 0 among
         the sorted names of the files that are not hidden.
+    frame_order : list of (int, int) or None
+        For multi-frame DICOM, each slice's file (as in `file_order`; 0 for a single file) and its
+        frame in that file, counted from 0.
     notes : list of str
         What was assumed, left out or approximated.
     backend : str
@@ -58,6 +61,7 @@ class Segmentation(Shown):
     bin_width: float | None = field(repr=False)
     source: str
     file_order: list[int] | None = field(repr=False)
+    frame_order: list[tuple[int, int]] | None = field(repr=False)
     notes: list[str]
     backend: str
 
