@@ -34,7 +34,7 @@ def check_request():
     sizes = request.numQueries, request.numVectors, request.dims, request.k, request.device
     require(sizes == (7, 3_000_000_000, 5, 9, 1), "sizes and the device arrive unchanged")
     for stream in 0, 2, addresses[0]:  # the default stream, the per-thread one, and a made one
-        resources = open_resources(faiss, 0, stream)
+        resources = open_resources(faiss, 0, stream, 1 << 20)
         require(
             isinstance(resources, faiss.GpuResourcesProvider), f"stream {stream:#x} is accepted"
         )
@@ -42,7 +42,7 @@ def check_request():
     # FAISS converts both arguments, then refuses unequal types before it touches a device.
     request.queryType, message = faiss.DistanceDataType_F16, ""
     try:
-        faiss.bfKnn(open_resources(faiss, 0, 0), request)
+        faiss.bfKnn(open_resources(faiss, 0, 0, 1 << 20), request)
     except RuntimeError as error:
         message = str(error)
     require("vectorType" in message, "bfKnn takes the resources and reads the request")

@@ -59,7 +59,7 @@ def test_dbscan(X, options, weights, cuml):
 def street_corners():
     """Return float32 latitudes and longitudes in one city."""
     random = np.random.default_rng(0)
-    corners = [40.7, -74.0] + random.uniform(-0.2, 0.2, (20, 2))
+    corners = np.array([40.7, -74.0]) + random.uniform(-0.2, 0.2, (20, 2))
     return (corners.repeat(20, axis=0) + random.normal(0, 3e-4, (400, 2))).astype(np.float32)
 
 

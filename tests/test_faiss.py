@@ -8,7 +8,8 @@ from types import SimpleNamespace
 import numpy as np
 import pytest
 
-from gpucvi.backend import get_backend
+from gpucvi import limits
+from gpucvi.backend import faiss_search, get_backend
 from gpucvi.backend.faiss_search import FaissSearch, faiss_problem
 from tests.dense import squared
 from tests.test_tiled import KINDS, check_search, dense_costs, hard_rows, make_index
@@ -18,7 +19,30 @@ def _at(address, kind, shape):
     return np.ctypeslib.as_array(ctypes.cast(address, ctypes.POINTER(kind)), shape)
 
 
+class Resources:
+    """Records the most memory that the real search would hold."""
+
+    peak = 0
+
+    def __init__(self):
+        self.scratch = 1536 << 20
+
+    def setTempMemory(self, size):
+        self.scratch = size
+
+    def setPinnedMemory(self, size):
+        pass
+
+    def setDefaultStream(self, device, stream):
+        pass
+
+
 def _search_addresses(resources, request):
+    # What does not fit the scratch memory is allocated beside it.
+    height = min(request.numQueries, 1024 if request.dims <= 32 else 512)
+    needed = 2 * height * (4 * request.numVectors + 12 * request.k)
+    needed += 4 * (request.numVectors + request.numQueries)
+    Resources.peak = max(Resources.peak, resources.scratch + needed * (needed > resources.scratch))
     queries = _at(request.queries, ctypes.c_float, (request.numQueries, request.dims))
     points = _at(request.vectors, ctypes.c_float, (request.numVectors, request.dims))
     estimates = (queries**2).sum(axis=1)[:, None] + (points**2).sum(axis=1) - 2 * queries @ points.T
@@ -32,9 +56,7 @@ def gpu_faiss():
     return SimpleNamespace(
         __spec__=ModuleSpec("faiss", None),
         get_num_gpus=lambda: 1,
-        StandardGpuResources=lambda: SimpleNamespace(
-            setPinnedMemory=int, setDefaultStream=lambda device, stream: None
-        ),
+        StandardGpuResources=Resources,
         GpuDistanceParams=SimpleNamespace,
         bfKnn=_search_addresses,
         cast_integer_to_cudastream_t=int,
@@ -88,6 +110,29 @@ def test_the_gpu_takes_faiss_only_from_a_gpu_build(emulated, monkeypatch):
     del faiss.bfKnn
     assert "finds no GPU" in faiss_problem(get_backend(emulated))
     assert make_index(emulated, X, engine="auto").engine == "tiles"
+
+
+@pytest.mark.parametrize("limit", [1e6, 2e7])
+def test_faiss_keeps_to_the_memory_limit(limit, emulated, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", gpu_faiss())
+    monkeypatch.setattr(Resources, "peak", 0)
+    X = np.random.default_rng(0).normal(size=(700, 10))
+    index = make_index(emulated, X, engine="faiss")
+    with limits(memory_limit=int(limit)):
+        check_search(index, dense_costs(squared(X)), 5)
+    assert 0 < Resources.peak <= limit
+
+
+def test_a_faiss_that_lacks_a_cuda_wheel_is_passed_over(emulated, monkeypatch):
+    def load(name):
+        raise RuntimeError("faiss-gpu installed but nvidia-cublas-cu12 is missing")
+
+    monkeypatch.setitem(sys.modules, "faiss", gpu_faiss())
+    monkeypatch.setattr(faiss_search, "import_module", load)
+    X = np.random.default_rng(0).normal(size=(8000, 48))
+    assert make_index(emulated, X, engine="auto").engine == "tiles"
+    with pytest.raises(RuntimeError, match=r"does not load.*cublas.*reinstall faiss-gpu"):
+        make_index(emulated, X[:9], engine="faiss")
 
 
 def test_a_missing_faiss_is_named(monkeypatch):

@@ -19,6 +19,10 @@ from gpucvi.backend.types import Array, Neighbors, Tree
 MOST_NEIGHBORS = 1024  # with its spare candidates, within the 2048 that FAISS's GPU search allows
 _BLOCK_CELLS = 1 << 23
 _CENTRE_ROWS = 255
+# FAISS's GPU search holds two tiles of float32 distances. Their shape depends on the card and on
+# the number of queries, but not on the scratch memory that FAISS is given.
+_TILE_CELLS = 1 << 27  # on the largest cards
+_NARROWEST_TILE = 1 << 16  # points, on the smallest cards
 
 
 def faiss_problem(backend: Backend) -> str | None:
@@ -29,7 +33,7 @@ def faiss_problem(backend: Backend) -> str | None:
         return f"FAISS is not installed; install {package}, or gpucvi with its {extra} extra"
     try:
         faiss = import_module("faiss")
-    except (ImportError, OSError) as error:
+    except (ImportError, OSError, RuntimeError) as error:  # the last for a missing CUDA wheel
         return f"FAISS does not load ({error}); reinstall {package}"
     if backend.name == "cuda" and not (hasattr(faiss, "bfKnn") and faiss.get_num_gpus()):
         return "this build of FAISS finds no GPU; replace it with faiss-gpu"
@@ -60,8 +64,12 @@ class FaissSearch:
         unsettled = xp.zeros(len(queries), bool)
         count = min(k + 8 + k // 4, n)
         cells, free_bytes = d + 4 * count, self.backend.memory.free_bytes
-        step = fit_tile(free_bytes, 1, _BLOCK_CELLS // cells, 16 * cells, "block of the search")
-        nearest = _device_search(xp) if self.backend.name == "cuda" else _host_search
+        on_gpu = self.backend.name == "cuda"  # where FAISS's tiles take half of what is allowed
+        most, each = _BLOCK_CELLS // cells, (32 if on_gpu else 16) * cells
+        step = fit_tile(free_bytes, 1, most, each, "block of the search")
+        nearest: Any = _host_search
+        if on_gpu:
+            nearest = _device_search(self.backend, min(step, len(queries)), (n, d), count)
         for start in range(0, len(queries), step):
             block = slice(start, start + step)
             coordinates = (source or self.tree).points[queries[block]].astype(xp.float64)
@@ -103,26 +111,50 @@ def _host_search(queries: Array, points: Array, count: int) -> tuple[Array, Arra
     return call_faiss(import_module("faiss").knn, queries, points, count)
 
 
-def _device_search(xp: Any) -> Any:
-    """Return a search of device arrays that is queued on CuPy's current stream."""
-    faiss = import_module("faiss")
+def _device_search(backend: Backend, n_queries: int, shape: tuple[int, int], k: int) -> Any:
+    """Return a search of up to `n_queries` device rows that is queued on CuPy's current stream."""
+    from gpucvi.backend.cuda.allocator import make_room
+
+    xp, faiss = backend.xp, import_module("faiss")
+    step, scratch_bytes = _plan_tiles(backend, max(n_queries, 1), shape, k)
+    make_room(scratch_bytes)
     device = xp.cuda.Device().id
-    resources = open_resources(faiss, device, xp.cuda.get_current_stream().ptr)
+    resources = open_resources(faiss, device, xp.cuda.get_current_stream().ptr, scratch_bytes)
 
     def search(queries: Array, points: Array, count: int) -> tuple[Array, Array]:
         estimates = xp.empty((len(queries), count), xp.float32)
         positions = xp.empty((len(queries), count), xp.int64)
-        addresses = [array.data.ptr for array in (queries, points, estimates, positions)]
-        request = describe_search(faiss, addresses, len(queries), points.shape, count, device)
-        faiss.bfKnn(resources, request)
+        for start in range(0, len(queries), step):
+            part = slice(start, start + step)
+            arrays = queries[part], points, estimates[part], positions[part]
+            addresses = [array.data.ptr for array in arrays]
+            request = describe_search(faiss, addresses, len(arrays[0]), shape, count, device)
+            faiss.bfKnn(resources, request)
         return estimates, positions
 
     return search
 
 
-def open_resources(faiss: Any, device: int, stream: int) -> Any:
+def _plan_tiles(
+    backend: Backend, n_queries: int, shape: tuple[int, int], k: int
+) -> tuple[int, int]:
+    """Return how many queries one call of FAISS may take, and the scratch bytes that it needs."""
+    n, d = shape
+    height = 1024 if d <= 32 else 512
+    # In each of the two tiles, a query has its distances, and k (distance, position) pairs for
+    # each stretch of points.
+    each = 2 * (4 * min(n, _TILE_CELLS // height) + 12 * k * -(-n // _NARROWEST_TILE))
+    height = min(height, n_queries)
+    rows = fit_tile(backend.memory.free_bytes, 1, height, 2 * each, "tile of FAISS's search")
+    step = n_queries if rows == height else rows
+    norms, alignment = 4 * (n + step), 4096
+    return step, rows * each + norms + alignment
+
+
+def open_resources(faiss: Any, device: int, stream: int, scratch_bytes: int) -> Any:
     """Return FAISS's scratch memory and handles, set to work on the stream at an address."""
     resources = faiss.StandardGpuResources()
+    resources.setTempMemory(scratch_bytes)  # or it takes up to 1.5 GB, needed or not
     resources.setPinnedMemory(0)  # nothing passes through the host
     resources.setDefaultStream(device, faiss.cast_integer_to_cudastream_t(stream))
     return resources
