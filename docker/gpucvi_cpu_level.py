@@ -10,6 +10,9 @@ import os
 _V3 = {"avx", "avx2", "bmi1", "bmi2", "f16c", "fma", "abm", "movbe", "xsave"}
 _V4 = _V3 | {"avx512f", "avx512bw", "avx512cd", "avx512dq", "avx512vl"}
 
+# A level's name implies its features, but gpucvi's kernels look for AVX-512 in this list.
+FEATURES = {"x86-64-v4": "+avx512f"}
+
 
 def levels() -> list[str]:
     """Return the levels that this CPU can run, the best first."""
@@ -22,4 +25,4 @@ def levels() -> list[str]:
 
 
 if "NUMBA_CPU_NAME" not in os.environ and (found := levels()):
-    os.environ.update(NUMBA_CPU_NAME=found[0], NUMBA_CPU_FEATURES="")
+    os.environ.update(NUMBA_CPU_NAME=found[0], NUMBA_CPU_FEATURES=FEATURES.get(found[0], ""))

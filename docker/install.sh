@@ -32,5 +32,6 @@ unset NUMBA_CACHE_DIR
 levels=${LEVELS:-$("$folder/bin/python" -c "import gpucvi_cpu_level as c; print(*c.levels())")}
 for level in $levels; do
   echo "Compiling for $level"
-  NUMBA_CPU_NAME=$level NUMBA_CPU_FEATURES="" "$folder/bin/python" "$here/compile_ahead.py"
+  features=$("$folder/bin/python" -c "import gpucvi_cpu_level as c; print(c.FEATURES.get('$level', ''))")
+  NUMBA_CPU_NAME=$level NUMBA_CPU_FEATURES=$features "$folder/bin/python" "$here/compile_ahead.py"
 done

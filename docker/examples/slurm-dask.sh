@@ -4,11 +4,12 @@
 #     sbatch slurm-dask.sh data.parquet result
 #
 # A Dask scheduler runs any code that reaches its port. So this one listens on loopback only, and
-# the job takes the whole node.
+# the job takes the whole node. --exclusive gives it every CPU, and --mem=0 all the memory.
 #
 #SBATCH --job-name=gpucvi
 #SBATCH --nodes=1
 #SBATCH --exclusive
+#SBATCH --mem=0
 #SBATCH --gpus-per-node=4
 #SBATCH --time=02:00:00
 #SBATCH --requeue

@@ -12,5 +12,6 @@
 #SBATCH --requeue
 set -euo pipefail
 export PYTHONNOUSERSITE=1 PYTHONPATH=  # Apptainer passes on the host's environment and home
-srun apptainer exec --nv gpucvi.sif \
+# In some releases of Slurm, from 22.05 on, srun does not inherit --cpus-per-task.
+srun --cpus-per-task="${SLURM_CPUS_PER_TASK:-1}" apptainer exec --nv gpucvi.sif \
   gpucvi select "${1:?give the data}" --out "${2:?give the output folder}" --backend cuda --resume
