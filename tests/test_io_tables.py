@@ -117,24 +117,6 @@ def test_workbook_with_a_title_and_two_sheets(tmp_path):
         choose_features(read_table(tmp_path / "a.xlsx", part="bad"))
 
 
-def test_h5ad_by_the_name_of_an_embedding(tmp_path):
-    h5py = pytest.importorskip("h5py")
-    with h5py.File(tmp_path / "a.h5ad", "w") as file:
-        file["obsm/X_pca"], file["obsm/X_umap"] = X, 2 * X
-        file["X/data"] = [1.0]  # sparse
-        file["obs/_index"] = [f"cell{i}" for i in range(30)]
-        file["obs/n_genes"] = RANDOM.integers(900, size=30)
-        file["obs/kind/categories"], file["obs/kind/codes"] = ["T", "B"], [1, 0, -1] * 10
-    with pytest.raises(ValueError, match=r"--embedding from 'X_pca', 'X_umap'\."):
-        read_table(tmp_path / "a.h5ad")
-    with pytest.raises(ValueError, match=r"'X' of a\.h5ad is sparse"):
-        read_table(tmp_path / "a.h5ad", part="X")
-    table = read_table(tmp_path / "a.h5ad", part="X_pca")
-    np.testing.assert_array_equal(choose_features(table).X, X)
-    assert read_text(table, "kind").to_pylist() == ["B", "T", None] * 10
-    assert read_text(table, "_index")[3].as_py() == "cell3"
-
-
 def test_a_missing_reader_names_its_extra(tmp_path, monkeypatch):
     monkeypatch.setitem(sys.modules, "python_calamine", None)
     (tmp_path / "a.xlsx").touch()

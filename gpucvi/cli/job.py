@@ -54,6 +54,7 @@ class Job:
         notes = [*table.notes, *answer.get("notes", ()), *self.warnings]
         reading = {
             "source": table.source,
+            "part": table.part,
             "n_rows": len(features.complete),
             "n_missing": len(features.complete) - len(features.X),
             "missing": features.gaps,
@@ -69,7 +70,8 @@ class Job:
         """Say what was read; rows with gaps get no `result`."""
         source, features = self.source, self.source.features
         rows, names = count(len(features.X), "row"), features.names
-        data = f"{rows} and {count(len(names), 'column')} of {source.table.source}: "
+        part = f" ({source.table.part})" if source.table.part else ""
+        data = f"{rows} and {count(len(names), 'column')} of {source.table.source}{part}: "
         if not names:
             data = f"{rows} of {source.table.source}, with the members "
         facts = [("Data", data + list_names(names or source.partitions))]

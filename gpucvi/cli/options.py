@@ -15,7 +15,7 @@ File = Annotated[
     Path | None,
     Argument(
         metavar="FILE",
-        help="CSV, TSV or whitespace table (also gzipped), Parquet, Excel, .npy, .npz or .h5ad.",
+        help="CSV, TSV or whitespace table (also compressed), Parquet, Excel, .npy, .npz or .h5ad.",
     ),
 ]
 Example = Annotated[ExampleName | None, Option(help="Use generated data instead of a file.")]
@@ -42,7 +42,7 @@ Part = Annotated[
         "--array",
         "--embedding",
         metavar="NAME",
-        help="What to read from a workbook, .npz or .h5ad that holds several.",
+        help="What to read from a workbook, .npz or .h5ad; of an .h5ad, by default X_pca or X.",
     ),
 ]
 Header = Annotated[

@@ -12,7 +12,7 @@ def write_reading(source: Source, given: Arguments) -> str:
     """Write the Python that reads the same rows and columns."""
     features, file = source.features, given["file"]
     options = {"example": given["example"] and str(given["example"])}
-    options |= {name: given[name] for name in LAYOUT}
+    options |= {name: given[name] for name in LAYOUT} | {"part": source.table.part}
     if given["columns"] or len(features.names) <= max(_MOST_LISTED, len(features.left_out)):
         options["columns"] = features.names
     elif features.left_out:

@@ -95,8 +95,11 @@ def _parse(table: Table, name: str, required: bool) -> np.ndarray | None:
     if is_number(value):
         problem = f"whose marks do not fit the rest of the file. Correct it, or {NAME_THE_MARK}"
     else:
-        units = " (or delete the row, if it holds units)" if row == 0 else ""
-        problem = f"which is not a number. Correct or empty the cell{units}"
+        advice = "Correct the cell"
+        if row in (0, table.n_rows - 1):
+            other = "a note" if row else "units or more headings"
+            advice = f"Delete any row that holds {other}. If this is data, correct the cell"
+        problem = f"which is not a number. {advice}, or write NA in it"
     raise ValueError(
         f"{table.name_cell(row, name)} holds {value[:60]!r}, {problem}; "
         "or leave the column out with --ignore."

@@ -37,19 +37,20 @@ def choose_features(
 
     `reserved` maps a column that has another use to the reason for leaving it out.
     """
-    chosen = table.find(columns, "--columns")
+    chosen = dict.fromkeys(table.find(columns, "--columns"))
     barred = dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
     barred |= reserved or {}
     check_last_label(table)
     kept: dict[str, Column] = {}
     left_out: dict[str, str] = {}
+    entries = frozenset(table.entries)
     for name in dict.fromkeys([*chosen, *table.columns]):
         if name in barred:
             verdict: Column | str | None = barred[name]
         elif chosen:
             verdict = read_numbers(table, name, required=True) if name in chosen else None
         else:
-            verdict = _judge(table, name)
+            verdict = _judge(table, name, name in entries)
         if verdict is None or isinstance(verdict, str):
             left_out[name] = verdict or "not in --columns"
         else:
@@ -67,7 +68,7 @@ def choose_features(
     return Features(X, list(kept), left_out, complete, gaps)
 
 
-def _judge(table: Table, name: str) -> Column | str:
+def _judge(table: Table, name: str, is_entry: bool) -> Column | str:
     """Return a column's measurements, or the reason that it has none."""
     if name in table.annotations:
         return "annotation"
@@ -76,10 +77,13 @@ def _judge(table: Table, name: str) -> Column | str:
     column = table.columns[name]
     if is_arrow_float64(column) and roles.starts_as_measurement(name, column):
         return column  # joining its chunks would copy it
+    if is_entry and roles.starts_as_entry(name, column):
+        return column  # a scan of each column of a wide matrix would miss the cache at every row
     try:
         values = read_numbers(table, name)
     except ValueError:
-        if roles.is_identifier_name(name):  # such as invoice numbers, some with a letter
+        # Such as invoice numbers, some with a letter.
+        if roles.is_identifier_name(name) or roles.is_index_name(name):
             return "identifier"
         raise
     if values is None:
@@ -90,7 +94,7 @@ def _judge(table: Table, name: str) -> Column | str:
         return "text" if is_text(column) or pa.types.is_dictionary(column.type) else "not numbers"
     reason = roles.reason_by_values(name, values)
     # Without its constant entries a vector has other angles, and no longer fits `predict`.
-    return values if reason is None or (reason == "constant" and name in table.entries) else reason
+    return values if reason is None or (reason == "constant" and is_entry) else reason
 
 
 def _as_matrix(table: Table, kept: dict[str, Column]) -> tuple[np.ndarray, bool]:
@@ -107,8 +111,8 @@ def _drop_gaps(
     if np.isinf(X).any():
         row, column = divmod(int(np.isinf(X).argmax()), len(names))
         raise ValueError(
-            f"{table.name_cell(row, names[column])} holds infinity. Correct or empty the cell; "
-            "or leave the column out with --ignore."
+            f"{table.name_cell(row, names[column])} holds infinity. Correct the cell, or write NA "
+            "in it; or leave the column out with --ignore."
         )
     missing = np.isnan(X)
     totals = missing.sum(axis=0)
@@ -131,12 +135,15 @@ def _check_days(table: Table, kept: dict[str, Column]) -> None:
         raise ValueError(
             f"Column {days[0]!r} of {table.source} holds whole numbers from {low} to {high}, as a "
             f"spreadsheet writes the dates {roles.DAY_ZERO + low} to {roles.DAY_ZERO + high}. If "
-            "they are dates, leave it out with --ignore; if not, name the columns with --columns."
+            "they are dates, leave it out with --ignore; if not, list all the columns to cluster "
+            "with --columns."
         )
 
 
 def check_last_label(table: Table) -> None:
     """Refuse a last row that is labelled as a spreadsheet's totals."""
+    if table.matrix is not None:  # no spreadsheet, and its annotations may be still unread
+        return
     for column in filter(is_text, table.columns.values()):
         labelled = pc.match_substring_regex(column[-1], _TOTALS, ignore_case=True).as_py()
         if labelled and pc.index(column, column[-1]).as_py() == len(column) - 1:
@@ -156,5 +163,5 @@ def _check_last_sum(table: Table, X: np.ndarray, complete: np.ndarray) -> None:
 def _totals_error(table: Table, sign: str) -> ValueError:
     return ValueError(
         f"The last row of {table.source} ({table.locate(table.n_rows - 1)}) {sign}, "
-        "so it holds totals and not data. Delete it."
+        "so it seems to hold totals. Delete it or, if it is data, move it above another row."
     )

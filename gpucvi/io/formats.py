@@ -2,9 +2,10 @@
 
 import csv
 import io
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
-from importlib import import_module
+import zipfile
+from collections.abc import Callable, Sequence
+from contextlib import nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -12,10 +13,18 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucvi.io.table import Column, Table, list_names, number_names, unique_names
+from gpucvi.io import compression, limits
+from gpucvi.io.arrays import read_npy, read_npz
+from gpucvi.io.h5ad import read_h5ad
+from gpucvi.io.reading import choose_part, reading, require
+from gpucvi.io.table import Table, unique_names
 from gpucvi.io.text import read_text_table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_SHEET_CELL_BYTES = 100  # in the reader, then as a Python object, then as text
+_SAMPLE_ROWS = 256
+_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()
+_SAVE_LESS = "Save fewer rows or columns."
 
 
 def read_table(
@@ -43,53 +52,37 @@ def read_table(
         table = _read_workbook(path, part, options)
     elif suffix in _BINARY_READERS:
         table = _BINARY_READERS[suffix](path, part)
+        table.decimal, table.grouped = decimal or ".", bool(decimal)  # for numbers stored as text
     else:
-        compression = {".gz": "gzip", ".bz2": "bz2", ".zst": "zstd"}.get(suffix)
-        with _reading(path, "text", OSError):
-            table = read_text_table(
-                lambda: pa.input_stream(pa.memory_map(str(path)), compression), path.name, **options
-            )
+        table = _read_text(path, options)
     if table.n_rows == 0:
         raise ValueError(f"{path.name} has no rows of data.")
     return table
 
 
-@contextmanager
-def _reading(path: Path, kind: str, errors: type[Exception] = Exception) -> Iterator[None]:
-    """Name the file in a library's complaint; each library has exceptions of its own."""
-    try:
-        yield
-    except errors as error:
-        raise ValueError(f"{path.name} cannot be read as {kind}: {error}") from None
-
-
-def _require(module: str, extra: str, path: Path) -> Any:
-    try:
-        return import_module(module)
-    except ImportError:
-        raise ValueError(
-            f"Reading {path.name} needs {module}. Install gpucvi with its {extra} extra: "
-            f"pip install 'gpucvi[{extra}]'."
-        ) from None
-
-
-def _choose(path: Path, parts: Sequence[str], wanted: str | None, kind: str) -> str:
-    if wanted is None and len(parts) == 1:
-        return parts[0]
-    if wanted is not None and wanted in parts:
-        return wanted
-    if not parts:
-        raise ValueError(f"{path.name} has no {kind} with data.")
-    problem = f"several {kind}s" if wanted is None else f"no {kind} {wanted!r}"
-    raise ValueError(f"{path.name} has {problem}. Choose with --{kind} from {list_names(parts)}.")
+def _read_text(path: Path, options: dict[str, Any]) -> Table:
+    with reading(path, "text", compression.ERRORS):
+        if (packed := compression.packed_suffix(path)) in (*_WORKBOOKS, *_BINARY_READERS, ".tar"):
+            raise ValueError(f"{path.name} holds a {packed} file. Unpack it, and give the table.")
+        readers = partial(compression.open_bytes, path), partial(compression.read_bytes, path)
+        return read_text_table(*readers, path.name, **options)
 
 
 def _read_workbook(path: Path, part: str | None, options: dict[str, Any]) -> Table:
     """Read a sheet as text, so that titles and headers are found in one way for both."""
-    calamine = _require("python_calamine", "excel", path)
-    with _reading(path, "a workbook"), calamine.CalamineWorkbook.from_path(path) as book:
-        sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in book.sheet_names}
-    name = _choose(path, [name for name in sheets if sheets[name].height], part, "sheet")
+    calamine = require("python_calamine", "excel", path)
+    advice = "Save the table alone, as CSV."
+    with reading(path, "a workbook"):
+        if zipfile.is_zipfile(path):
+            with zipfile.ZipFile(path) as archive:
+                size = sum(member.file_size for member in archive.infolist())
+            limits.check_expansion(path, size, advice)
+        with calamine.CalamineWorkbook.from_path(path) as book:
+            names = [part] if part in book.sheet_names else book.sheet_names
+            sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in names}
+    name = choose_part(path, [name for name in sheets if sheets[name].height], part, "sheet")
+    n_rows, n_columns = (last + 1 for last in sheets[name].end)
+    limits.check_expansion(path, _SHEET_CELL_BYTES * n_rows * n_columns, advice)
     mark = options["decimal"] or "."
 
     def spell(cell: Any) -> str:
@@ -104,13 +97,16 @@ def _read_workbook(path: Path, part: str | None, options: dict[str, Any]) -> Tab
         map(spell, row[margin:]) if any(cell != "" for cell in row) else () for row in rows
     )
     content = text.getvalue().encode()
-    return read_text_table(lambda: pa.BufferReader(content), path.name, separator=",", **options)
+    readers = lambda: nullcontext(io.BytesIO(content)), lambda _: pa.py_buffer(content)
+    table = read_text_table(*readers, path.name, separator=",", **options)
+    table.part = name
+    return table
 
 
 def _read_parquet(path: Path, part: str | None) -> Table:
-    from pyarrow import parquet
-
-    with _reading(path, "Parquet"), parquet.ParquetFile(path) as file:
+    with reading(path, "Parquet"), _open_parquet(path) as file:
+        limits.check_columns(file.metadata.num_columns, path.name)
+        limits.check_expansion(path, _parquet_size(file), _SAVE_LESS)
         arrow = file.read()
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
     table = Table(path.name, {}, annotations=frozenset(n for n in index if isinstance(n, str)))
@@ -119,11 +115,46 @@ def _read_parquet(path: Path, part: str | None) -> Table:
             is_view = column.type == pa.string_view()  # which Arrow's text functions do not take
             table.columns[name] = column.cast(pa.large_string()) if is_view else column
         else:
+            limits.check_columns(len(table.columns) + matrix.shape[1], path.name)
             entries = {f"{name} {place}": entry for place, entry in enumerate(matrix.T, 1)}
             table.matrix = None if table.entries else matrix
             table.entries += tuple(entries)
-            table.columns |= entries
+            table.columns.update(entries)
     return table
+
+
+def _open_parquet(path: Path) -> Any:
+    """Open a file, unless its description alone shows that it has too many columns."""
+    from pyarrow import parquet
+
+    try:  # a column of vectors takes three entries of the schema
+        return parquet.ParquetFile(path, thrift_container_size_limit=3 * limits.MOST_COLUMNS + 1)
+    except OSError as error:
+        if "size limit" in str(error):
+            raise limits.too_many_columns(path.name) from None
+        raise
+
+
+def _parquet_size(file: Any) -> float:
+    """Estimate the bytes of the decoded columns.
+
+    A file's own sizes count a repeated value once, so the values are counted, and the length of
+    text is taken from the first rows.
+    """
+    metadata, size = file.metadata, 0.0
+    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
+    for place, column in enumerate(file.schema):
+        n_values = metadata.num_rows
+        if column.max_repetition_level:
+            n_values = sum(group.column(place).num_values for group in groups)
+        width = 4 if column.physical_type == "FLOAT" else max(column.length, limits.CELL_BYTES)
+        size += n_values * width
+    texts = [field.name for field in file.schema_arrow if field.type in _TEXT_TYPES]
+    if texts and metadata.num_rows:
+        for cells in next(file.iter_batches(_SAMPLE_ROWS, columns=texts)).columns:
+            lengths = pc.binary_length(cells.cast(pa.large_binary())).fill_null(0)
+            size += metadata.num_rows * float(np.median(lengths))
+    return max(size, sum(group.total_byte_size for group in groups))
 
 
 def _stack_vectors(column: pa.ChunkedArray) -> np.ndarray | None:
@@ -142,93 +173,10 @@ def _stack_vectors(column: pa.ChunkedArray) -> np.ndarray | None:
     return matrix
 
 
-def _read_npy(path: Path, part: str | None) -> Table:
-    with _reading(path, "a NumPy array of numbers"):
-        array = np.lib.format.open_memmap(path, mode="r")
-    return _view_array(np.asarray(array), path.name)
-
-
-def _read_npz(path: Path, part: str | None) -> Table:
-    """Read one array, with the vectors beside it as labels or names; or else vectors alone."""
-    with _reading(path, "a NumPy archive"), path.open("rb") as file:
-        archive = np.lib.npyio.NpzFile(file)
-        arrays = {name: np.asarray(archive[name]) for name in archive}
-    matrices = [name for name, array in arrays.items() if array.ndim == 2]
-    shapes = {array.shape for array in arrays.values()}
-    if part is None and len(arrays) > 1 and [len(shape) for shape in shapes] == [1]:
-        return Table(path.name, {name: _as_column(array) for name, array in arrays.items()})
-    name = _choose(path, matrices if part is None and matrices else list(arrays), part, "array")
-    table = _view_array(arrays.pop(name), path.name)
-    vectors = {key: array for key, array in arrays.items() if array.shape == (table.n_rows,)}
-    return _annotate(table, {key: _as_column(array) for key, array in vectors.items()})
-
-
-def _read_h5ad(path: Path, part: str | None) -> Table:
-    """Read an embedding of `obsm`, or a dense X, with the columns of `obs` beside it."""
-    h5py = _require("h5py", "anndata", path)
-    with _reading(path, "AnnData"):
-        file = h5py.File(path, "r")
-    with file:
-        stored = {**file.get("obsm", {}), "X": file.get("X")}
-        dense = [name for name, item in stored.items() if isinstance(item, h5py.Dataset)]
-        if stored.get(part) is not None and part not in dense:
-            raise ValueError(
-                f"{part!r} of {path.name} is sparse or a data frame. Store a dense array in obsm, "
-                "such as X_pca."
-            )
-        name = _choose(path, dense, part, "embedding")
-        with _reading(path, "AnnData"):
-            matrix = stored[name][()]
-            obs = {key: _read_obs(item) for key, item in file["obs"].items()}
-    table = _view_array(matrix, path.name)
-    return _annotate(table, {key: column for key, column in obs.items() if column is not None})
-
-
-def _read_obs(item: Any) -> Column | None:
-    if hasattr(item, "dtype"):
-        return _as_column(item.asstr()[()] if item.dtype.kind in "OS" else item[()])
-    if "codes" in item:
-        codes = item["codes"][()]
-        return pa.array(_read_obs(item["categories"])).take(pa.array(codes, mask=codes < 0))
-    if "mask" in item:
-        rows = np.arange(len(item["mask"]))
-        return pa.array(_read_obs(item["values"])).take(pa.array(rows, mask=item["mask"][()]))
-    return None
-
-
-def _annotate(table: Table, columns: dict[str, Column]) -> Table:
-    names = unique_names([*table.columns, *columns])[len(table.columns) :]
-    table.columns |= dict(zip(names, columns.values(), strict=True))
-    table.annotations = frozenset(names)
-    return table
-
-
-def _as_column(array: np.ndarray) -> Column:
-    return (
-        array if array.dtype.kind in "biuf" else pa.array(array.astype(str).tolist(), pa.string())
-    )
-
-
-def _view_array(array: np.ndarray, source: str) -> Table:
-    """View a vector, a matrix or a record array as a table, without copying its numbers."""
-    fields = array.dtype.names
-    if fields and all(array[name].ndim == 1 for name in fields):
-        return Table(source, {name: _as_column(array[name]) for name in fields})
-    if array.ndim not in (1, 2) or array.dtype.kind not in "biufUS":
-        raise ValueError(
-            f"{source} holds {array.dtype} values in the shape {array.shape}. "
-            "Save real numbers in the shape (rows, columns)."
-        )
-    matrix = array[:, None] if array.ndim == 1 else array
-    columns = dict(zip(number_names(matrix.shape[1]), map(_as_column, matrix.T), strict=True))
-    numeric = array.dtype.kind in "biuf"
-    return Table(source, columns, entries=tuple(columns), matrix=matrix if numeric else None)
-
-
 _BINARY_READERS: dict[str, Callable[[Path, str | None], Table]] = {
     ".parquet": _read_parquet,
     ".pq": _read_parquet,
-    ".npy": _read_npy,
-    ".npz": _read_npz,
-    ".h5ad": _read_h5ad,
+    ".npy": read_npy,
+    ".npz": read_npz,
+    ".h5ad": read_h5ad,
 }

@@ -28,7 +28,8 @@ def read_features(
     Returns
     -------
     DataFrame
-        The rows without missing values, indexed by their `row` in labels.csv.
+        The rows without missing values, indexed by their `row` in labels.csv. Its
+        `attrs["part"]` names the sheet, array or embedding that was read.
 
     Examples
     --------
@@ -48,4 +49,6 @@ def read_features(
     found = choose_features(table, columns=columns, ignore=ignore, reserved=reserved)
     rows = pd.RangeIndex(table.n_rows, name="row")
     rows = rows[found.complete] if len(found.X) < table.n_rows else rows
-    return pd.DataFrame(found.X, rows, found.names, copy=False)
+    frame = pd.DataFrame(found.X, rows, found.names, copy=False)
+    frame.attrs["part"] = table.part
+    return frame

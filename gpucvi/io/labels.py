@@ -16,6 +16,7 @@ from gpucvi.io.layout import HeaderInDoubtError
 from gpucvi.io.noise_labels import is_noise
 from gpucvi.io.order import check_order
 from gpucvi.io.table import (
+    OptionNeededError,
     Table,
     count,
     list_names,
@@ -144,19 +145,31 @@ def _is_measurement(table: Table, name: str, n_distinct: int) -> bool:
     return values is not None and not roles.is_whole(values)
 
 
+def _read_as_text(path: Path, n_rows: int) -> Table:
+    try:
+        return read_table(path, as_text=["*"])
+    except HeaderInDoubtError:  # the number of rows settles it
+        header = read_table(path, header=False).n_rows > n_rows
+        return read_table(path, header=header, as_text=["*"])
+
+
 def _read_file(path: Path, data: Table, option: str, classes: bool) -> dict[str, np.ndarray]:
     try:
-        table = read_table(path, as_text=["*"])
-    except HeaderInDoubtError:  # --header is about the data, but the number of rows settles it
-        header = read_table(path, header=False).n_rows > data.n_rows
-        table = read_table(path, header=header, as_text=["*"])
+        table = _read_as_text(path, data.n_rows)
+    except OptionNeededError as error:  # --sheet, --header and the like are about the data
+        raise ValueError(
+            f"{option}: {error.args[0]} Save the labels alone, as CSV with a heading above each "
+            "column."
+        ) from None
     if table.n_rows != data.n_rows:
-        turned = len(table.columns) == data.n_rows
+        advice = "Give one label a row, in the same order."
+        if len(table.columns) - data.n_rows in (0, 1):  # the one more names the clusterings
+            advice = "Transpose it."
+        elif table.n_rows == data.n_rows + 1 and all(map(str.isdecimal, table.columns)):
+            advice += " If the first line is a heading, such as the 0 of pandas, delete it."
         raise ValueError(
             f"{option}: {path.name} has {count(table.n_rows, 'row')} of labels, but {data.source} "
-            f"has {data.n_rows:,}. "
-            + ("Transpose it." if turned else "Give one label a row, in the same order.")
-            + "".join(f" {note}" for note in table.notes)
+            f"has {data.n_rows:,}. {advice}" + "".join(f" {note}" for note in table.notes)
         )
     table.notes.clear()  # those on the layout matter only where the count is wrong
     if len(table.columns) == 1:

@@ -2,14 +2,16 @@
 
 import re
 from collections import Counter
+from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
 from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
 from gpucvi.io.separators import SEPARATORS, SPACES, Record, find_separator, split_records
-from gpucvi.io.table import count, number_names, unique_names
+from gpucvi.io.table import OptionNeededError, count, number_names, unique_names
 
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
+_QUOTED_START = re.compile(r'"[^"]*".*[\s,;|][-0-9]')  # and then a bare number
 
 
 class HeaderInDoubtError(ValueError):
@@ -25,6 +27,7 @@ class Layout(NamedTuple):
     decimal: str
     grouped: bool  # whether the other mark is known to separate thousands
     notes: list[str]
+    row_names: bool  # whether the first column, though numbers without a heading, names the rows
 
     @property
     def keeps_blank_lines(self) -> bool:
@@ -36,7 +39,7 @@ def find_layout(
     lines: list[str], source: str, separator: str | None, header: bool | None, decimal: str | None
 ) -> Layout:
     """Work out whatever is given as None, or say why the lines leave it open."""
-    separator = separator or find_separator(lines)
+    separator = separator or find_separator(lines, decimal)
     records = [record for record in split_records(lines, separator) if any(record.cells)]
     if not records:
         raise ValueError(f"{source} is empty.")
@@ -49,17 +52,22 @@ def find_layout(
     # A spreadsheet pads a title with separators.
     padded = [r for r in above if len(numeric) > 1 and is_word(r.cells[0]) and not any(r.cells[1:])]
     heading = None
-    if separator == SPACES:  # nothing pads there, and R heads a named vector with one word
+    quoted = all(_QUOTED_START.match(lines[row.line - 1]) for row in rows if row not in padded)
+    if separator == SPACES:  # nothing pads there
         padded = []
+    elif quoted and width == 2:  # R heads a named vector with one word
+        padded = [record for record in padded if len(record.cells) > 1]
     if header is not False:
         above, rows = ([r for r in kind if r not in padded] for kind in (above, rows))
-        heading = _find_heading(above, rows, numeric, width)
+        heading = _find_heading(above, rows, numeric, width, quoted)
+        if heading is None and header and rows:
+            heading = _find_short_heading(records, rows, numeric)
         if heading is None and rows and (header or _starts_with_names(rows, numeric, source)):
             heading = rows[0]
 
     top = heading or (rows or records)[0]
     titles = [record for record in records if record.line < top.line]
-    _check_titles(titles, heading, width, source)
+    _check_titles(titles, heading, width, separator, source)
     notes = [f"Skipped {count(len(titles), 'line')} of text above the table."] if titles else []
     if heading is None:
         notes.append(f"No header: line {top.line} is data, and columns are numbered from 1.")
@@ -70,7 +78,9 @@ def find_layout(
     grouped = bool(decimal) or any("." in cell and is_number(cell) for cell in commas)
     if decimal is None and (commas or separator == ";"):
         decimal = _find_decimal(numbers, separator, source)
-    return Layout(separator, names, skip, decimal or ".", grouped, notes)
+    firsts = [row.cells[0] for row in rows]
+    row_names = quoted and not heading and 0 in numeric and len(set(firsts)) == len(firsts)
+    return Layout(separator, names, skip, decimal or ".", grouped, notes, row_names)
 
 
 def _is_comment(record: Record) -> bool:
@@ -95,19 +105,22 @@ def _numeric_columns(rows: list[Record], width: int) -> list[int]:
 
 
 def _find_heading(
-    above: list[Record], rows: list[Record], numeric: list[int], width: int
+    above: list[Record], rows: list[Record], numeric: list[int], width: int, quoted: bool
 ) -> Record | None:
-    """Of the lines above the numbers, take the one that names the most columns."""
+    """Of the lines above the numbers, take the one that names the most columns.
+
+    `quoted` says that each row starts with a quote, as its name does in R's files.
+    """
     headings = []
     for record in above:
         cells = record.cells
         if _is_comment(record):  # as NumPy's savetxt writes a header
             bare = cells[0] == "#" and len(cells) > width
             cells = cells[1:] if bare else [cells[0][2:] or "#", *cells[1:]]
-        elif len(cells) == width - 1 and record is above[-1]:
+        elif len(cells) == width - 1 and (record is above[-1] or record.line + 1 == rows[0].line):
             if not any(row.cells[-1] for row in rows):  # a separator ends each row
                 cells = [*cells, ""]
-            elif _are_row_names([row.cells[0] for row in rows]):  # as R's write.table writes
+            elif _are_row_names([row.cells[0] for row in rows], quoted):  # as from R's write.table
                 cells = ["", *cells]
         elif len(cells) > width and not any(cells[width:]):
             cells = cells[:width]
@@ -124,8 +137,22 @@ def _find_heading(
     )
 
 
-def _are_row_names(cells: list[str]) -> bool:
-    return _count_rows(cells) or (all(map(is_word, cells)) and len(set(cells)) == len(cells))
+def _find_short_heading(
+    records: list[Record], rows: list[Record], numeric: list[int]
+) -> Record | None:
+    """Return a line without a cell for the rows' names, above a row that is plainly data."""
+    above = [record for record in records if record.line < rows[0].line]
+    if above and len(above[-1].cells) == len(rows[0].cells) - 1:
+        with suppress(HeaderInDoubtError):
+            if not _starts_with_names(rows, numeric, ""):
+                return above[-1]._replace(cells=["", *above[-1].cells])
+    return None
+
+
+def _are_row_names(cells: list[str], quoted: bool) -> bool:
+    """Tell whether cells count the rows or are distinct text; numbers could be measurements."""
+    is_text = quoted or any(map(is_word, cells))
+    return _count_rows(cells) or (is_text and len(set(cells)) == len(cells))
 
 
 def _count_rows(cells: list[str]) -> bool:
@@ -178,23 +205,30 @@ def _is_scale(cells: list[str]) -> bool:
     return (even or len(steps) >= 5) and min(steps) > 0
 
 
-def _check_titles(titles: list[Record], heading: Record | None, width: int, source: str) -> None:
+def _check_titles(
+    titles: list[Record], heading: Record | None, width: int, separator: str, source: str
+) -> None:
     """Refuse to skip a line that may be a row, or a header of the wrong length."""
     for record in titles:
         cells = [cell for cell in record.cells if cell]
         if _is_comment(record):
             continue
         # One word above two columns may be the header of one column with decimal commas.
-        several = len(cells) > 1 or any(separator in cells[0] for separator in SEPARATORS)
+        several = len(cells) > 1 or any(each in cells[0] for each in SEPARATORS)
         misfit = record is titles[-1] and (several or (len(record.cells), width) == (1, 2))
         numbers = [is_number(cell) for cell in cells]
         if all(numbers) or (heading is None and (misfit or any(numbers))):
-            raise ValueError(
+            problem = (
                 f"Line {record.line} of {source} has {count(len(record.cells), 'cell')}, but "
                 + (f"the header is on line {heading.line}" if heading else f"the rows have {width}")
-                + ". Correct or delete that line; if commas are decimal marks, save the file "
-                "with semicolons between cells or with decimal points."
             )
+            advice = "If it is a title, delete it; if not, give it one cell for each column."
+            if heading is None and record is titles[-1] and len(record.cells) == width - 1:
+                advice += " If it is the header and the first column names the rows, add --header."
+            if separator == ",":
+                remedy = "add --decimal ','" if width == 2 else "put semicolons between the cells"
+                advice += f" But if commas are decimal marks, {remedy}."
+            raise OptionNeededError(f"{problem}.", advice)
 
 
 def _find_decimal(numbers: list[str], separator: str, source: str) -> str:
@@ -206,8 +240,8 @@ def _find_decimal(numbers: list[str], separator: str, source: str) -> str:
         votes[mark] = sum(mark in cell and pattern.fullmatch(cell) is not None for cell in clear)
     doubtful = next(filter(_THOUSANDS.fullmatch, numbers), None)
     if separator == ";" and doubtful and not any(votes.values()):
-        raise ValueError(
-            f"In {source}, the mark in {doubtful!r} could separate decimals or thousands; "
-            f"{NAME_THE_MARK}."
+        raise OptionNeededError(
+            f"In {source}, the mark in {doubtful!r} could separate decimals or thousands.",
+            f"{NAME_THE_MARK.capitalize()}.",
         )
     return "," if votes[","] > votes["."] else "."

@@ -68,8 +68,9 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     if counts_rows(values[:GLANCE]) and counts_rows(values):
         return "row numbers"
     # "NO" is also nitric oxide, and "index" a measurement, but those repeat or have fractions.
-    names_rows = is_index_name(name) or (_ROW_NAME.fullmatch(words) and _tells_rows_apart(values))
-    if names_rows and is_whole(values):
+    if _ROW_NAME.fullmatch(words) and _tells_rows_apart(values) and is_whole(values):
+        return "identifier"
+    if is_index_name(name):  # even with fractions: R names the copies of row 7 "7.1" and "7.2"
         return "identifier"
     if _KIND.fullmatch(words) and is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
         return "class column"
@@ -80,7 +81,13 @@ def starts_as_measurement(name: str, column: Column) -> bool:
     """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
     head = np.asarray(column[:GLANCE])
     fractions = bool(np.isfinite(head).all()) and _varies(head) and not is_whole(head)
-    return fractions and not _DATE.search(_words(name))
+    return fractions and not _DATE.search(_words(name)) and not is_index_name(name)
+
+
+def starts_as_entry(name: str, column: Column) -> bool:
+    """Tell from the first rows that a numbered column of an array is neither empty nor a count."""
+    numbered = name.isdecimal() and isinstance(column, np.ndarray)
+    return numbered and not np.isnan(column[0]) and not counts_rows(column[:GLANCE])
 
 
 def may_be_days(values: np.ndarray) -> bool:

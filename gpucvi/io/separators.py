@@ -1,14 +1,18 @@
 """Splitting lines of text into cells, and finding the separator that does it best."""
 
 import csv
+import re
 from collections.abc import Iterable, Iterator
 from typing import Any, NamedTuple
 
-from gpucvi.io.cells import is_number
+from gpucvi.io.cells import is_number, is_word
 
 SPACES = " "
 SEPARATORS = ("\t", ";", "|", ",")
 _MOST_CELLS = 100  # of a line, in judging a separator
+_MOST_CHARACTERS = 1000  # of a line, in judging whether it is a phrase
+_WORD = re.compile(r'"[^"]*"|\S+')
+_NAME_AND_SPACE = re.compile(r'"[^"]*" +[^\s,;|]')  # as R's write.table starts a row
 
 
 class Record(NamedTuple):
@@ -57,22 +61,26 @@ def _fit(lines: list[str], separator: str) -> _Fit:
     return _Fit(uniform, digits, split if 2 * split > len(rows) else 0, 2 * pure > len(rows))
 
 
-def find_separator(lines: list[str]) -> str:
+def find_separator(lines: list[str], decimal: str | None = None) -> str:
     """Return the separator under which the lines look most like a table of numbers."""
+    if decimal == "," and not any(is_word(line.strip()) for line in lines[1:]):
+        return ";"  # one column, whose commas separate nothing
     text = "".join(lines)
     absent = [separator for separator in SEPARATORS if separator not in text]  # all fit alike
     fits = {each: _fit(lines, each) for each in SEPARATORS if each not in absent[1:]}
     best = max(fits, key=fits.__getitem__)
-    # Text has spaces too, so they separate only where nothing else does, or between numbers alone.
+    # Text has spaces too, so they separate only where nothing else does, between numbers alone,
+    # or after a closing quote.
     spaced, other = _fit(lines, SPACES), fits[best]
     alone = not (other.digits and other.split) and not _are_phrases(lines)
-    plausible = spaced.split and (spaced.pure or alone)
+    named = 2 * sum(_NAME_AND_SPACE.match(line) is not None for line in lines) > len(lines)
+    plausible = spaced.split and (spaced.pure or alone or named)
     return SPACES if plausible and spaced.digits > other.digits else best
 
 
 def _are_phrases(lines: list[str]) -> bool:
     """Tell whether lines are labels such as "Stage 2": few first words, one whole number."""
-    rows = [words for line in lines if (words := line.split(maxsplit=_MOST_CELLS))]
+    rows = [words for line in lines if (words := _WORD.findall(line[:_MOST_CHARACTERS]))]
     numbers = ([word for word in words if is_number(word)] for words in rows)
     few_starts = 2 * len({words[0] for words in rows}) <= len(rows)
     return few_starts and all(len(found) < 2 and "." not in "".join(found) for found in numbers)

@@ -2,7 +2,7 @@
 
 import difflib
 import fnmatch
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Collection, Iterable, MutableMapping
 from dataclasses import dataclass, field
 from typing import Any, TypeAlias
 
@@ -12,12 +12,19 @@ Column: TypeAlias = Any
 """A one-dimensional NumPy array of numbers, or an Arrow array of any type."""
 
 
+class OptionNeededError(ValueError):
+    """A file can be read in several ways. The arguments are the problem and the option for it."""
+
+    def __str__(self) -> str:
+        return " ".join(self.args)
+
+
 @dataclass
 class Table:
     """The columns of a file, not yet judged."""
 
     source: str  # the file's name, for messages
-    columns: dict[str, Column]
+    columns: MutableMapping[str, Column]
     notes: list[str] = field(default_factory=list)  # what the reader skipped or assumed
     locate: Callable[[int], str] = "row {}".format
     entries: tuple[str, ...] = ()  # columns that came as parts of an array or of vectors
@@ -25,6 +32,7 @@ class Table:
     annotations: frozenset[str] = frozenset()  # columns that describe rows and measure nothing
     decimal: str = "."
     grouped: bool = False  # whether the other mark is known to separate thousands
+    part: str | None = None  # the sheet, array or embedding that was read
 
     @property
     def n_rows(self) -> int:
@@ -38,8 +46,8 @@ class Table:
     def find(self, wanted: Iterable[str], option: str) -> list[str]:
         """Return the columns that an option names, as `match_names` does; each must exist."""
         found: list[str] = []
-        for item in split_names(wanted, list(self.columns)):
-            matches = match_names(item, list(self.columns))
+        for item in split_names(wanted, self.columns):
+            matches = match_names(item, self.columns)
             if not matches:
                 close = difflib.get_close_matches(item, self.columns, n=1)
                 raise ValueError(
@@ -51,14 +59,14 @@ class Table:
         return list(dict.fromkeys(found))
 
 
-def split_names(wanted: Iterable[str], names: Sequence[str]) -> list[str]:
+def split_names(wanted: Iterable[str], names: Collection[str]) -> list[str]:
     """Split lists at their commas, except where a column has that very name."""
     return [
         part.strip() for item in wanted for part in ([item] if item in names else item.split(","))
     ]
 
 
-def match_names(item: str, names: Sequence[str]) -> list[str]:
+def match_names(item: str, names: Collection[str]) -> list[str]:
     """Match a name exactly, or else in any letter case, or else as a pattern such as "pc*"."""
     if item in names:
         return [item]
@@ -83,12 +91,12 @@ def list_reasons(reasons: dict[str, str], most: int = 8) -> str:
 def unique_names(headings: Iterable[str]) -> list[str]:
     """Trim headings, name the empty ones by their place, and number the repeats."""
     names: dict[str, None] = {}
+    copies: dict[str, int] = {}
     for place, heading in enumerate(headings, 1):
         name = stem = " ".join(heading.split()) or f"unnamed {place}"
-        copy = 1
         while name in names:
-            copy += 1
-            name = f"{stem} ({copy})"
+            copies[stem] = copies.get(stem, 1) + 1
+            name = f"{stem} ({copies[stem]})"
         names[name] = None
     return list(names)
 

@@ -4,25 +4,32 @@ import csv
 import io
 import re
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import AbstractContextManager
+from functools import partial
 from itertools import islice
+from typing import Any
 
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucvi.errors import TooLargeError
 from gpucvi.io.cells import is_number, is_text
 from gpucvi.io.layout import Layout, find_layout
+from gpucvi.io.limits import MOST_COLUMNS, MOST_LINE_CHARACTERS, check_columns
 from gpucvi.io.parsing import parse_rows
 from gpucvi.io.separators import SEPARATORS, SPACES, Record, split_records
 from gpucvi.io.table import Table, count, match_names, split_names
 
-Opener = Callable[[], pa.NativeFile]
+Lines = Callable[[], Iterator[str]]
 
 _SAMPLE_LINES, _WIDE_LINES, _WIDE = 200, 30, 300  # a few lines of many characters say as much
 _PADDING = "".join(SEPARATORS) + " \n"  # which a spreadsheet puts after a title
+_BETWEEN_SPACES = " Between spaces, write a missing value as NA, and text with spaces in quotes."
 
 
 def read_text_table(
-    open_bytes: Opener,
+    open_bytes: Callable[[], AbstractContextManager[Any]],
+    read_bytes: Callable[[int], pa.Buffer],
     source: str,
     *,
     separator: str | None = None,
@@ -30,11 +37,16 @@ def read_text_table(
     decimal: str | None = None,
     as_text: Sequence[str] = (),
 ) -> Table:
-    """Read UTF-8 text. The columns `as_text` keep their spelling, such as leading zeros."""
+    """Read UTF-8 text. The columns `as_text` keep their spelling, such as leading zeros.
+
+    `open_bytes` gives the file as a stream. `read_bytes` gives all of it, and is told the number
+    of columns.
+    """
+    lines = partial(_read_lines, open_bytes, source)
     try:
-        sample = _read_sample(open_bytes)
+        sample = _read_sample(lines)
         layout = find_layout(sample, source, separator, header, decimal)
-        arrow, quoted = _read_rows(open_bytes, source, layout, sample, as_text)
+        arrow, quoted = _read_rows(read_bytes, lines, source, layout, sample, as_text)
     except UnicodeError:
         raise ValueError(
             f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or as "
@@ -44,7 +56,7 @@ def read_text_table(
         raise ValueError(f"{source} is not a table ({error}). Look for an open quote.") from None
 
     def locate(row: int) -> str:
-        return f"line {next(islice(_records(open_bytes, layout), row, None)).line}"
+        return f"line {next(islice(_records(lines, layout), row, None)).line}"
 
     n_rows = _count_filled(arrow)
     notes = list(layout.notes)
@@ -52,19 +64,32 @@ def read_text_table(
         notes.append(f"Skipped {count(len(arrow) - n_rows, 'empty row')} below the table.")
     columns = dict(zip(layout.names, arrow.slice(0, n_rows).columns, strict=True))
     table = Table(source, columns, notes, locate, decimal=layout.decimal, grouped=layout.grouped)
+    table.annotations = frozenset(layout.names[: layout.row_names])
     if quoted:
         _check_quotes(table, layout)
     return table
 
 
-def _lines(open_bytes: Opener) -> Iterator[str]:
-    with io.TextIOWrapper(open_bytes(), encoding="utf-8-sig") as text:
-        yield from text
+def _read_lines(
+    open_bytes: Callable[[], AbstractContextManager[Any]], source: str
+) -> Iterator[str]:
+    """Yield lines, and refuse one that is too wide before anything splits it into cells."""
+    with open_bytes() as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+        while line := text.readline(MOST_LINE_CHARACTERS + 1):
+            if len(line) >= MOST_COLUMNS:
+                n_words = len(line.split(maxsplit=MOST_COLUMNS))
+                check_columns(max(n_words, *(line.count(s) + 1 for s in SEPARATORS)), source)
+            if len(line) > MOST_LINE_CHARACTERS:
+                raise TooLargeError(
+                    f"{source} is not a table: a line is longer than the limit of "
+                    f"{MOST_LINE_CHARACTERS:,} characters."
+                )
+            yield line
 
 
-def _read_sample(open_bytes: Opener) -> list[str]:
+def _read_sample(lines: Lines) -> list[str]:
     sample, wide = [], 0
-    for line in islice(_lines(open_bytes), _SAMPLE_LINES):
+    for line in islice(lines(), _SAMPLE_LINES):
         sample.append(line)
         wide += len(line.rstrip(_PADDING)) > _WIDE
         if wide == _WIDE_LINES:
@@ -72,11 +97,11 @@ def _read_sample(open_bytes: Opener) -> list[str]:
     return sample
 
 
-def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
+def _records(lines: Lines, layout: Layout) -> Iterator[Record]:
     """Go through the rows slowly, knowing their lines. Only error messages need this."""
     line = 0
     try:
-        for record in split_records(_lines(open_bytes), layout.separator):
+        for record in split_records(lines(), layout.separator):
             if (line := record.line) > layout.skip and (record.cells or layout.keeps_blank_lines):
                 yield record
     except csv.Error as error:
@@ -86,32 +111,38 @@ def _records(open_bytes: Opener, layout: Layout) -> Iterator[Record]:
 
 
 def _read_rows(
-    open_bytes: Opener, source: str, layout: Layout, sample: list[str], as_text: Sequence[str]
+    read_bytes: Callable[[int], pa.Buffer],
+    lines: Lines,
+    source: str,
+    layout: Layout,
+    sample: list[str],
+    as_text: Sequence[str],
 ) -> tuple[pa.Table, bool]:
-    with open_bytes() as stream:
-        content = stream.read_buffer()
+    content = read_bytes(len(layout.names))
     if layout.separator == SPACES:
-        lines = content.to_pybytes().splitlines()
-        content = pa.py_buffer(b"\n".join(b" ".join(line.split()) for line in lines) + b"\n")
+        rows = content.to_pybytes().splitlines()
+        content = pa.py_buffer(b"\n".join(b" ".join(row.split()) for row in rows) + b"\n")
     names = layout.names
     wanted = [name for item in split_names(as_text, names) for name in match_names(item, names)]
     try:
         arrow, quoted = parse_rows(content, layout, sample, wanted)
     except pa.ArrowInvalid as error:
-        raise ValueError(_explain(open_bytes, source, layout, error)) from None
+        raise ValueError(_explain(lines, source, layout, error)) from None
     if pa.binary() in arrow.schema.types:  # Arrow's type for what is not UTF-8
         raise UnicodeError
     return arrow, quoted
 
 
-def _explain(open_bytes: Opener, source: str, layout: Layout, error: Exception) -> str:
+def _explain(lines: Lines, source: str, layout: Layout, error: Exception) -> str:
     record = None
-    for record in _records(open_bytes, layout):
+    for record in _records(lines, layout):
         if record.cells and len(record.cells) != len(layout.names):
             return (
                 f"Line {record.line} of {source} has {count(len(record.cells), 'cell')}, but the "
                 f"table has {count(len(layout.names), 'column')}. Correct or delete that line, "
                 f"which starts with {record.cells[0][:40]!r}."
+                + _BETWEEN_SPACES
+                * (layout.separator == SPACES)
             )
     return f"{source} cannot be read: {error}" if record else f"{source} has no rows of data."
 
