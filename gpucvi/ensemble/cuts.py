@@ -29,7 +29,9 @@ def load_partitioner(method: str) -> Any:
     try:
         return import_module(PACKAGES[method])
     except ImportError as error:
-        elsewhere = " The extra has no pymetis on Windows or Linux on Arm; there, build it yourself."
+        elsewhere = (
+            " The extra has no pymetis on Windows or Linux on Arm; there, build it yourself."
+        )
         raise ImportError(
             f"The method {method!r} needs {PACKAGES[method]}, which does not load ({error}). "
             "Install gpucvi with its graph extra, or use the method 'eac'."
