@@ -243,7 +243,7 @@ def test_members_that_all_agree(method, labels):
     if method in {"cspa", "hgpa", "mcla"}:
         pytest.importorskip("mtkahypar" if method == "hgpa" else "pymetis")
     labels = frozen(labels)
-    together = (labels[:, None] == labels) & (labels != -1)
+    together = (labels[:, None] == labels) & (labels >= 0)
     apart = ~np.eye(len(labels), dtype=bool)
     shares = answer_or_none(gpucvi.coassociation, [labels] * 3)
     if shares is not None:
