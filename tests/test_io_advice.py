@@ -1,11 +1,14 @@
 """Files as R, pandas and spreadsheets write them are read rightly, or once the advice is taken."""
 
+import json
+import sys
 from pathlib import Path
 
 import numpy as np
 import pandas as pd
 import pytest
 
+from gpucvi.cli import main
 from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import read_labelings
@@ -187,3 +190,16 @@ def test_labels_from_pandas_after_the_advice():
     with pytest.raises(ValueError, match="Transpose it"):
         read_labels(labels.add_prefix("k").T.to_csv(header=False))
     assert read_labels(labels.add_prefix("k").to_csv(index=False)) == [[*GROUPS]]
+
+
+def test_select_runs_on_integers_with_row_names_and_a_class_without_any_extra(monkeypatch):
+    for module in "anndata", "h5py", "python_calamine", "faiss", "distributed":
+        monkeypatch.setitem(sys.modules, module, None)
+    groups = np.arange(120) % 3
+    values = (40 * groups[:, None] + np.random.default_rng(0).integers(10, size=(120, 4))).clip(3)
+    frame = pd.DataFrame(values).add_prefix("c").assign(**{"class": groups})
+    Path("data.csv").write_text(as_r_writes(frame, map(str, range(1, 121)), "write.csv"))
+    assert main(["select", "data.csv", "--out", "result", "--backend", "cpu"]) == 0
+    assert pd.read_csv("result/labels.csv").cluster.tolist() == groups.tolist()
+    record = json.loads(Path("result/result.json").read_text())
+    assert record["left_out"] == {"unnamed 1": "row numbers", "class": "class column"}

@@ -77,7 +77,7 @@ def test_every_compression_has_the_limit(tmp_path, monkeypatch, suffix):
 
 @pytest.mark.parametrize(
     ("text", "message"),
-    [(b"1.5,2.5\n", "GB, which is over the limit of 16 GB"), (b"11111111", "10,000,000 char")],
+    [(b"1.5,2.5\n", "GB or more, over the limit of 16 GB"), (b"11111111", "10,000,000 char")],
 )
 def test_25_gb_of_text_are_refused_in_little_memory(tmp_path, text, message):
     (tmp_path / "a.gz").write_bytes(gzip.compress(text * 625_000) * 5000)
@@ -170,5 +170,5 @@ def test_an_archive_is_read_only_where_it_is_needed(tmp_path):
     assert read_text(table, "y").to_pylist() == ["0", "1", "2"] * 10
     with pytest.raises(ValueError, match="cannot be read"):
         read_text(table, "weights")
-    with pytest.raises(TooLargeError, match="24 GB, which is over the limit of 16 GB"):
+    with pytest.raises(TooLargeError, match="24 GB or more, over the limit of 16 GB"):
         read_table(tmp_path / "a.npz", part="huge")

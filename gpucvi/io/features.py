@@ -163,5 +163,5 @@ def _check_last_sum(table: Table, X: np.ndarray, complete: np.ndarray) -> None:
 def _totals_error(table: Table, sign: str) -> ValueError:
     return ValueError(
         f"The last row of {table.source} ({table.locate(table.n_rows - 1)}) {sign}, "
-        "so it seems to hold totals. Delete it or, if it is data, move it above another row."
+        "so it likely holds totals. Delete it or, if it is data, move it above another row."
     )

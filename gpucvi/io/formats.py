@@ -78,7 +78,7 @@ def _read_workbook(path: Path, part: str | None, options: dict[str, Any]) -> Tab
                 size = sum(member.file_size for member in archive.infolist())
             limits.check_expansion(path, size, advice)
         with calamine.CalamineWorkbook.from_path(path) as book:
-            names = [part] if part in book.sheet_names else book.sheet_names
+            names = [part] if part and part in book.sheet_names else book.sheet_names
             sheets = {n: book.get_sheet_by_name(n, load_merged_cells=False) for n in names}
     name = choose_part(path, [name for name in sheets if sheets[name].height], part, "sheet")
     n_rows, n_columns = (last + 1 for last in sheets[name].end)

@@ -39,7 +39,7 @@ def check_expansion(path: Path, n_bytes: float, advice: str, what: str | None = 
         if n_bytes <= most:
             limit = f"the {_gigabytes(free)} of free memory"
         raise TooLargeError(
-            f"{what or path.name} would expand to about {_gigabytes(n_bytes)}, which is over "
+            f"{what or path.name} would expand to about {_gigabytes(n_bytes)} or more, over "
             f"{limit}. {advice}"
         )
 
