@@ -9,6 +9,7 @@ import pytest
 from sklearn import metrics
 
 import gpucvi
+from gpucvi.cli import main
 from tests.test_cli import GROUPS, X, run, save
 
 __all__ = ["run"]  # a fixture
@@ -98,3 +99,11 @@ def test_columns_parted_by_spaces_get_a_hint(run):
     status, _, error = run("score data.csv --labels run1 run2")
     assert status == 2
     assert "join columns with commas" in error[-1]
+
+
+def test_negative_numbers_in_the_truth_are_classes(tmp_path, capsys):
+    rows = "".join(f"{row / 7},{row % 3},{-1 - row % 3}\n" for row in range(30))
+    (tmp_path / "data.csv").write_text("x,found,known\n" + rows)
+    options = ["--labels=found", "--truth=known", "--indices=adjusted_rand", "--json"]
+    assert main(["score", str(tmp_path / "data.csv"), *options, "--backend=cpu"]) == 0
+    assert json.loads(capsys.readouterr().out)["candidates"][0]["adjusted_rand"] == 1
