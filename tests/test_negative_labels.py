@@ -98,3 +98,9 @@ def test_files_of_labels(tmp_path, cells):
         assert found.tolist() == [0, -1, 1, -1, UNLABELLED]
         (found,) = read_labelings(table, [wanted], "--truth").arrays.values()
         assert found.tolist() == [0, 1, 2, 3, UNLABELLED]
+
+
+def test_negative_known_classes_stay_apart_in_evaluate():
+    X, labels = np.arange(6.0)[:, None], [0, 0, 1, 1, 2, 2]
+    table = gpucvi.evaluate(X, [labels], indices=["adjusted_rand"], truth=[-2, -2, -1, -1, 0, 0])
+    assert table.adjusted_rand.tolist() == [1]

@@ -111,7 +111,7 @@ def evaluate(
     found = data.run_tasks(lambda record: read_candidate(data, record), records)
     tables = []
     if truth is not None:
-        reference = read_labels(data.backend, truth, data.n_rows, "truth").labels
+        reference = read_labels(data.backend, truth, data.n_rows, "truth", classes=True).labels
         tables = [count_table(data.backend, reference, partition.labels) for partition in found]
 
     scores: dict[str, list[Score]] = {}
