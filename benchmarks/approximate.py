@@ -13,12 +13,12 @@ import numpy as np
 
 import gpucvi
 from gpucvi.backend.types import Rule
-from gpucvi.geometry.dataset import Dataset, read_dataset
-from gpucvi.geometry.labels import read_labels
+from gpucvi.data.dataset import Dataset, read_dataset
+from gpucvi.data.labels import read_labels
 from gpucvi.indices.base import Batch
-from gpucvi.indices.dce_ivi import log_dce_ivi
-from gpucvi.indices.disco import DISCO
-from gpucvi.indices.landscape import landscape
+from gpucvi.indices.internal.dce_ivi import log_dce_ivi
+from gpucvi.indices.internal.densities import landscape
+from gpucvi.indices.internal.disco import DISCO
 
 K, QUERIES, GROUPS, INTRINSIC = 12, 2000, 20, 16
 

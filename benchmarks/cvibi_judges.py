@@ -5,14 +5,14 @@ from scipy.sparse.csgraph import minimum_spanning_tree
 from scipy.spatial.distance import pdist, squareform
 
 import gpucvi
-from gpucvi.geometry.dataset import read_dataset
-from gpucvi.geometry.labels import read_labels
-from gpucvi.geometry.noise import fill_noise
-from gpucvi.geometry.partitions import Candidates
+from gpucvi.data.dataset import read_dataset
+from gpucvi.data.labels import read_labels
+from gpucvi.data.noise import fill_noise
+from gpucvi.data.partitions import Candidates
 from gpucvi.indices.base import Batch, as_numbers
-from gpucvi.indices.gap import GAP
-from gpucvi.indices.rivals import DUAL_CENTER
-from gpucvi.indices.separation import DAVIES_BOULDIN
+from gpucvi.indices.internal.gap import GAP
+from gpucvi.indices.internal.nearest_centroid import DUAL_CENTER
+from gpucvi.indices.internal.separation import DAVIES_BOULDIN
 
 ALGORITHMS = "k-means", "DBSCAN", "density peaks"
 BASELINES = {"DB": DAVIES_BOULDIN, "DC": DUAL_CENTER, "GS": GAP}

@@ -5,8 +5,8 @@ import pandas as pd
 
 import gpucvi
 from benchmarks.cvibi_judges import MOST, ask_baselines
-from gpucvi.selection._intervals import best_intervals
-from gpucvi.selection.segment import segment
+from gpucvi.imaging._intervals import best_intervals
+from gpucvi.imaging.segment import segment
 
 SLICES = {
     "head": "693_UNCR.dcm",

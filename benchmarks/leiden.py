@@ -21,7 +21,7 @@ from scipy.sparse import csr_array, triu
 import gpucvi
 from benchmarks.approximate import SETS
 from benchmarks.speed.machine import describe
-from gpucvi.geometry.dataset import read_dataset
+from gpucvi.data.dataset import read_dataset
 from gpucvi.geometry.neighbor_graph import neighbor_graph
 
 NEIGHBORS, ITERATIONS = 15, 2

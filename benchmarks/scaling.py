@@ -21,9 +21,9 @@ import distributed
 import numpy as np
 
 import gpucvi
+from gpucvi._runtime.threads import thread_count
 from gpucvi.backend import get_backend
-from gpucvi.backend.cpu.threads import thread_count
-from gpucvi.candidates.tasks.runner import Runner
+from gpucvi.parallel.runner import Runner
 
 SWEEPS = {
     "k-means, 48 values of k": (gpucvi.KMeans(max_iter=30), {"n_clusters": range(20, 68)}),

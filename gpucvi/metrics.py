@@ -16,9 +16,8 @@ from importlib import import_module
 from typing import Any, TypeVar
 
 from gpucvi.backend import get_backend, on_device
-from gpucvi.geometry.dataset import ALL_METRICS, standard_metric
-from gpucvi.geometry.labels import encode_labels, read_labels
-from gpucvi.indices import scatter, separation, silhouette
+from gpucvi.data.dataset import ALL_METRICS, standard_metric
+from gpucvi.data.labels import encode_labels, read_labels
 from gpucvi.indices.external import (
     adjusted_mutual_info_score,
     adjusted_rand_score,
@@ -33,6 +32,7 @@ from gpucvi.indices.external import (
     rand_score,
     v_measure_score,
 )
+from gpucvi.indices.internal import scatter, separation, silhouette
 
 __all__ = [
     "adjusted_mutual_info_score",

@@ -13,9 +13,9 @@ import faiss
 import numpy as np
 
 from gpucvi.backend import cuda_problem, get_backend
-from gpucvi.backend.faiss_search import describe_search, faiss_problem, open_resources
-from gpucvi.backend.index import Index
 from gpucvi.backend.types import Rule
+from gpucvi.neighbors.faiss_search import describe_search, faiss_problem, open_resources
+from gpucvi.neighbors.search_index import SearchIndex
 
 
 def require(holds, claim):
@@ -51,7 +51,7 @@ def check_request():
 def check_search(backend):
     X = backend.arrays.asarray(np.random.default_rng(0).normal(size=(20_000, 64)) + 100)
     found, expected = (
-        Index(backend, X, "euclidean", engine=engine).search(12, Rule())
+        SearchIndex(backend, X, "euclidean", engine=engine).search(12, Rule())
         for engine in ("faiss", "tree")
     )
     same = all(bool((a == b).all()) for a, b in zip(found, expected, strict=True))

@@ -3,7 +3,7 @@
 import re
 from pathlib import Path
 
-from gpucvi.geometry.dataset import ALL_METRICS
+from gpucvi.data.dataset import ALL_METRICS
 from gpucvi.indices.base import InternalIndex, option_names
 from gpucvi.indices.registry import EXTERNAL, INTERNAL
 

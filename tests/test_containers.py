@@ -13,7 +13,7 @@ import pytest
 from packaging.requirements import Requirement
 from packaging.utils import canonicalize_name
 
-from gpucvi import caches
+from gpucvi._runtime import caches
 
 ROOT = Path(__file__).parents[1]
 
@@ -72,7 +72,7 @@ def test_sigterm_while_writing_leaves_no_part_of_a_file(tmp_path, monkeypatch):
 # Modes do not bind root, so root first loads numba and then becomes another user.
 CALL = """
 import os, sys, numba
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi._runtime.jit import kernel
 numba.njit(lambda x: 2 * x)(1)
 if sys.argv[1:] and os.geteuid() == 0:
     os.setuid(54321)

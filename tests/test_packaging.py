@@ -34,7 +34,7 @@ def test_pymetis_is_required_only_where_it_has_a_wheel(system, machine, has_whee
 # The function is compiled and never run, since this CPU may lack the level.
 FITS_REGISTERS = """
 import numba
-from gpucvi.backend.cpu.lanes import fit_registers
+from gpucvi._runtime.simd import fit_registers
 fits = numba.njit("int64(float32[::1])")(lambda X: 123456789 if fit_registers(X) else 0)
 print("123456789" in fits.inspect_llvm(fits.signatures[0]))
 """

@@ -78,14 +78,15 @@ def fit(name, **options):
 
 def neighbors(_, d):
     """The mean distance to the 12th neighbour."""
-    from gpucvi.geometry.dataset import read_dataset
+    from gpucvi.data.dataset import read_dataset
 
     return (read_dataset(d.X).neighbors(12).costs[-1] ** 0.5).mean()
 
 
 def spanning_tree(_, d):
     """The length of the Euclidean minimum spanning tree."""
-    from gpucvi.geometry import dataset, spanning
+    from gpucvi.data import dataset
+    from gpucvi.geometry import spanning
 
     return (spanning.spanning_tree(dataset.read_dataset(d.X)).costs ** 0.5).sum()
 

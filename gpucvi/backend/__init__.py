@@ -11,9 +11,9 @@ from importlib import import_module
 from importlib.util import find_spec
 from typing import TYPE_CHECKING, Any
 
-from gpucvi.backend.forks import CUDA_AFTER_FORK, forked_after_cuda, note_cuda_started
+from gpucvi._runtime.caches import redirect_cache
+from gpucvi._runtime.forks import CUDA_AFTER_FORK, forked_after_cuda, note_cuda_started
 from gpucvi.backend.work import NEIGHBORS, Work
-from gpucvi.caches import redirect_cache
 
 
 class Backend:

@@ -13,9 +13,9 @@ from typing import Annotated
 import typer
 
 from gpucvi import __version__
-from gpucvi.cli.allowance import within_allowance
 from gpucvi.cli.doctor import doctor
 from gpucvi.cli.ensemble import ensemble
+from gpucvi.cli.limits import within_allowance
 from gpucvi.cli.score import score
 from gpucvi.cli.segment import segment
 from gpucvi.cli.select import select

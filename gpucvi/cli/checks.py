@@ -9,12 +9,12 @@ from typing import Any, NamedTuple
 import numpy as np
 
 import gpucvi
+from gpucvi._runtime.progress import Report
 from gpucvi.backend import get_backend
-from gpucvi.backend.engines import CPU_ENGINES, ENGINES
-from gpucvi.backend.faiss_search import faiss_problem
-from gpucvi.backend.index import Index
 from gpucvi.backend.types import Rule
-from gpucvi.progress import Report
+from gpucvi.neighbors.engines import CPU_ENGINES, ENGINES
+from gpucvi.neighbors.faiss_search import faiss_problem
+from gpucvi.neighbors.search_index import SearchIndex
 
 _ROWS, _NEIGHBORS = 701, 7  # the last leaf and the last tile are ragged
 _INDICES = "silhouette", "davies_bouldin", "dunn", "dbcv", "dce_ivi"  # which share few kernels
@@ -71,7 +71,7 @@ def _compare_search(name: str, engine: str) -> str:
         for column in X.T.astype(np.float64):
             dense += (column[:, None] - column) ** 2
         np.fill_diagonal(dense, np.inf)
-        index = Index(backend, backend.arrays.asarray(X), "euclidean", engine=engine)
+        index = SearchIndex(backend, backend.arrays.asarray(X), "euclidean", engine=engine)
         rows, found = to_host(index.tree.rows), index.search(_NEIGHBORS, Rule())
         nearest = np.argsort(dense[rows], axis=1, kind="stable")[:, :_NEIGHBORS]
         _require_equal("neighbours", rows[to_host(found.positions)].T, nearest, "NumPy's")

@@ -21,9 +21,9 @@ Backend = Annotated[
 def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = False) -> None:
     """Show versions and devices, and check every installed engine."""
     with working() as report:
+        from gpucvi._runtime.threads import thread_count
         from gpucvi.backend import cuda_problem, get_backend
         from gpucvi.backend.cpu.memory import free_bytes
-        from gpucvi.backend.cpu.threads import thread_count
         from gpucvi.cli.checks import run_checks
         from gpucvi.io.encoding import encode_json
 

@@ -4,13 +4,14 @@ from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from typing import Any
 
+from gpucvi._runtime.wording import count
 from gpucvi.backend import get_backend
 from gpucvi.cli.batch import ResumableFolder, connect
 from gpucvi.cli.source import Arguments, Source
 from gpucvi.cli.terminal import Facts, computing, one_line, show
 from gpucvi.io.encoding import encode_json
 from gpucvi.io.folder import ResultFolder, make_record
-from gpucvi.io.table import count, list_names
+from gpucvi.io.table import list_names
 
 
 class Job:

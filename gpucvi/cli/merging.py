@@ -7,20 +7,20 @@ import numpy as np
 import pandas as pd
 
 import gpucvi
+from gpucvi._runtime.progress import Report
+from gpucvi._runtime.wording import count
 from gpucvi.cli.job import Job
 from gpucvi.cli.outcome import FILES, Outcome, compare, deliver
 from gpucvi.cli.reproduce import write_ensemble
 from gpucvi.cli.source import Arguments, Source, read_members, read_source
 from gpucvi.cli.terminal import format_number
+from gpucvi.data.partitions import Candidate, Candidates
 from gpucvi.ensemble.merger import check_options
-from gpucvi.geometry.partitions import Candidate, Candidates
 from gpucvi.io.labels import UNLABELLED
-from gpucvi.io.table import count
-from gpucvi.progress import Report
 from gpucvi.report.page import Page, Sample, picture_rows
 from gpucvi.report.rows import choose_rows
 from gpucvi.report.scene import make_scene
-from gpucvi.selection.showing import VIEWS
+from gpucvi.report.selection import VIEWS
 
 _MOST_SHOWN = 10
 

@@ -7,12 +7,12 @@ from typing import Any
 import numpy as np
 
 import gpucvi
+from gpucvi._runtime.wording import count
 from gpucvi.cli.job import Job
 from gpucvi.cli.terminal import Facts
 from gpucvi.io.encoding import encode_frame, encode_rows
 from gpucvi.io.folder import CANDIDATES, LABELS, count_labels
 from gpucvi.io.labels import UNLABELLED
-from gpucvi.io.table import count
 from gpucvi.report.page import Page, write_page
 
 _REPORT = "report.html"

@@ -6,16 +6,17 @@ from typing import Any
 
 import pandas as pd
 
+from gpucvi._runtime.progress import Report
+from gpucvi._runtime.wording import count
 from gpucvi.backend import get_backend
-from gpucvi.candidates.evaluate import evaluate, read_indices
 from gpucvi.cli.job import Job, by_reason
 from gpucvi.cli.source import Arguments, Source, read_source
 from gpucvi.cli.terminal import format_number
+from gpucvi.evaluation.evaluate import evaluate, read_indices
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, find_index
 from gpucvi.io.encoding import encode_frame
 from gpucvi.io.labels import UNLABELLED
-from gpucvi.io.table import count, split_names
-from gpucvi.progress import Report
+from gpucvi.io.table import split_names
 
 _SCORES = "scores.csv"
 _ROOM = 54  # characters that the candidates' columns share

@@ -11,7 +11,7 @@ from gpucvi.cli import options
 from gpucvi.cli.terminal import computing, show, working
 
 if TYPE_CHECKING:
-    from gpucvi.selection.segmentation import Segmentation
+    from gpucvi.imaging.segmentation import Segmentation
 
 MethodName = StrEnum("MethodName", ["kmeans", "density_peaks"])
 
@@ -65,9 +65,9 @@ def segment(
 ) -> None:
     """Split a CT scan or another image into classes of value."""
     with working() as report:
+        from gpucvi.imaging.segment import segment as segment_image
         from gpucvi.io.encoding import encode_csv, encode_json
         from gpucvi.io.folder import ResultFolder, fingerprint
-        from gpucvi.selection.segment import segment as segment_image
 
         settings: dict[str, Any] = {
             "method": method.value,
@@ -122,7 +122,7 @@ def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
 
 
 def _show(found: "Segmentation", record: dict[str, Any], saved: bool) -> None:
-    from gpucvi.io.table import count
+    from gpucvi._runtime.wording import count
 
     facts = [("Image", f"{' x '.join(map(str, record['shape']))} pixels of {found.source}")]
     if record["n_left_out"]:

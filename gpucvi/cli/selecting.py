@@ -8,17 +8,17 @@ from typing import Any
 import pandas as pd
 
 import gpucvi
+from gpucvi._runtime.progress import Report
+from gpucvi._runtime.wording import count
 from gpucvi.cli.job import Job
 from gpucvi.cli.outcome import FILES, Outcome, compare, deliver
 from gpucvi.cli.reproduce import write_command, write_reading
 from gpucvi.cli.source import Arguments, Source, read_source
 from gpucvi.cli.terminal import format_number
-from gpucvi.io.table import count
-from gpucvi.progress import Report
+from gpucvi.io import saving
 from gpucvi.report.page import Page
-from gpucvi.selection import saving
-from gpucvi.selection.showing import VIEWS, make_page
-from gpucvi.selection.wishes import read_wishes
+from gpucvi.report.selection import VIEWS, make_page
+from gpucvi.selection.options import read_wishes
 
 _SPECS = ".0f", ".1%", ".1f", ".4g"
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 from typer import BadParameter
 
+from gpucvi._runtime.progress import Report
 from gpucvi.io.cells import read_text
 from gpucvi.io.encoding import encode_csv
 from gpucvi.io.examples import TRUTH, make_example
@@ -16,7 +17,6 @@ from gpucvi.io.folder import fingerprint
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import UNLABELLED, Labelings, find_labelings, read_labelings
 from gpucvi.io.table import Table, list_names
-from gpucvi.progress import Report
 
 Arguments = Mapping[str, Any]
 """A command's arguments, by the names of its parameters."""

@@ -7,8 +7,8 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
 
+from gpucvi._runtime.progress import Report
 from gpucvi.cli.stopping import exiting_on_signals
-from gpucvi.progress import Report
 
 Facts = list[tuple[str, str]]  # titles and texts
 

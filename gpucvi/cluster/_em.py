@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
     bits,

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from typing import Any
 
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 
 ENGINES = ("auto", "native", "cuml")
 

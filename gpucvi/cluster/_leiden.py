@@ -10,8 +10,8 @@ Labels are unsigned, which spares each look-up the test for a negative index.
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
 from gpucvi.backend.types import Array
 from gpucvi.geometry.neighbor_graph import Graph
 

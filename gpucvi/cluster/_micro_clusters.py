@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, fma, item, load, splat, total
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, fma, item, load, splat, total
 
 _ROUNDS = 3  # of 2-means in each split
 

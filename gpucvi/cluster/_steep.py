@@ -6,7 +6,7 @@ correction of Schubert and Gertz (2018).
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi._runtime.jit import kernel
 from gpucvi.backend.types import Array
 from gpucvi.geometry.reachability import Ordering
 

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     bits,
     fma,

@@ -7,14 +7,14 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin
 from sklearn.utils.validation import check_array, validate_data
 
+from gpucvi._runtime.errors import TooFewRowsError
 from gpucvi.backend import get_backend, in_gpu_memory, on_device
 from gpucvi.backend.types import Array
 from gpucvi.backend.work import NEIGHBORS, Work
-from gpucvi.errors import TooFewRowsError
-from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
-from gpucvi.geometry.frames import only_columns, read_frame
-from gpucvi.geometry.inputs import check_choice, is_sparse
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.dataset import ALL_METRICS, Dataset, read_dataset
+from gpucvi.data.frames import only_columns, read_frame
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import check_choice, is_sparse
 
 
 class Clusterer(ClusterMixin, BaseEstimator, ABC):

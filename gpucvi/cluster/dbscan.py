@@ -6,13 +6,13 @@ from typing import Any, Self
 from gpucvi.backend.types import NO_ROW, Array, Neighbors, Rule
 from gpucvi.cluster._engine import ENGINES, find_cuml
 from gpucvi.cluster.base import Clusterer, number_clusters, read_weights
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.nearest import no_matches
+from gpucvi.data.radii import reduced_radius
+from gpucvi.data.validation import check_choice, check_integer, check_positive
 from gpucvi.geometry.distance_graph import density_clusters
 from gpucvi.geometry.hierarchy import cut, hierarchy
-from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.nearest import no_matches
-from gpucvi.geometry.radii import reduced_radius
 from gpucvi.geometry.spanning import LONGEST_LIST, core_distances, list_length, spanning_forest
 
 

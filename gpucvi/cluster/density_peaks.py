@@ -4,15 +4,15 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi._runtime.errors import TooFewRowsError
 from gpucvi.backend.types import Array, BackendName, Rule
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
-from gpucvi.errors import TooFewRowsError
-from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.distinct import collapse
-from gpucvi.geometry.inputs import check_choice, check_integer, check_positive
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.distinct import collapse
+from gpucvi.data.labels import Partition
+from gpucvi.data.radii import reduced_radius
+from gpucvi.data.validation import check_choice, check_integer, check_positive
 from gpucvi.geometry.peaks import as_parents, nearest_denser, neighbor_density
-from gpucvi.geometry.radii import reduced_radius
 
 _PEAKS = 64  # centres ranked at once; one pass over the forest serves any number up to this
 _CUTOFF_SHARE, _CUTOFF_ROWS, _CUTOFF_PROBES = 0.02, 100, 2048

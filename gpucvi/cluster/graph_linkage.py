@@ -4,10 +4,10 @@ import numpy as np
 
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import check_integer
 from gpucvi.geometry.communities import communities
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.inputs import check_integer
-from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.neighbor_graph import label_nodes
 
 

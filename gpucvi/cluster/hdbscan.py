@@ -6,12 +6,12 @@ import numpy as np
 
 from gpucvi.backend.types import Array
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.radii import equal_distances
+from gpucvi.data.validation import check_choice, check_flag, check_integer, check_range
 from gpucvi.geometry.condensed import Condensed, condensed_tree, leaving_levels, select_clusters
-from gpucvi.geometry.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy, label_runs
-from gpucvi.geometry.inputs import check_choice, check_flag, check_integer, check_range
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.radii import equal_distances
 
 
 class HDBSCAN(Clusterer):

@@ -17,16 +17,16 @@ from gpucvi.cluster._engine import ENGINES, find_cuml
 from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml
 from gpucvi.cluster._seeding import Seeding
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters, read_weights
-from gpucvi.geometry.centroids import summarise_whole
-from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.inputs import (
+from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import (
     check_choice,
     check_integer,
     check_range,
     make_random,
     read_points,
 )
-from gpucvi.geometry.labels import Partition
+from gpucvi.geometry.centroids import summarise_whole
 
 _MOST_KEPT_ROWS = 100_000  # up to which a dataset keeps each setting's labels, to start mixtures
 

@@ -7,9 +7,9 @@ import numpy as np
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster._leiden import leiden
 from gpucvi.cluster.base import Clusterer, number_clusters
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.inputs import check_integer, check_range, make_random
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import check_integer, check_range, make_random
 from gpucvi.geometry.neighbor_graph import label_nodes, neighbor_graph
 
 

@@ -23,12 +23,12 @@ from gpucvi.cluster._em import (
 )
 from gpucvi.cluster.base import Clusterer, check_enough_rows
 from gpucvi.cluster.kmeans import KMeans
-from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.inputs import check_choice, check_integer, check_range
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.memory import check_memory
-from gpucvi.geometry.principal_axes import centre_rows, principal_axes
+from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.effort import announce_work
+from gpucvi.data.labels import Partition
+from gpucvi.data.memory import check_memory
+from gpucvi.data.principal_axes import centre_rows, principal_axes
+from gpucvi.data.validation import check_choice, check_integer, check_range
 
 _LEAST_REG_COVAR = 1e-12  # below this, rounding would decide whether a covariance has an inverse
 _CONSTANT = 1e-290  # a variance whose regularisation would underflow

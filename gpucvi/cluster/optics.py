@@ -9,11 +9,11 @@ import numpy as np
 from gpucvi.backend.types import Array
 from gpucvi.cluster._steep import find_valleys
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.radii import equal_distances
+from gpucvi.data.validation import check_choice, check_flag, check_range
 from gpucvi.geometry.hierarchy import label_runs
-from gpucvi.geometry.inputs import check_choice, check_flag, check_range
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.radii import equal_distances
 from gpucvi.geometry.reachability import Ordering, optics_ordering
 
 

@@ -4,13 +4,13 @@ import math
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi._runtime.jit import kernel
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import check_integer, check_range
 from gpucvi.geometry.hierarchy import sorted_edges
-from gpucvi.geometry.inputs import check_integer, check_range
-from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.spanning import spanning_tree
 
 

@@ -7,11 +7,11 @@ from gpucvi.backend.work import ONE_PASS
 from gpucvi.cluster._micro_clusters import micro_clusters
 from gpucvi.cluster._ward_tree import WardTree, link
 from gpucvi.cluster.base import Clusterer, check_enough_rows
-from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.inputs import check_integer
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.principal_axes import centre_rows, principal_axes
+from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.effort import announce_work
+from gpucvi.data.labels import Partition
+from gpucvi.data.principal_axes import centre_rows, principal_axes
+from gpucvi.data.validation import check_integer
 
 
 class Ward(Clusterer):

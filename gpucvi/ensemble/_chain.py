@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from numba.extending import intrinsic
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, bits, item, load
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, bits, item, load
 from gpucvi.ensemble._sums import (
     HEAD,
     LISTED,

@@ -11,8 +11,8 @@ a round may *scan*: a cluster that has used up its list by merging is compared w
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
 from gpucvi.backend.profiles import Profiles
 from gpucvi.ensemble._sums import find_node
 

@@ -7,8 +7,8 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import WIDTH, item, load, total, where
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import WIDTH, item, load, total, where
 
 
 class Leaves(NamedTuple):

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
+from gpucvi.data.labels import Partition
 from gpucvi.ensemble.groups import Groups
-from gpucvi.geometry.labels import Partition
 
 if TYPE_CHECKING:
     import pandas as pd

@@ -6,8 +6,8 @@ import numpy as np
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array, BackendName
+from gpucvi.data.memory import check_memory
 from gpucvi.ensemble.reading import read_groups
-from gpucvi.geometry.memory import check_memory
 
 
 def coassociation(members: Any, *, backend: BackendName = "auto") -> Array:

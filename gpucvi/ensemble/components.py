@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.threads import run_each, thread_count
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.threads import run_each, thread_count
 
 _TILE = 2048  # groups whose votes stay in the cache while all earlier ones pass
 

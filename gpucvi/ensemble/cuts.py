@@ -9,9 +9,9 @@ from typing import Any
 import numpy as np
 from scipy.sparse import csr_array
 
+from gpucvi._runtime.forks import process_lock
+from gpucvi._runtime.threads import thread_count
 from gpucvi.backend import Backend
-from gpucvi.backend.cpu.threads import thread_count
-from gpucvi.backend.forks import process_lock
 from gpucvi.ensemble.dendrogram import announce_comparisons
 from gpucvi.ensemble.overlap import jaccard, sum_over_votes
 from gpucvi.ensemble.votes import Votes

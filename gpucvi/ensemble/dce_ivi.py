@@ -5,17 +5,17 @@ from typing import Any
 
 import pandas as pd
 
+from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster.base import Clusterer
+from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.partitions import Candidates, read_candidate
 from gpucvi.ensemble.dce_ivi_members import chosen_members, given_members
 from gpucvi.ensemble.groups import group_members
 from gpucvi.ensemble.ranking import lowest_score, score_result, warn_if_all_noise
 from gpucvi.ensemble.thresholds import threshold_partitions
-from gpucvi.geometry.dataset import METRICS, Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.partitions import Candidates, read_candidate
-from gpucvi.indices.dce_ivi import check_options, exponential
-from gpucvi.progress import Report, reporter
+from gpucvi.indices.internal.dce_ivi import check_options, exponential
 
 
 class DCEIVI(Clusterer):

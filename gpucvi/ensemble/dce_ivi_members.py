@@ -6,20 +6,20 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi._runtime.progress import Report
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
-from gpucvi.candidates.agreement import Entry
-from gpucvi.candidates.sample import make_seed, nearest_rows
-from gpucvi.candidates.sweep import configure, fit_partition
-from gpucvi.candidates.tasks.runner import Runner
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.partitions import Candidate, Candidates, one_cluster, read_partitions
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.partitions import Candidate, Candidates, one_cluster, read_partitions
+from gpucvi.data.sampling import make_seed, nearest_rows
+from gpucvi.evaluation.sweep import configure, fit_partition
 from gpucvi.indices.external import adjusted_rand_matrix
-from gpucvi.progress import Report
+from gpucvi.parallel.runner import Runner
+from gpucvi.selection.agreement import Entry
 from gpucvi.selection.hearing import Hearing, hold_hearing
-from gpucvi.selection.islands import add_islands, least_island
-from gpucvi.selection.wishes import read_wishes
+from gpucvi.selection.options import read_wishes
+from gpucvi.selection.small_clusters import add_islands, least_island
 
 _BY_DENSITY = "DBSCAN", "HDBSCAN", "DensityPeaks", "TreeCut"
 _HANDICAP = 2  # the factor by which another algorithm must beat those, to lead

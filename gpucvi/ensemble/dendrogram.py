@@ -4,12 +4,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi._runtime.errors import TooLargeError
 from gpucvi.backend import Backend
 from gpucvi.backend.profiles import Profiles
+from gpucvi.data.effort import announce_work
 from gpucvi.ensemble._rounds import merge_round
 from gpucvi.ensemble.votes import Votes
-from gpucvi.errors import TooLargeError
-from gpucvi.geometry.effort import announce_work
 
 _NEIGHBORS = 24  # longer lists mean fewer rounds, and more work in each
 _SLOW = 0.25  # a round that merges a smaller share of its clusters turns scanning on

@@ -8,16 +8,16 @@ from typing import Any
 import numpy as np
 from sklearn.pipeline import Pipeline
 
+from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.backend.work import NEIGHBORS, PAIRS
-from gpucvi.candidates.sweep import configure, describe, fit_partition, seed_names
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.cluster.kmeans import KMeans
-from gpucvi.geometry.dataset import ALL_METRICS, Dataset, read_dataset
-from gpucvi.geometry.frames import text_columns
-from gpucvi.geometry.inputs import check_integer, check_positive, check_range, make_random
-from gpucvi.geometry.partitions import Candidate, Candidates
-from gpucvi.progress import Report, reporter
+from gpucvi.data.dataset import ALL_METRICS, Dataset, read_dataset
+from gpucvi.data.frames import text_columns
+from gpucvi.data.partitions import Candidate, Candidates
+from gpucvi.data.validation import check_integer, check_positive, check_range, make_random
+from gpucvi.evaluation.sweep import configure, describe, fit_partition, seed_names
 
 _MOST_CLUSTERS = 50
 

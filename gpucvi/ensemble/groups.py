@@ -7,8 +7,8 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
+from gpucvi.data.labels import Partition, group_like_rows
 from gpucvi.ensemble.votes import Votes
-from gpucvi.geometry.labels import Partition, group_like_rows
 
 
 class Groups(NamedTuple):

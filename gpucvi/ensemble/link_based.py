@@ -8,13 +8,13 @@ centre, so the profiles are never built.
 import numpy as np
 from scipy.sparse import block_diag, csr_array
 
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
+from gpucvi._runtime.threads import run_each
 from gpucvi.backend import get_backend
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
-from gpucvi.backend.cpu.threads import run_each
+from gpucvi.data.memory import check_memory
 from gpucvi.ensemble.overlap import jaccard_lines, move_groups, sum_over_votes
 from gpucvi.ensemble.votes import Votes
-from gpucvi.geometry.memory import check_memory
 
 DECAY = 0.9
 _STARTS, _MOST_ITERATIONS = 4, 100

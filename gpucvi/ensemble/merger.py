@@ -6,8 +6,14 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi._runtime.errors import TooLargeError
 from gpucvi.backend import on_device
 from gpucvi.backend.types import Array
+from gpucvi.data.dataset import METRICS, export, read_dataset, standard_metric
+from gpucvi.data.labels import Partition
+from gpucvi.data.metrics import resolve_metric
+from gpucvi.data.partitions import Candidates, read_partitions
+from gpucvi.data.validation import check_choice, check_integer, make_random
 from gpucvi.ensemble import cuts
 from gpucvi.ensemble.agreement import measure_agreement
 from gpucvi.ensemble.dendrogram import Dendrogram, link_votes
@@ -15,12 +21,6 @@ from gpucvi.ensemble.dsme import dsme
 from gpucvi.ensemble.link_based import link_based
 from gpucvi.ensemble.reading import read_groups
 from gpucvi.ensemble.result import Consensus
-from gpucvi.errors import TooLargeError
-from gpucvi.geometry.dataset import METRICS, export, read_dataset, standard_metric
-from gpucvi.geometry.inputs import check_choice, check_integer, make_random
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.metrics import resolve_metric
-from gpucvi.geometry.partitions import Candidates, read_partitions
 
 METHODS = ("eac", "cspa", "hgpa", "mcla", "wct", "wtq", "csm", "dsme", "dce_ivi")
 

@@ -3,12 +3,12 @@
 import numpy as np
 from scipy.sparse import csr_array, vstack
 
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, item, load, splat, store
+from gpucvi._runtime.threads import run_each, run_ranges
 from gpucvi.backend import get_backend
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, item, load, splat, store
-from gpucvi.backend.cpu.threads import run_each, run_ranges
+from gpucvi.data.memory import check_memory
 from gpucvi.ensemble.votes import Votes
-from gpucvi.geometry.memory import check_memory
 
 _PAIR_BYTES = 48  # the most that any method keeps for a pair of clusters that overlap
 _STEP = 4096  # groups

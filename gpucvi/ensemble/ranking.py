@@ -6,12 +6,12 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.noise import fill_noise, require_clusters
+from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.noise import fill_noise, require_clusters
 from gpucvi.geometry.spanning import list_length
-from gpucvi.indices.dce_ivi import log_dce_ivi, log_index_bound
+from gpucvi.indices.internal.dce_ivi import log_dce_ivi, log_index_bound
 
 N_NEIGHBORS = 3  # the paper's, which is also the most rows of a group that counts as noise
 _MARGIN = 1e-6  # for the rounding of a bound, relative to its size

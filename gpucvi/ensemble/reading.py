@@ -8,11 +8,11 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
+from gpucvi.data.labels import Partition, encode_labels, label_values
+from gpucvi.data.members import read_members
+from gpucvi.data.partitions import Candidate, Candidates, read_partitions
 from gpucvi.ensemble.groups import Groups, group_members
 from gpucvi.ensemble.votes import Votes
-from gpucvi.geometry.labels import Partition, encode_labels, label_values
-from gpucvi.geometry.members import read_members
-from gpucvi.geometry.partitions import Candidate, Candidates, read_partitions
 
 
 def read_groups(members: Any, backend: str, stacklevel: int) -> tuple[Groups, bool]:

@@ -6,17 +6,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi._runtime.notebook import Shown
+from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.cluster.kmeans import KMeans
+from gpucvi.data.validation import check_integer, check_range, make_random
 from gpucvi.ensemble.dendrogram import announce_comparisons
 from gpucvi.ensemble.generation import Maker
 from gpucvi.ensemble.groups import Groups
 from gpucvi.ensemble.merger import Merger
 from gpucvi.ensemble.result import Consensus
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.inputs import check_integer, check_range, make_random
-from gpucvi.progress import Report, reporter
-from gpucvi.report.notebook import Shown
 
 _GRID = np.arange(101) / 100
 _MOST_CLUSTERS = 10  # by default

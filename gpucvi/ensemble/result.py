@@ -3,8 +3,8 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
+from gpucvi._runtime.notebook import Shown
 from gpucvi.backend.types import Array
-from gpucvi.report.notebook import Shown
 
 if TYPE_CHECKING:
     import pandas as pd

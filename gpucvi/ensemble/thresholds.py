@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from gpucvi.backend.cpu.lanes import WIDTH
-from gpucvi.backend.cpu.threads import run_each
+from gpucvi._runtime.errors import TooLargeError
+from gpucvi._runtime.simd import WIDTH
+from gpucvi._runtime.threads import run_each
+from gpucvi.data.labels import Partition
 from gpucvi.ensemble._chain import link
 from gpucvi.ensemble._sums import Leaves
 from gpucvi.ensemble.components import majority_components
 from gpucvi.ensemble.groups import Groups
-from gpucvi.errors import TooLargeError
-from gpucvi.geometry.labels import Partition
 
 _PERCENTS = range(1, 51)  # the paper's thresholds
 _MOST_COMPARISONS = 2e12  # of votes, between all groups

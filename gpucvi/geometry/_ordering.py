@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, absolute, item, least, load, maximum, splat, store
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, absolute, item, least, load, maximum, splat, store
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
 
 

@@ -11,9 +11,9 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
+from gpucvi.data.effort import announce_work
+from gpucvi.data.validation import is_sparse
 from gpucvi.geometry import sparse_centroids
-from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.inputs import is_sparse
 
 Result = TypeVar("Result")
 Tiles: TypeAlias = Iterator[tuple[slice, Array]]

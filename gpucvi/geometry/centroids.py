@@ -7,9 +7,9 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
 from gpucvi.geometry.centre_tiles import Tiles, map_tiles
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
 from gpucvi.geometry.sparse_centroids import SparseCentroids
 
 

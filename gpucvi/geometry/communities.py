@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 from gpucvi.geometry.neighbor_graph import neighbor_graph
 
 _SMOOTHING_PASSES = 3

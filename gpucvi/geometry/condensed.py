@@ -4,9 +4,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi._runtime.jit import kernel
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 from gpucvi.geometry.hierarchy import hierarchy
 
 

@@ -7,9 +7,9 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
+from gpucvi._runtime.jit import kernel
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 
 _ZERO = 5e-324  # stands for a distance of 0 where SciPy would drop the entry
 

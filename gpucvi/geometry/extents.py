@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpucvi.backend.types import Array, Rule
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
 from gpucvi.geometry.pair_pass import OWN_GREATEST, survey_pairs
 
 _ROUNDING = 1e-13  # a pair must be able to beat the best by this share, so that ties are dropped

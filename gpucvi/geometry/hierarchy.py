@@ -4,10 +4,10 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import item
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 from gpucvi.geometry.distance_graph import spanning_edges
 from gpucvi.geometry.spanning import Forest, spanning_tree
 

@@ -8,12 +8,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.distinct import collapse
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.distinct import collapse
 
 _UNIT = 1024  # the weight of an edge whose ends have the same neighbours
 

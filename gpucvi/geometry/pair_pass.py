@@ -5,12 +5,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.budget import current, fit_tile
+from gpucvi._runtime.budget import current, fit_tile
 from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, Groups, whole_spans
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition, group_like_rows
-from gpucvi.geometry.pair_sources import count_columns, open_source
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition, group_like_rows
+from gpucvi.data.pair_sources import count_columns, open_source
 
 OWN_SUM, NEAREST_MEAN, OWN_GREATEST, OTHER_LEAST = range(4)
 

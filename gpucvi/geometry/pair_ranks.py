@@ -12,8 +12,8 @@ import numpy as np
 
 from gpucvi.backend.pair_types import COUNT, GREATEST, LEAST, SPAN, SUM, Windows
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.pair_sources import Source, open_source
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.pair_sources import Source, open_source
 
 _BIN_BITS = 16  # all windows together have about this many bits of bins
 _FEWEST_BITS = 8

@@ -3,8 +3,8 @@
 import numpy as np
 
 from gpucvi.backend.types import Array, Neighbors, Rule
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.nearest import no_matches, update_matches
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.nearest import no_matches, update_matches
 
 
 def neighbor_density(

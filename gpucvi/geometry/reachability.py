@@ -10,13 +10,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.backend.engines import query_work
 from gpucvi.backend.types import Array
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.effort import announce_work
+from gpucvi.data.radii import reduced_radius
 from gpucvi.geometry._ordering import order_points
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.effort import announce_work
-from gpucvi.geometry.radii import reduced_radius
 from gpucvi.geometry.spanning import core_distances, list_length
+from gpucvi.neighbors.engines import query_work
 
 
 class Ordering(NamedTuple):

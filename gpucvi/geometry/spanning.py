@@ -4,8 +4,8 @@ import math
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array, Neighbors, Rule
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.nearest import no_matches, update_matches
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.nearest import no_matches, update_matches
 
 LONGEST_LIST = 64  # the largest min_samples that is read from lists, whose cost grows as its square
 _LIST_CELLS = 1 << 25  # longer lists give their last entry and are not kept

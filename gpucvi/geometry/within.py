@@ -7,7 +7,7 @@ searches only near its borders.
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array, Neighbors, Rule
-from gpucvi.geometry.dataset import Dataset
+from gpucvi.data.dataset import Dataset
 
 _VISITS = 100  # points visited a row, beyond which a new index costs less than the shared one
 

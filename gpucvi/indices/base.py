@@ -7,14 +7,14 @@ from typing import Any, Literal, TypeAlias
 
 import numpy as np
 
+from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.backend.work import NEIGHBORS, Work
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
-from gpucvi.geometry.inputs import is_sparse
-from gpucvi.geometry.labels import Partition, read_labels
-from gpucvi.geometry.noise import Noise, treat_noise
-from gpucvi.geometry.sparse import sparse_distances_error
+from gpucvi.data.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
+from gpucvi.data.labels import Partition, read_labels
+from gpucvi.data.noise import Noise, treat_noise
+from gpucvi.data.sparse import sparse_distances_error
+from gpucvi.data.validation import is_sparse
 
 Score: TypeAlias = float | UndefinedScoreError
 

@@ -2,8 +2,10 @@
 
 from collections.abc import Iterable
 
-from gpucvi.geometry.inputs import check_choice
-from gpucvi.indices import (
+from gpucvi.data.validation import check_choice
+from gpucvi.indices.base import InternalIndex, option_names
+from gpucvi.indices.external.entries import EXTERNAL, ExternalIndex
+from gpucvi.indices.internal import (
     boundary,
     c_index,
     cvibi,
@@ -15,22 +17,20 @@ from gpucvi.indices import (
     dunn,
     elbows,
     gap,
-    rivals,
+    nearest_centroid,
     s_dbw,
     scatter,
     separation,
     silhouette,
     xie_beni,
 )
-from gpucvi.indices.base import InternalIndex, option_names
-from gpucvi.indices.external.entries import EXTERNAL, ExternalIndex
 
 _FAMILIES = (
     silhouette,
     scatter,
     separation,
     xie_beni,
-    rivals,
+    nearest_centroid,
     s_dbw,
     dunn,
     c_index,

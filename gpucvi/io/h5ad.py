@@ -9,7 +9,7 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpucvi.errors import TooLargeError
+from gpucvi._runtime.errors import TooLargeError
 from gpucvi.io.arrays import annotate, expanded_size, view_array
 from gpucvi.io.limits import MOST_COLUMNS, check_columns, check_expansion
 from gpucvi.io.reading import choose_part, reading, require

@@ -8,6 +8,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow.compute as pc
 
+from gpucvi._runtime.wording import count
 from gpucvi.io import roles
 from gpucvi.io.cells import MISSING, is_number, is_word, read_numbers, read_text
 from gpucvi.io.folder import LABELS
@@ -18,7 +19,6 @@ from gpucvi.io.order import check_order
 from gpucvi.io.table import (
     OptionNeededError,
     Table,
-    count,
     list_names,
     list_reasons,
     match_names,

@@ -6,9 +6,10 @@ from contextlib import suppress
 from itertools import pairwise
 from typing import NamedTuple
 
+from gpucvi._runtime.wording import count
 from gpucvi.io.cells import NAME_THE_MARK, is_number, is_word, number_pattern
 from gpucvi.io.separators import SEPARATORS, SPACES, Record, find_separator, split_records
-from gpucvi.io.table import OptionNeededError, count, number_names, unique_names
+from gpucvi.io.table import OptionNeededError, number_names, unique_names
 
 _THOUSANDS = re.compile(r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}")
 _QUOTED_START = re.compile(r'"[^"]*".*[\s,;|][-0-9]')  # and then a bare number

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
+from gpucvi._runtime.errors import TooLargeError
 from gpucvi.backend import get_backend
-from gpucvi.errors import TooLargeError
 
 MOST_COLUMNS = 100_000
 MOST_LINE_CHARACTERS = 100 * MOST_COLUMNS

@@ -19,7 +19,7 @@ from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from gpucvi.files import PREFIX, write_new
+from gpucvi._runtime.files import PREFIX, write_new
 
 _LOCK, _STAGING = f"{PREFIX}lock", f"{PREFIX}staging"
 _PATIENCE = 120  # seconds to wait for another writer

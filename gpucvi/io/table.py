@@ -104,8 +104,3 @@ def unique_names(headings: Iterable[str]) -> list[str]:
 def number_names(width: int) -> list[str]:
     """Name the columns of a table without a header: "1", "2" and so on."""
     return [str(place) for place in range(1, width + 1)]
-
-
-def count(number: int, noun: str) -> str:
-    """Write a number with its noun, such as "1,200 rows"."""
-    return f"{number:,} {noun}{'' if number == 1 else 's'}"

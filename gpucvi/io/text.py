@@ -12,13 +12,14 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucvi.errors import TooLargeError
+from gpucvi._runtime.errors import TooLargeError
+from gpucvi._runtime.wording import count
 from gpucvi.io.cells import is_number, is_text
 from gpucvi.io.layout import Layout, find_layout
 from gpucvi.io.limits import MOST_COLUMNS, MOST_LINE_CHARACTERS, check_columns
 from gpucvi.io.parsing import parse_rows
 from gpucvi.io.separators import SEPARATORS, SPACES, Record, split_records
-from gpucvi.io.table import Table, count, match_names, split_names
+from gpucvi.io.table import Table, match_names, split_names
 
 Lines = Callable[[], Iterator[str]]
 

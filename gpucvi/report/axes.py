@@ -3,7 +3,7 @@
 import os
 from typing import TYPE_CHECKING, Any
 
-from gpucvi.caches import redirect_cache
+from gpucvi._runtime.caches import redirect_cache
 from gpucvi.report.colours import INK
 
 if TYPE_CHECKING:

@@ -1,10 +1,6 @@
 """Choosing the rows to show, and bringing only those to the host."""
 
-from typing import Any
-
 import numpy as np
-
-from gpucvi.backend import get_backend, on_device
 
 _LEAST = 200  # rows shown of each cluster that has as many
 
@@ -17,17 +13,6 @@ def choose_rows(labels: np.ndarray, most: int) -> np.ndarray:
     least = min(_LEAST, most / (2 * np.count_nonzero(sizes)))
     chances = np.maximum(most / len(labels), least / np.maximum(sizes, 1))
     return np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances[labels + 1])
-
-
-def on_host(values: Any, rows: np.ndarray | None = None) -> Any:
-    """Return all or some rows of an array, as NumPy."""
-    if on_device(values):
-        arrays = get_backend("cuda").arrays
-        values = arrays.asarray(values)
-        return arrays.to_host(values if rows is None else values[arrays.asarray(rows)])
-    if not np.ma.isMaskedArray(values):
-        values = get_backend("cpu").arrays.asarray(values)
-    return values if rows is None else values[rows]
 
 
 def describe_share(n_shown: int, n_rows: int) -> str:

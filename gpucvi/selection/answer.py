@@ -4,15 +4,15 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from gpucvi.backend.types import Array
-from gpucvi.candidates.sample import relabel
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.partitions import Candidate, one_cluster
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.partitions import Candidate, one_cluster
+from gpucvi.data.sampling import relabel
 from gpucvi.selection.doubt import row_certainty
 from gpucvi.selection.field import Field
 from gpucvi.selection.hearing import Hearing
-from gpucvi.selection.islands import add_islands, least_island
-from gpucvi.selection.wishes import Wishes
+from gpucvi.selection.options import Wishes
+from gpucvi.selection.small_clusters import add_islands, least_island
 
 
 class Answer(NamedTuple):

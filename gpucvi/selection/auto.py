@@ -7,13 +7,13 @@ import numpy as np
 from sklearn.base import BaseEstimator, ClusterMixin, OneToOneFeatureMixin, TransformerMixin
 from sklearn.utils.validation import check_is_fitted, validate_data
 
+from gpucvi._runtime.limits import limits
+from gpucvi._runtime.progress import Report
 from gpucvi.backend import in_gpu_memory
-from gpucvi.backend.allowance import limits
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
-from gpucvi.candidates.tasks.runner import Folder
 from gpucvi.cluster.base import with_standard_wording
-from gpucvi.geometry.frames import only_columns
-from gpucvi.progress import Report
+from gpucvi.data.frames import only_columns
+from gpucvi.parallel.runner import Folder
 from gpucvi.selection.select import select
 
 

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 import numpy as np
 import pandas as pd
 
-from gpucvi.candidates.pool import graph_neighbors
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.labels import Partition
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.selection.hearing import Hearing
+from gpucvi.selection.settings import graph_neighbors
 
 _NEIGHBOR = 10  # the one that is looked at
 _SPARSER = 3  # it is this many times as far in the background as in any real cluster

@@ -6,12 +6,12 @@ from collections.abc import Sequence
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.candidates.sample import relabel
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.labels import Partition
+from gpucvi.data.sampling import relabel
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.selection.field import Field
 from gpucvi.selection.hearing import Hearing
-from gpucvi.selection.wishes import Wishes
+from gpucvi.selection.options import Wishes
 
 WELL_SUPPORTED = 3.0  # about what three algorithms give by finding a partition once each
 _DIFFERENT = 0.8  # an ARI under this is another answer, not a variant

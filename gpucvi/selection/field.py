@@ -7,18 +7,18 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
-from gpucvi.candidates.agreement import Rating, rate
-from gpucvi.candidates.sample import relabel
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.geometry.noise import fill_noise, require_clusters, require_company
-from gpucvi.geometry.partitions import Candidate, Candidates
+from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.noise import fill_noise, require_clusters, require_company
+from gpucvi.data.partitions import Candidate, Candidates
+from gpucvi.data.sampling import relabel
 from gpucvi.indices.base import Batch, as_numbers
-from gpucvi.indices.cvibi import choose_by_cvibi
+from gpucvi.indices.internal.cvibi import choose_by_cvibi
 from gpucvi.indices.registry import INTERNAL
+from gpucvi.selection.agreement import Rating, rate
 from gpucvi.selection.hearing import Hearing
-from gpucvi.selection.wishes import Wishes
+from gpucvi.selection.options import Wishes
 
 _OUT_OF_TIME = "Skipped: the time budget ran out."
 

@@ -6,19 +6,19 @@ from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi._runtime.progress import Report
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
-from gpucvi.candidates.agreement import Entry, Rating, fit_pool, rate
-from gpucvi.candidates.pool import Setting, default_settings
-from gpucvi.candidates.sample import draw_sample, nearest_rows
-from gpucvi.candidates.tasks.runner import Runner
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
-from gpucvi.progress import Report
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.sampling import draw_sample, nearest_rows
+from gpucvi.parallel.runner import Runner
+from gpucvi.selection.agreement import Entry, Rating, fit_pool, rate
+from gpucvi.selection.options import Wishes, least_rows
 from gpucvi.selection.repeats import find_codes, rounding_steps, thin_repeats, unround
+from gpucvi.selection.settings import Setting, default_settings
 from gpucvi.selection.structure import weigh_evidence
 from gpucvi.selection.views import View, fit_view, list_views
-from gpucvi.selection.wishes import Wishes, least_rows
 
 _AMPLE_MERIT = 8  # with this much, no other view is tried
 _HANDICAP = 2  # the factor by which another view must beat the one that the scales suggest

@@ -9,23 +9,22 @@ from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
 import gpucvi
+from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.agreement import without_specks
-from gpucvi.candidates.pool import Setting
-from gpucvi.candidates.sample import draw_sample, nearest_rows
-from gpucvi.candidates.sweep import seed_names
 from gpucvi.cluster.base import Clusterer
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.frames import take_columns, take_rows, to_host
-from gpucvi.geometry.labels import Partition, read_labels
-from gpucvi.geometry.noise import fill_noise
-from gpucvi.report.rows import on_host
-from gpucvi.selection.islands import add_islands, least_island
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.frames import on_host, take_columns, take_rows, to_host
+from gpucvi.data.labels import Partition, read_labels
+from gpucvi.data.noise import fill_noise
+from gpucvi.data.sampling import draw_sample, nearest_rows
+from gpucvi.evaluation.sweep import seed_names
+from gpucvi.selection.agreement import without_specks
+from gpucvi.selection.options import least_rows
 from gpucvi.selection.repeats import rounding_steps, unround
 from gpucvi.selection.result import Selection
-from gpucvi.selection.wishes import least_rows
+from gpucvi.selection.settings import Setting
+from gpucvi.selection.small_clusters import add_islands, least_island
 
 
 @dataclass(frozen=True)

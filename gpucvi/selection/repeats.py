@@ -7,8 +7,8 @@ like a cluster. No step here changes the rows that are labelled, only those that
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.distinct import collapse
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.distinct import collapse
 
 MOST_CODES = 12  # a column of more values than this holds no codes
 _MOST_CODED = 20  # columns

@@ -9,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.candidates.sample import nearest_rows
-from gpucvi.geometry.dataset import Dataset, read_dataset
-from gpucvi.geometry.frames import match_columns
-from gpucvi.report.page import write_page, write_summary
+from gpucvi.data.dataset import Dataset, read_dataset
+from gpucvi.data.frames import match_columns
+from gpucvi.data.sampling import nearest_rows
 from gpucvi.selection.views import View
 
 
@@ -132,32 +131,32 @@ class Selection:
 
         The folder holds the `landmarks`, which are rows of your data.
         """
-        from gpucvi.selection.saving import save
+        from gpucvi.io.saving import save
 
         save(self, folder, force)
 
     def plot(self, X: Any = None, *, ax: Any = None) -> Any:
         """Plot the clusters, of the `landmarks` or else of `X`, and return the Matplotlib axes."""
-        from gpucvi.selection.showing import plot
+        from gpucvi.report.selection import plot
 
         return plot(self, X, ax)
 
     def to_html(self, X: Any = None) -> str:
         """Return the report. Given the data `X`, it can always describe clusters in its units."""
-        from gpucvi.selection.showing import make_page
+        from gpucvi.report.selection import to_html
 
-        return write_page(make_page(self, X))
+        return to_html(self, X)
 
     def report(self, path: str | os.PathLike[str], X: Any = None, *, force: bool = False) -> Path:
         """Write `to_html(X)` to a file. Only `force` overwrites one that is not such a report."""
-        from gpucvi.selection.showing import report
+        from gpucvi.report.selection import report
 
         return report(self, path, X, force)
 
     def _repr_html_(self) -> str:
-        from gpucvi.selection.showing import make_page
+        from gpucvi.report.selection import to_card
 
-        return write_summary(make_page(self))
+        return to_card(self)
 
     def _see(self, X: Any, backend: BackendName) -> Dataset:
         return self.view.apply(read_rows(self, X, backend))

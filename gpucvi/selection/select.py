@@ -5,26 +5,26 @@ from typing import Any
 
 import pandas as pd
 
+from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi._runtime.limits import limited
+from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
-from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName, NeighborSearch
 from gpucvi.backend.work import SELECTION
-from gpucvi.candidates.sample import make_seed
-from gpucvi.candidates.tasks.runner import Folder, Runner
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import METRICS, read_dataset
-from gpucvi.geometry.frames import column_names
-from gpucvi.geometry.metrics import resolve_metric
-from gpucvi.geometry.partitions import read_candidate, read_partitions
-from gpucvi.progress import Report, reporter
+from gpucvi.data.dataset import METRICS, read_dataset
+from gpucvi.data.frames import column_names
+from gpucvi.data.metrics import resolve_metric
+from gpucvi.data.partitions import read_candidate, read_partitions
+from gpucvi.data.sampling import make_seed
+from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection.answer import Answer, Labeller
 from gpucvi.selection.background import drop_background
 from gpucvi.selection.doubt import WELL_SUPPORTED, estimate_confidence, find_alternatives
 from gpucvi.selection.field import given_field, pool_field, rank, tabulate
 from gpucvi.selection.hearing import Hearing, hold_hearing
 from gpucvi.selection.notes import note_answer, note_view
+from gpucvi.selection.options import Wishes, read_wishes
 from gpucvi.selection.result import Alternative, Landmarks, Selection
-from gpucvi.selection.wishes import Wishes, read_wishes
 
 
 @limited

@@ -7,19 +7,18 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi._runtime.limits import limited
+from gpucvi._runtime.notebook import Shown
+from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend, on_device
-from gpucvi.backend.allowance import limited
 from gpucvi.backend.types import BackendName
-from gpucvi.candidates.sample import make_seed
-from gpucvi.candidates.tasks.runner import Folder, Runner
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.dataset import Dataset, is_small
-from gpucvi.geometry.frames import match_columns, read_frame
-from gpucvi.geometry.inputs import check_choice, check_integer, check_range, is_sparse
-from gpucvi.geometry.labels import label_values
-from gpucvi.progress import Report, reporter
-from gpucvi.report.notebook import Shown
-from gpucvi.report.rows import on_host
+from gpucvi.data.dataset import Dataset, is_small
+from gpucvi.data.frames import match_columns, on_host, read_frame
+from gpucvi.data.labels import label_values
+from gpucvi.data.sampling import make_seed
+from gpucvi.data.validation import check_choice, check_integer, check_range, is_sparse
+from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, read_rows
 

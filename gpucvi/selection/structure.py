@@ -4,14 +4,14 @@ import math
 
 import numpy as np
 
-from gpucvi.candidates.agreement import chance_merit
-from gpucvi.candidates.leaks import measure_cuts
-from gpucvi.candidates.pool import graph_neighbors
-from gpucvi.candidates.sample import draw_sample
 from gpucvi.cluster.graph_linkage import GraphLinkage
-from gpucvi.geometry.dataset import Dataset
-from gpucvi.geometry.labels import Partition
+from gpucvi.data.dataset import Dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.sampling import draw_sample
 from gpucvi.geometry.spanning import spanning_tree
+from gpucvi.selection.agreement import chance_merit
+from gpucvi.selection.conductance import measure_cuts
+from gpucvi.selection.settings import graph_neighbors
 from gpucvi.selection.views import principal_spreads
 
 _COUNTS = 2, 3, 4, 6, 9, 14, 20

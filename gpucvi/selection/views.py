@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from gpucvi.geometry.dataset import Dataset, unit_rows
+from gpucvi.data.dataset import Dataset, unit_rows
 from gpucvi.selection.repeats import MOST_CODES
 
 SCALES = "raw", "standard", "pca"

@@ -23,8 +23,9 @@ Declare it at the top level of a module beside it, with every value that its mac
     _scale.launch(grid, block, len(x), x, 2, out, SQUARE=True)  # or shape the launch yourself
 
 A file is compiled whole, so its kernels declare the same macros. Parameters are plain C types or
-such macros, without typedefs. tests/test_cuda_compile.py finds the declaration and compiles each
-combination with NVRTC. A test that takes the `backend` or `cuda` fixture runs it; import CuPy and
+such macros, without typedefs. tests/backend/test_cuda_compile.py finds the declaration and
+compiles each combination with NVRTC.
+A test that takes the `backend` or `cuda` fixture runs it; import CuPy and
 gpucvi.backend.cuda inside that test, not at the top of its file. shim.h lists the CUDA built-ins
 that are emulated.
 """

@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import item
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
 
 _ROW = 0xFFFFFFFF  # a key holds a coarse coordinate above, and the row in these bits

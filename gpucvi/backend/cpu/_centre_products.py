@@ -6,11 +6,11 @@ centres in the running are those measured, so the answer is exactly that of meas
 
 import numpy as np
 
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend import get_backend
 from gpucvi.backend.assignment import WIDE, Assignment
 from gpucvi.backend.cpu import _centres
-from gpucvi.backend.cpu.threads import run_ranges
-from gpucvi.backend.suppliers import Products
+from gpucvi.backend.tile_sources import Products
 from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import Array, Tree
 
@@ -40,11 +40,13 @@ def settle(X: Array, centres: Array, state: Assignment) -> int:
     if not is_worthwhile(X, len(rows), centres):
         return len(rows)
     rounded, (k, d) = centres.astype(X.dtype), centres.shape
-    supplier = Products(get_backend("cpu"), Tree(rounded, None, None, None, None, "euclidean"), [0])
+    tile_source = Products(
+        get_backend("cpu"), Tree(rounded, None, None, None, None, "euclidean"), [0]
+    )
     vanishing = d * float(np.finfo(X.dtype).tiny)
 
     def settle_block(start: int, stop: int) -> None:
-        tile = supplier.bound(X, rows[start:stop], 0)
+        tile = tile_source.bound(X, rows[start:stop], 0)
         _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
 
     run_ranges(settle_block, len(rows), max(_BLOCK // (k + d), _LEAST_ROWS))

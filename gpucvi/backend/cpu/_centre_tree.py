@@ -6,9 +6,8 @@ that it holds, and the answer is exactly that of measuring every centre.
 
 import numpy as np
 
-from gpucvi.backend.cpu import trees
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     bits,
     fma,
@@ -22,7 +21,8 @@ from gpucvi.backend.cpu.lanes import (
     store,
     where,
 )
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.threads import run_ranges
+from gpucvi.backend.cpu import trees
 from gpucvi.backend.types import NO_ROW, Array
 
 _FEWEST_ROWS = 512  # that repay building the tree

@@ -4,10 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.assignment import SEED_BLOCK, WIDE
-from gpucvi.backend.cpu._absorb import shortfall
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
     bits,
@@ -31,6 +29,8 @@ from gpucvi.backend.cpu.lanes import (
     transpose,
     where,
 )
+from gpucvi.backend.assignment import SEED_BLOCK, WIDE
+from gpucvi.backend.cpu._top_k import shortfall
 from gpucvi.backend.types import Array
 
 BATCH = 4 * WIDTH  # rows measured at a time; it divides SEED_BLOCK

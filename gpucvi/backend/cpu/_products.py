@@ -10,8 +10,8 @@ from typing import Any
 import numpy as np
 from llvmlite.binding import get_host_cpu_features
 
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
     add_products,

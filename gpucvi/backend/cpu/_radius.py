@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     absolute,
     bits,

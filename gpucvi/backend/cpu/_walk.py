@@ -4,9 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu._build import select
-from gpucvi.backend.cpu.jit import inline, kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     absolute,
     before,
@@ -23,6 +22,7 @@ from gpucvi.backend.cpu.lanes import (
     view,
     where,
 )
+from gpucvi.backend.cpu._build import select
 from gpucvi.backend.tile_types import FAR, NO_KEY
 from gpucvi.backend.types import LEAF_SIZE, Array
 

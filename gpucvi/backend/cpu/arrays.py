@@ -8,8 +8,8 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi._runtime.threads import Item, Result, run_each, run_ranges
 from gpucvi.backend import in_gpu_memory, on_device
-from gpucvi.backend.cpu.threads import Item, Result, run_each, run_ranges
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 16  # values whose temporaries stay in cache

@@ -10,10 +10,10 @@ then the blocks in order.
 
 import numpy as np
 
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.assignment import SEED_BLOCK, Assignment, cost_slack, sum_block
 from gpucvi.backend.cpu import _centre_products, _centre_tree, _centres
 from gpucvi.backend.cpu.operands import present
-from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _TASK = 1 << 23  # multiplications that are worth a thread

@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.cpu.operands import present, rule_arrays
-from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array, Neighbors, Rule
 
 _BLOCK = 1 << 15

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
-from gpucvi.backend.cpu.threads import thread_count
+from gpucvi._runtime.threads import thread_count
 
 _PROC, _CGROUPS = Path("/proc"), Path("/sys/fs/cgroup")
 # By controller, which cgroup v2 leaves unnamed: the limit, the use, and the file cache's statistic.

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, absolute, convert, greatest, item, load, maximum, store
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, absolute, convert, greatest, item, load, maximum, store
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _TASK = 1 << 19  # values that are worth a thread

@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu.lanes import CACHE_LINE
+from gpucvi._runtime.simd import CACHE_LINE
 from gpucvi.backend.types import Array, Rule
 
 

@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from gpucvi._runtime.threads import run_each, run_ranges, thread_count
 from gpucvi.backend.cpu import _pairs
 from gpucvi.backend.cpu.operands import aligned
-from gpucvi.backend.cpu.threads import run_each, run_ranges, thread_count
 from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
 

@@ -4,8 +4,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     absolute,
     convert,
@@ -18,7 +18,7 @@ from gpucvi.backend.cpu.lanes import (
     view,
     where,
 )
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.types import Array, Norm
 
 # Adding one of these rounds a number to a multiple of 2**-31, or of 2**-62, in its low bits.

@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import LANE_NUMBERS, WIDTH, item, load, prefetch, store, transpose
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.cpu.arrays import run_blocks
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import LANE_NUMBERS, WIDTH, item, load, prefetch, store, transpose
-from gpucvi.backend.cpu.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _TASK = 1 << 20  # values that are worth a thread

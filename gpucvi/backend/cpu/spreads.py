@@ -7,9 +7,9 @@ type of `X`. Sums are added in an order that is fixed on each backend.
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, convert, fma, item, load, splat, total
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, convert, fma, item, load, splat, total
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _TASK = 1 << 20  # values that are worth a thread

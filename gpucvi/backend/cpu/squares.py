@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import WIDTH, greatest, item, least, load, maximum, minimum, splat
-from gpucvi.backend.cpu.threads import run_ranges
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import WIDTH, greatest, item, least, load, maximum, minimum, splat
+from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.types import Array
 
 _SIDE = 4 * WIDTH  # a square of this side and its mirror image stay in cache

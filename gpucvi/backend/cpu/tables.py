@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
-from gpucvi.backend.cpu.threads import run_ranges, thread_count
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
+from gpucvi._runtime.threads import run_ranges, thread_count
 from gpucvi.backend.types import Array
 
 _CHUNK = 512  # rows whose cells are worked out together, by vector instructions

@@ -5,9 +5,8 @@ from typing import Any
 
 import numpy as np
 
-from gpucvi.backend.cpu import _absorb, _products
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import (
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import (
     WIDTH,
     convert,
     item,
@@ -18,8 +17,9 @@ from gpucvi.backend.cpu.lanes import (
     store,
     total,
 )
+from gpucvi._runtime.threads import Result, run_ranges
+from gpucvi.backend.cpu import _products, _top_k
 from gpucvi.backend.cpu.operands import present, rule_arrays
-from gpucvi.backend.cpu.threads import Result, run_ranges
 from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
 
@@ -86,7 +86,7 @@ def gaps(columns: Array, lower: Array, upper: Array) -> Array:
 def measure(coordinates: Array, points: Array, positions: Array) -> Array:
     """Return the reduced distance from each row i of `coordinates` to int64 `positions[i, :]`."""
     distances = np.empty(positions.shape)
-    _absorb.measure(coordinates, points, positions, distances)
+    _top_k.measure(coordinates, points, positions, distances)
     return distances
 
 
@@ -95,7 +95,7 @@ def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> 
 
     `rows` and the rule's arrays are padded to a multiple of LEAF_SIZE.
     """
-    _absorb.absorb(*block, *_fields(tile), points, rows, *rule_arrays(rule), rule.additive)
+    _top_k.absorb(*block, *_fields(tile), points, rows, *rule_arrays(rule), rule.additive)
 
 
 def tally(
@@ -112,7 +112,7 @@ def tally(
     Unless `width` is 0, one at a reduced distance d counts as exp(-d / width), or as
     exp(-d² / width) in a tile without offsets. With `weights`, that is multiplied by its own.
     """
-    _absorb.tally(
+    _top_k.tally(
         *block[:2], *_fields(tile), points, radius, width, present(weights, np.float64), sums
     )
 

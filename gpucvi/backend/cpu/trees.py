@@ -2,10 +2,10 @@
 
 import numpy as np
 
+from gpucvi._runtime.threads import run_each, run_ranges
 from gpucvi.backend.cpu import _build, _radius, _walk
 from gpucvi.backend.cpu.arrays import take
 from gpucvi.backend.cpu.operands import present, rule_arrays
-from gpucvi.backend.cpu.threads import run_each, run_ranges
 from gpucvi.backend.node_sums import node_sums
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
 

@@ -6,9 +6,9 @@ from typing import Any
 import cupy
 import numpy as np
 
+from gpucvi._runtime.threads import Item, Result
 from gpucvi.backend import in_gpu_memory
 from gpucvi.backend.cpu import arrays as host_arrays
-from gpucvi.backend.cpu.threads import Item, Result
 from gpucvi.backend.cuda.launch import Kernel
 from gpucvi.backend.types import Array
 

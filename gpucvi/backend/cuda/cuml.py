@@ -7,7 +7,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpucvi.backend import budget
+from gpucvi._runtime import budget
 from gpucvi.backend.cuda.allocator import keeping_allocator, make_room
 from gpucvi.backend.types import Array
 

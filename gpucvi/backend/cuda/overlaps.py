@@ -9,7 +9,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpucvi.backend.budget import fit_tile
+from gpucvi._runtime.budget import fit_tile
 from gpucvi.backend.cuda.memory import free_bytes
 from gpucvi.backend.profiles import RANK_BLOCK, Profiles
 from gpucvi.backend.types import Array

@@ -4,7 +4,7 @@ from typing import Any
 
 import cupy
 
-from gpucvi.backend.budget import fit_tile
+from gpucvi._runtime.budget import fit_tile
 from gpucvi.backend.cuda.launch import BLOCK, REALS, Kernel
 from gpucvi.backend.cuda.memory import free_bytes
 from gpucvi.backend.pair_types import LEAST, SPAN, Groups, Packed, Windows, whole_spans

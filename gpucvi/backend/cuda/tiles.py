@@ -8,7 +8,7 @@ from typing import Any
 import cupy
 import numpy as np
 
-from gpucvi.backend.cpu.threads import Result
+from gpucvi._runtime.threads import Result
 from gpucvi.backend.cuda.launch import REALS, WARP, Kernel
 from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Rule
@@ -18,9 +18,9 @@ _MEMORY_SHARE = 32  # a float32 tile takes at most this part of the device's mem
 
 _pack = Kernel("tiles.cu", "pack", REAL=REALS)
 _gaps = Kernel("tiles.cu", "gaps", REAL=REALS)
-_measure = Kernel("absorb.cu", "measure", REAL=REALS, VALUE=REALS)
-_absorb = Kernel("absorb.cu", "absorb", REAL=REALS, VALUE=REALS)
-_tally = Kernel("absorb.cu", "tally", REAL=REALS, VALUE=REALS)
+_measure = Kernel("top_k.cu", "measure", REAL=REALS, VALUE=REALS)
+_absorb = Kernel("top_k.cu", "absorb", REAL=REALS, VALUE=REALS)
+_tally = Kernel("top_k.cu", "tally", REAL=REALS, VALUE=REALS)
 
 
 def span() -> int:

@@ -4,8 +4,8 @@ import heapq
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.lanes import item
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.simd import item
 
 
 def list_cells(dense: np.ndarray) -> tuple[np.ndarray, ...]:

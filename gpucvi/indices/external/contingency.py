@@ -8,8 +8,8 @@ from numpy.typing import ArrayLike, DTypeLike
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.backend.work import ONE_PASS
-from gpucvi.geometry.labels import encode_labels
-from gpucvi.geometry.memory import check_memory
+from gpucvi.data.labels import encode_labels
+from gpucvi.data.memory import check_memory
 from gpucvi.indices.external._cells import list_cells
 
 _SAMPLE = 4096  # rows from which the range of the labels is guessed

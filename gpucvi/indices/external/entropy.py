@@ -6,9 +6,9 @@ from collections.abc import Callable
 
 import numpy as np
 
-from gpucvi.backend.cpu.jit import kernel
-from gpucvi.backend.cpu.threads import run_ranges
-from gpucvi.geometry.inputs import check_choice
+from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.threads import run_ranges
+from gpucvi.data.validation import check_choice
 from gpucvi.indices.external.contingency import Table
 
 AVERAGES: dict[str, Callable[[float, float], float]] = {

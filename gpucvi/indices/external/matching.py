@@ -3,8 +3,8 @@
 import numpy as np
 from numpy.typing import ArrayLike
 
+from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.backend.types import BackendName
-from gpucvi.errors import UndefinedScoreError
 from gpucvi.indices.external._cells import match_rows
 from gpucvi.indices.external.contingency import Table, read_table
 

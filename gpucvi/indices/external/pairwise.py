@@ -6,12 +6,12 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.errors import UndefinedScoreError
-from gpucvi.geometry.inputs import check_choice
-from gpucvi.geometry.labels import Partition, group_like_rows
-from gpucvi.geometry.members import read_members
+from gpucvi.data.labels import Partition, group_like_rows
+from gpucvi.data.members import read_members
+from gpucvi.data.validation import check_choice
 from gpucvi.indices.external import pairs
 from gpucvi.indices.external.contingency import count_table
 from gpucvi.indices.external.entries import EXTERNAL, ExternalIndex

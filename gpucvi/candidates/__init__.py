@@ -1,1 +1,0 @@
-"""Making candidate partitions and comparing them."""

@@ -1,0 +1,1 @@
+"""Checked rows and labels: validation, dataframes, `Dataset`, partitions and noise."""

@@ -1,0 +1,212 @@
+"""DBCV: how sparse each cluster is inside, against how far its interior lies from the others.
+
+The definition squares the metric's distances. Reduced distances are in the same order, so they
+stand in for those squares until the last step.
+"""
+
+from typing import Any
+
+import numpy as np
+
+from gpucvi.backend.types import BackendName, Norm, Rule
+from gpucvi.data.dataset import ALL_METRICS, Dataset
+from gpucvi.data.effort import announce_work
+from gpucvi.data.labels import Partition
+from gpucvi.data.validation import check_integer
+from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
+from gpucvi.indices.internal._prim import prim_trees
+
+_CORE_BITS = 40
+
+
+def dbcv_score(
+    X: Any,
+    labels: Any,
+    *,
+    metric: str = "euclidean",
+    n_features: int | None = None,
+    backend: BackendName = "auto",
+) -> float:
+    """Compute DBCV (Moulavi et al. 2014), from -1 to 1: higher is better.
+
+    With s the squared distance and p the number of features, a row's core distance is the mean of
+    s^-p over the rest of its cluster, to the power -1/p. An edge costs the largest of s and its two
+    core distances. In a cluster's minimum spanning tree, the rows with two edges or more are
+    internal. The cluster scores (b - a) / max(a, b), where a is its costliest edge between
+    internal rows and b the cheapest edge from one of those to an internal row of another cluster.
+    DBCV is the mean over all rows, in which noise counts as 0.
+
+    Parameters
+    ----------
+    X : array-like of shape (n_rows, n_features)
+        Or a symmetric matrix of distances (not squared), with `metric="precomputed"`.
+    labels : array-like of shape (n_rows,)
+        -1 is noise, and so is a row alone in its cluster. Fewer than two clusters score 0.
+    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    n_features : int, optional
+        The number of features behind a precomputed matrix, which needs it.
+    backend : {"auto", "cpu", "cuda"}
+
+    Notes
+    -----
+    Many edges cost the same, so **the score depends on the order of the rows**. As in the authors'
+    code, Prim's algorithm starts at a cluster's first row and takes the lowest row on ties, and
+    equal rows add nothing to each other's mean. `hdbscan.validity_index` gives other values: its
+    distances are not squared, and among equally cheap edges it takes the one to the lowest row
+    rather than the earliest found.
+
+    Time is quadratic in the size of each cluster, and memory linear in the rows. The trees are
+    grown on the CPU under either backend.
+
+    Examples
+    --------
+    >>> X = [[0], [0], [1], [3], [7], [20], [21], [30], [30], [30], [50]]
+    >>> round(dbcv_score(X, [0, 0, 0, 0, 0, 1, 1, 2, 2, 2, 3]), 6)
+    0.895081
+    """
+    return DBCV.score(X, labels, metric, "exclude", backend, n_features=n_features)
+
+
+def _compute(batch: Batch, n_features: int | None = None) -> list[Score]:
+    exponent = _read_exponent(batch, n_features)
+    return batch.each(lambda number: _score(batch.data, batch.partitions[number], exponent))
+
+
+def _read_exponent(batch: Batch, n_features: int | None = None) -> int:
+    data = batch.data
+    if data.metric != "precomputed":
+        if n_features is not None:
+            raise ValueError("n_features is only for metric='precomputed'; leave it out.")
+        n_features = data.n_features
+    elif n_features is None:
+        raise ValueError(
+            "DBCV's exponent is the number of features, which a precomputed matrix does not "
+            "tell. Give it, as in dbcv_score(..., n_features=2) or "
+            "evaluate(..., indices={'dbcv': {'n_features': 2}})."
+        )
+    check_integer("n_features", n_features, most=2**31 - 1)
+    return int(n_features)
+
+
+DBCV = InternalIndex(
+    "dbcv",
+    _compute,
+    better="higher",
+    range="-1 to 1",
+    cost="all pairs within each cluster",
+    misleads=(
+        "Depends on the order of the rows. One gap or one bridge decides a whole cluster, so "
+        "clusters that touch score below 0 however clear they are."
+    ),
+    metrics=ALL_METRICS,
+    own_noise=True,
+    anticipate=_read_exponent,
+    matrix_needs_option=True,
+)
+INDICES = [DBCV]
+
+
+def _score(data: Dataset, partition: Partition, n_features: int) -> float:
+    arrays = data.backend.arrays
+    labels = arrays.to_host(partition.labels)
+    counts = np.bincount(labels + 1)
+    counts[0] = 0  # noise
+    is_cluster = counts > 1
+    if is_cluster.sum() < 2:
+        return 0.0
+    clustered = np.flatnonzero(is_cluster[labels + 1])
+    members = np.sort(labels[clustered].astype(np.int64) << 32 | clustered).astype(np.int32)
+    X = data.shared("rows on the host", lambda: arrays.to_host(data.X))
+    sizes = counts[is_cluster]
+    shares = sizes / data.n_rows
+    if data.metric != "precomputed":
+        members, sizes = _drop_copies(X, members, sizes)
+    _announce(data, sizes)
+
+    degree = 1 if data.metric == "euclidean" else 2  # s is a reduced distance to this power
+    norm: Norm = data.index.tree.norm
+    clusters = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
+    cores = _core_distances(data, norm, members, sizes, degree * n_features)
+    internal, sparseness = _interiors(clusters, sizes, *prim_trees(X, norm, members, sizes, cores))
+    separation = _separations(data, members[internal], clusters[internal], cores[internal])
+    contrasts = contrast(separation, sparseness)
+    if degree == 2:  # 1 - x² from 1 - x, with no square to overflow
+        contrasts *= 2 - np.abs(contrasts)
+    return float((shares * contrasts).sum())
+
+
+def _drop_copies(
+    X: np.ndarray, members: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Keep two rows of each cluster whose rows are all equal, which scores the same."""
+    starts, keep, sizes = sizes.cumsum() - sizes, np.ones(len(members), bool), sizes.copy()
+    for cluster in np.flatnonzero(sizes > 1024):
+        run = slice(starts[cluster], starts[cluster] + sizes[cluster])
+        blocks = np.array_split(members[run], sizes[cluster] // 1024)
+        if all((X[block] == X[members[run.start]]).all() for block in blocks):
+            keep[run.start + 2 : run.stop], sizes[cluster] = False, 2
+    return members[keep], sizes
+
+
+def _announce(data: Dataset, sizes: np.ndarray) -> None:
+    """Warn by the slower of two limits: all threads on all pairs, or one on the largest tree."""
+    pairs = sizes.astype(float) ** 2 * (
+        4 + (0 if data.metric == "precomputed" else data.n_features)
+    )
+    what = f"DBCV compares all pairs within clusters of up to {sizes.max():,} rows"
+    advice = "Use DISCO, which needs only one spanning tree, or score a sample."
+    if pairs.sum() > 4 * pairs.max() and data.backend.name == "cpu":
+        announce_work(what, pairs.sum(), advice, data.backend)
+    else:
+        announce_work(what, pairs.max(), advice)
+
+
+def _core_distances(
+    data: Dataset, norm: Norm, members: np.ndarray, sizes: np.ndarray, power: int
+) -> np.ndarray:
+    """Return each member's core distance, as a reduced distance."""
+    arrays, stops = data.backend.arrays, sizes.cumsum(dtype=np.int32)
+    runs = members, (stops - sizes).astype(np.int32).repeat(sizes), stops.repeat(sizes)
+    on_backend = [arrays.asarray(part) for part in runs]
+    found = data.backend.powers.inverse_sums(data.X, norm, *on_backend, power)
+    nearest, sums = map(arrays.to_host, found)
+    nearest, sums = np.where(sums > 0, nearest, 0.0), np.maximum(sums, 1.0)
+    factors = ((sizes - 1).repeat(sizes) / sums) ** (1 / power)
+    # On a grid, different sums can give equal cores, or a core equal to a distance. Dropping the
+    # last bits keeps those ties. A factor of 1 is exact already.
+    fractions, exponents = np.frexp(nearest * factors)
+    rounded = np.ldexp(np.rint(fractions * 2.0**_CORE_BITS), exponents - _CORE_BITS)
+    return np.where(factors == 1, nearest, rounded)
+
+
+def _interiors(
+    clusters: np.ndarray, sizes: np.ndarray, parents: np.ndarray, costs: np.ndarray
+) -> tuple[np.ndarray, np.ndarray]:
+    """Return the mask of internal members, and each cluster's sparseness."""
+    starts, has_edge = sizes.cumsum() - sizes, parents != np.arange(len(parents))
+    degrees = np.bincount(parents[has_edge], minlength=len(parents)) + has_edge
+    internal = (degrees > 1) | (sizes == 2)[clusters]
+    inner = np.where(has_edge & internal & internal[parents], costs, -1.0)
+    heaviest = np.maximum.reduceat(inner, starts)
+    return internal, np.where(heaviest < 0, np.maximum.reduceat(costs, starts), heaviest)
+
+
+def _separations(
+    data: Dataset, rows: np.ndarray, clusters: np.ndarray, cores: np.ndarray
+) -> np.ndarray:
+    """Return each cluster's cheapest edge to another, among these rows."""
+    xp, arrays, n_clusters = data.xp, data.backend.arrays, int(clusters[-1]) + 1
+    positions = data.positions[arrays.asarray(rows)]
+    weights, components = xp.full(data.n_rows, xp.inf), xp.zeros(data.n_rows, xp.int32)
+    weights[positions], components[positions] = arrays.asarray(cores), arrays.asarray(clusters)
+    # Other rows are out of reach by their weight. Each takes the cluster of the position before
+    # it, so that a search can still skip whole nodes of its own cluster.
+    reachable = weights < xp.inf
+    queries = xp.flatnonzero(reachable).astype(xp.int32)
+    own = components[queries]
+    components = own[xp.maximum(reachable.cumsum() - 1, 0)]
+    rule = Rule(components=components, weights=weights)
+    costs = data.index.search(1, rule, queries, xp.full(n_clusters, xp.inf)).costs[0]
+    cheapest = xp.full(n_clusters, xp.inf)
+    arrays.lower_at(cheapest, own, costs)
+    return arrays.to_host(cheapest)

@@ -1,0 +1,1 @@
+"""The search structure, and the engines that answer its searches."""

@@ -1,0 +1,192 @@
+"""Exact search on the CPU where boxes prune little, by what earlier products have shown.
+
+The points are gathered round pivots into runs of one tile each. At first only the gaps along the
+lines between their centres keep them apart. Once two runs have been compared, each of their points
+knows how near the other run comes, so a later search under any rule leaves out nearly all that
+cannot serve it.
+"""
+
+from collections.abc import Iterator
+from itertools import pairwise
+from typing import Any
+
+import numpy as np
+
+from gpucvi._runtime.budget import fit_tile
+from gpucvi.backend import Backend
+from gpucvi.backend.tile_sources import Products
+from gpucvi.backend.tile_types import UNDERFLOW, Block, Tile
+from gpucvi.backend.types import Array, Neighbors, Rule, Tree
+from gpucvi.neighbors._shortlists import least_bounds
+from gpucvi.neighbors.tiled import BlockSearch, Ranges
+
+_MOST_PIVOTS = 128
+_SPARE_PIVOTS = 32  # few rows may have this many, if they hold as many clusters
+_CANDIDATES = 8  # sampled points for each pivot
+_MOST_FLOORS = 1 << 26  # beyond these, points share their run's floors
+_FEW = 2  # it pays to pick out a tile's columns if under one in this many is wanted
+_SCOUTS = 16  # one query in this many goes ahead to lower the bounds
+
+
+def runs_fit(backend: Backend, tree: Tree) -> bool:
+    """Tell whether the limits on memory allow a tile of two whole runs."""
+    span, memory = backend.tiles.span(), backend.memory
+    n_bytes = 8 * (span + 2 * tree.points.shape[1]) * memory.tiles_at_once()
+    return fit_tile(memory.free_bytes, 1, span, n_bytes, "tile of the search") == span
+
+
+class Runs(BlockSearch):
+    """A tree's points, numbered run by run: number i is position `order[i]`.
+
+    No point of run a is nearer than `gaps[a, b]` to run b, nor number i than `floors[b, i]`. Both
+    are in the units of the tile source's tiles.
+    """
+
+    tile_source: Products
+
+    def __init__(self, backend: Backend, tree: Tree) -> None:
+        n, take = len(tree.rows), backend.arrays.take
+        self.order, self.starts = _gather(backend, tree)
+        self.numbers = np.empty(n, np.int32)
+        self.numbers[self.order] = np.arange(n)
+        self.runs = [slice(*ends) for ends in pairwise([*self.starts, n])]
+        self.owners = np.repeat(np.arange(len(self.runs)), np.diff([*self.starts, n]))
+        tree = tree._replace(points=take(tree.points, self.order), rows=tree.rows[self.order])
+        super().__init__(backend, tree, Products(backend, tree, self.starts))
+        self.spacings, self.gaps = self._project()
+        self.floors = np.zeros((min(len(self.runs), _MOST_FLOORS // n), n), np.float32)
+        self.compared = np.eye(len(self.runs), dtype=bool)
+
+    def compare(self, run: int, other: int) -> Tile:
+        """Return the tile from one run to another, and raise their floors to its bounds."""
+        own, theirs = self.runs[run], self.runs[other]
+        tile = self.tile_source.bound(
+            self.tree.points, np.arange(own.start, own.stop), theirs.start
+        )
+        if not self.compared[run, other]:
+            by_row, by_column = least_bounds(tile.values, tile.offsets)
+            self.floors[other : other + 1, own] = by_row
+            self.floors[run : run + 1, theirs] = by_column[: theirs.stop - theirs.start]
+            pair = [run, other], [other, run]
+            self.gaps[pair], self.compared[pair] = max(self.gaps[run, other], by_row.min()), True
+        return tile
+
+    def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
+        """Search as `trees.search` does, by the positions of the tree that was given."""
+        groups, components, ranks, weights = (v if v is None else v[self.order] for v in rule[:4])
+        rule = Rule(groups, components, ranks, weights, rule.additive)
+        numbers = self.numbers[queries]
+        ascending = np.sort(numbers)
+        if bounds is not None and rule.components is not None:
+            self._compare_within(ascending, bounds[rule.components[ascending]])
+            self.search(k, rule, ascending[::_SCOUTS].copy(), bounds)
+        found = self.search(k, rule, ascending, bounds)
+        positions, costs = (part.take(ascending.searchsorted(numbers), axis=1) for part in found)
+        return Neighbors(np.where(positions < 0, -1, self.order[positions]), costs)
+
+    def count_within(self, radius: float) -> Array:
+        """Count as `trees.sum_within` does, by the positions of the tree that was given."""
+        return self.sum_within(radius)[self.numbers]
+
+    def _compare_within(self, queries: Array, limits: Array) -> None:
+        """Compare each run with those that most of its points would visit: it serves both ends."""
+        reaches = np.full(len(self.order), -1.0)
+        reaches[queries] = limits
+        typical = [np.sort(reaches[own])[(own.stop - own.start) // 2] for own in self.runs]
+        wanted = (self.gaps * self.tile_source.scale**-2 <= typical) & ~self.compared
+        wanted = np.triu(wanted | wanted.T)
+
+        def compare_with_later(run: int, _: int) -> None:
+            for other in np.flatnonzero(wanted[run]).tolist():
+                self.compare(run, other)
+
+        self.backend.tiles.run(compare_with_later, len(self.runs), 1)
+
+    def _project(self) -> tuple[Array, Array]:
+        """Return the distances between the runs' centres, and the runs' gaps along those lines.
+
+        With centres a and b, |x - b|² - |x - a|² changes by at most 2 |a - b| for each unit that x
+        moves. A run's margin is the least of that among its points.
+        """
+        centres, error = self.tile_source.centres(), self.tile_source.error
+
+        def measure(run: int, _: int) -> tuple[Array, Array]:
+            tile: Any = self.tile_source.bound(centres, np.arange(len(centres)), self.starts[run])
+            inner = tile.lengths**2 * (1 + error) + UNDERFLOW
+            return tile.query_lengths, tile.offsets + (tile.values - inner).min(axis=1)
+
+        parts = self.backend.tiles.run(measure, len(centres), 1)
+        spacings, margins = map(np.array, zip(*parts, strict=True))
+        gaps = np.maximum(margins + margins.T, 0) / (2 * (1 + error) * spacings + UNDERFLOW**0.5)
+        return spacings, np.maximum(gaps**2 * (1 - error) - UNDERFLOW, 0)
+
+    def _walk(
+        self, source: Tree | None, queries: Array, block: Block, rule: Rule, ranges: Ranges
+    ) -> Iterator[Tile]:
+        gaps = self.gaps.take(self.owners[queries], axis=1)
+        known = gaps[: len(self.floors)]
+        np.maximum(known, self.floors.take(queries, axis=1), out=known)
+        gaps *= self.tile_source.scale**-2
+        select, nearest = self._selector(queries, block, rule, ranges), gaps.min(axis=1)
+        runs = np.flatnonzero((gaps <= block.costs[-1]).any(axis=1))
+        for run in runs[nearest[runs].argsort()].tolist():
+            if nearest[run] > block.costs[-1].max():
+                return
+            if len(members := select(run, gaps[run])):
+                yield from self._tiles(block, members, self.runs[run], rule)
+
+    def _tiles(self, block: Block, members: Array, run: slice, rule: Rule) -> Iterator[Tile]:
+        """Yield a run's tile. Queries of its main component are multiplied with the rest alone."""
+        if rule.components is not None:
+            theirs = rule.components[run]
+            main = np.sort(theirs)[len(theirs) // 2]
+            inside, rest = rule.components[block.positions[members]] == main, theirs != main
+            if rule.weights is not None:
+                rest &= rule.weights[run] < np.inf
+            if inside.any() and _FEW * np.count_nonzero(rest) < len(rest):
+                if rest.any():
+                    wanted = np.flatnonzero(rest)
+                    yield self.tile_source.bound(
+                        block.coordinates, members[inside], run.start, wanted
+                    )
+                members = members[~inside]
+        if len(members):
+            yield self.tile_source.bound(block.coordinates, members, run.start)
+
+    def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
+        return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
+
+
+def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
+    """Order the positions by their nearest pivot; return them, and where each run starts."""
+    n, span = len(tree.rows), backend.tiles.span()
+
+    def bounds(tile_source: Products, queries: Array) -> tuple[Array, Array]:
+        tile = tile_source.bound(tree.points, queries, 0)
+        return tile.values[:, : tile.stop], tile.offsets
+
+    def among(positions: Array) -> Products:
+        return Products(backend, tree._replace(points=tree.points[positions]), [0])
+
+    # Each pivot is the farthest from those before, so that every distinct cluster gets one.
+    count = min(-(-2 * n // span), _MOST_PIVOTS)
+    most = max(count, min(8 * count, _SPARE_PIVOTS))
+    sample = np.arange(0, n, -(-n // (_CANDIDATES * most)))
+    ((values, offsets),) = backend.tiles.run(lambda *_: bounds(among(sample), sample), 1, 1)
+    pivots, widest, gaps = [], [], np.full(len(sample), np.inf)
+    for _ in range(most):
+        pivots.append(gaps.argmax())
+        widest.append(gaps.max())
+        gaps = np.minimum(gaps, offsets + values[:, pivots[-1]])
+    # A spare pivot is kept only if it lay much farther out than any point that is left.
+    distinct = np.count_nonzero(np.array(widest) > 2 * max(gaps.max(), 0))
+    tile_source = among(sample[pivots[: max(count, distinct)]])
+    nearest = backend.tiles.run(
+        lambda *ends: bounds(tile_source, np.arange(*ends))[0].argmin(axis=1), n, span // 4
+    )
+    cells = np.concatenate(nearest).astype(np.int16)
+    starts = []
+    for start, stop in pairwise([0, *np.bincount(cells).cumsum().tolist()]):
+        parts = -(-(stop - start) // span)
+        starts += [start + (stop - start) * part // parts for part in range(parts)]
+    return np.argsort(cells, kind="stable").astype(np.int32), starts

@@ -1,0 +1,1 @@
+"""Running tasks here or on an executor, and keeping the finished ones."""
