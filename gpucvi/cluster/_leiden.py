@@ -89,9 +89,9 @@ def _move(
         totals[labels[node]] += volumes[node]
         queue[node] = order[node]
     n_unused = 0
-    for label in range(n):
-        unused[n_unused] = label
-        n_unused += totals[label] == 0
+    for spare in range(n):
+        unused[n_unused] = spare
+        n_unused += totals[spare] == 0
 
     head, tail, moved = 0, n, False  # the queue is a ring, with one slot to spare
     while head != tail:
@@ -160,17 +160,17 @@ def _refine(
         parts[node], part_totals[node], cuts[node] = node, volumes[node], cut
 
     for turn in range(n):
-        node = np.uint32(order[turn])
-        own, volume, n_touched = labels[node], volumes[node], 0
+        mover = np.uint32(order[turn])
+        own, volume, n_touched = labels[mover], volumes[mover], 0
         price, total = scale * volume, totals[own]
-        if part_totals[node] != volume or cuts[node] < price * (total - volume):
+        if part_totals[mover] != volume or cuts[mover] < price * (total - volume):
             continue
-        for at in range(starts[node], starts[node + 1]):
+        for at in range(starts[mover], starts[mover + 1]):
             part = item(parts, item(ends, at))
             touched[np.uint32(n_touched)] = part
             n_touched += pulls[part] == 0
             pulls[part] += item(weights, at)
-        best, most, best_pull = node, 0.0, 0
+        best, most, best_pull = mover, 0.0, 0
         for slot in range(n_touched):
             part = np.uint32(item(touched, slot))  # a part is named after one of its nodes
             pull, size = pulls[part], part_totals[part]
@@ -178,10 +178,10 @@ def _refine(
             is_better = (gain >= most) & (labels[part] == own)
             if is_better & (cuts[part] >= scale * size * (total - size)):
                 best, most, best_pull = part, gain, pull
-        if best != node:
-            parts[node], part_totals[node] = best, 0
+        if best != mover:
+            parts[mover], part_totals[mover] = best, 0
             part_totals[best] += volume
-            cuts[best] += cuts[node] - 2 * best_pull
+            cuts[best] += cuts[mover] - 2 * best_pull
 
     numbers, n_parts = touched, 0
     for node in range(n):
