@@ -80,7 +80,7 @@ def select(
         raise BadParameter("--algorithms limits the default pool; leave out it or --candidates.")
     if time_budget is not None and not time_budget > 0:
         raise BadParameter(f"--time-budget must be above 0, not {time_budget:g}.")
-    wishes: dict[str, Any] = {
+    choices: dict[str, Any] = {
         "criterion": criterion.lower().replace("-", "_"),
         "n_clusters": _read_counts(n_clusters),
         "algorithms": algorithms and [name.strip() for name in ",".join(algorithms).split(",")],
@@ -93,7 +93,7 @@ def select(
         from gpucvi.cli import batch, selecting
 
         batch.check_options(scheduler, resume, out)
-        finish = selecting.run(arguments, wishes, report)
+        finish = selecting.run(arguments, choices, report)
     finish()
 
 

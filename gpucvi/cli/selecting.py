@@ -18,18 +18,18 @@ from gpucvi.cli.terminal import format_number
 from gpucvi.io import saving
 from gpucvi.report.page import Page
 from gpucvi.report.selection import VIEWS, make_page
-from gpucvi.selection.options import read_wishes
+from gpucvi.selection.options import read_options
 
 _SPECS = ".0f", ".1%", ".1f", ".4g"
 
 
-def run(arguments: Arguments, wishes: dict[str, Any], report: Report) -> Callable[[], None]:
+def run(arguments: Arguments, choices: dict[str, Any], report: Report) -> Callable[[], None]:
     """Choose a clustering, and return the step that writes and prints it."""
-    read_wishes(**wishes)  # before a large file is read
+    read_options(**choices)  # before a large file is read
     source = read_source(arguments, report, "--candidates", arguments["candidates"])
     X, given, seed = source.features.X, source.partitions or None, arguments["seed"]
     frame = pd.DataFrame(X, columns=source.features.names, copy=False)  # for the notes to name
-    options = wishes | {key: arguments[key].value for key in ("neighbors", "backend")}
+    options = choices | {key: arguments[key].value for key in ("neighbors", "backend")}
     settings = {"command": "select", "seed": seed, **options}
     job = Job(arguments, source, settings, [*FILES, *saving.SELECTION_FILES])
     if job.was_finished():

@@ -12,7 +12,7 @@ import numpy as np
 from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
 from gpucvi.data.frames import column_labels, read_frame, read_series
-from gpucvi.io.noise_labels import is_noise
+from gpucvi.data.noise_labels import is_noise
 
 _KNOWN_CLASSES = "labels_true", "truth"
 _WHOLE = 2.0**53  # up to here float64 holds every integer

@@ -113,15 +113,15 @@ class DCEIVI(Clusterer):
         """Return the chosen partition, and the fitted attributes."""
         report, run_tasks = reporter(self.progress), data.run_tasks
         if self.members is None:
-            roster = chosen_members(data, self.scale, self.backend, self.random_state, report)
+            chosen = chosen_members(data, self.scale, self.backend, self.random_state, report)
         else:
             columns = list(getattr(self, "feature_names_in_", ()))
-            roster = given_members(data, self.members, columns)
-        members = run_tasks(lambda record: read_candidate(data, record), roster.records)
+            chosen = given_members(data, self.members, columns)
+        members = run_tasks(lambda record: read_candidate(data, record), chosen.records)
 
         report(f"Merging {len(members)} members")
         groups = group_members(data.backend, members)
-        results = threshold_partitions(groups, max(self.n_neighbors, roster.fragment))
+        results = threshold_partitions(groups, max(self.n_neighbors, chosen.fragment))
 
         report(f"Scoring {len(results)} result{'s' * (len(results) > 1)}")
         table = pd.DataFrame(run_tasks(lambda pair: self._describe(data, *pair), results.items()))
@@ -134,10 +134,10 @@ class DCEIVI(Clusterer):
             "table_": table,
             "members_": Candidates(
                 replace(record, labels=data.export(member.labels))
-                for record, member in zip(roster.records, members, strict=True)
+                for record, member in zip(chosen.records, members, strict=True)
             ),
-            "scale_": roster.scale,
-            "sample_size_": roster.sample_size,
+            "scale_": chosen.scale,
+            "sample_size_": chosen.sample_size,
         }
 
     def _describe(self, data: Dataset, threshold: float, result: Partition) -> dict[str, Any]:

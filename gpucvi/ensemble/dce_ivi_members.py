@@ -16,18 +16,19 @@ from gpucvi.data.sampling import make_seed, nearest_rows
 from gpucvi.evaluation.sweep import configure, fit_partition
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.parallel.runner import Runner
-from gpucvi.selection.agreement import Entry
-from gpucvi.selection.hearing import Hearing, hold_hearing
-from gpucvi.selection.options import read_wishes
-from gpucvi.selection.small_clusters import add_islands, least_island
+from gpucvi.selection.options import read_options
+from gpucvi.selection.pool import Entry, Pool
+from gpucvi.selection.prepare import prepare
+from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
+from gpucvi.selection.view_choice import RankedPool, rank_best_view
 
 _BY_DENSITY = "DBSCAN", "HDBSCAN", "DensityPeaks", "TreeCut"
 _HANDICAP = 2  # the factor by which another algorithm must beat those, to lead
-_LEAST_LIKENESS = 0.8  # of a member to the leader, as a share of the closest member's
+_LEAST_AGREEMENT = 0.8  # of a member to the leader, as a share of the closest member's
 _REACH, _REACH_NEIGHBOR = 1.5, 10  # a row reaches 1.5 times as far as its tenth neighbour
 
 
-class Roster(NamedTuple):
+class Members(NamedTuple):
     """The members, and what they were fitted to."""
 
     records: tuple[Candidate, ...]
@@ -36,7 +37,7 @@ class Roster(NamedTuple):
     fragment: int = 0  # a merged group of at most this many rows is only what members dispute
 
 
-def given_members(data: Dataset, members: Any, columns: list[str]) -> Roster:
+def given_members(data: Dataset, members: Any, columns: list[str]) -> Members:
     """Read the user's members, fitting those that are estimators."""
 
     def fit(member: Any) -> Any:
@@ -52,84 +53,86 @@ def given_members(data: Dataset, members: Any, columns: list[str]) -> Roster:
         members = [fit(member) for member in members]
     elif isinstance(members, Mapping) and not isinstance(members, Candidates):
         members = {name: fit(member) for name, member in members.items()}
-    return Roster(tuple(r for r in read_partitions(members, "members") if r.labels is not None))
+    return Members(tuple(r for r in read_partitions(members, "members") if r.labels is not None))
 
 
 def chosen_members(
     data: Dataset, scale: Any, backend: str, random_state: Any, report: Report
-) -> Roster:
+) -> Members:
     """Return up to ten partitions from `select`'s pool, tuned without labels.
 
     The paper tunes each member to the true labels. In their place stands the *leader*, the
     partition that `select`'s judge rates highest, so that the members describe one structure. An
     algorithm that cannot describe it gives no member, since it would only outvote those that can.
     """
-    wishes = read_wishes("agreement", None, None, None, data.metric, scale, None)
+    options = read_options("agreement", None, None, None, data.metric, scale, None)
     with Runner(get_backend(backend if data.backend.name == "cuda" else "cpu")) as runner:
-        hearing = hold_hearing(data, wishes, make_seed(random_state), report, runner)
-    sampled = len(hearing.rows) < data.n_rows
-    seen = hearing.view.apply(data) if sampled else hearing.sample
-    if hearing.has_structure:
-        leader = _leader(hearing)
-        records = _tuned_members(seen, hearing, leader)
+        sample = prepare(data, options, make_seed(random_state), runner.backend)
+        ranked = rank_best_view(sample, options, runner, report)
+    pool = ranked.pool.on(data.backend)
+    sampled = len(pool.rows) < data.n_rows
+    seen = pool.see(data)
+    if ranked.has_structure:
+        leader = _leader(pool, ranked)
+        records = _tuned_members(seen, pool, leader)
     else:
-        leader, records = Partition(one_cluster(hearing.sample).labels, 1), [one_cluster(data)]
-    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // len(hearing.rows)
+        leader, records = Partition(one_cluster(pool.points).labels, 1), [one_cluster(data)]
+    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // len(pool.rows)
 
     # Small, well-separated groups are missed by a sample and a vote, so every member is given them.
-    least = least_island(data.n_rows)
-    found = add_islands(
-        seen, hearing.rows, hearing.sample, hearing.arena, hearing.nearest(seen), leader, least
+    least = least_small_cluster(data.n_rows)
+    found = add_small_clusters(
+        seen, pool.rows, pool.points, pool.jittered, pool.nearest(seen), leader, least
     )
     if found.n_found:
-        islands, smallest = found.labels - leader.n_clusters, min(smallest, least)
-        records = [_with_islands(data, record, islands) for record in records]
-    sample_size = len(hearing.rows) if sampled else None
-    return Roster(tuple(records), hearing.view.name, sample_size, smallest // 2)
+        small, smallest = found.labels - leader.n_clusters, min(smallest, least)
+        records = [_with_small_clusters(data, record, small) for record in records]
+    sample_size = len(pool.rows) if sampled else None
+    return Members(tuple(records), pool.view.name, sample_size, smallest // 2)
 
 
-def _tuned_members(data: Dataset, hearing: Hearing, leader: Partition) -> list[Candidate]:
-    """Return the settings most like the leader, as partitions of all rows in the hearing's view."""
-    arena, arrays = hearing.arena, data.backend.arrays
-    entries = _closest_settings(hearing, leader)
-    k = min(_REACH_NEIGHBOR, arena.n_rows - 1)
-    reaches = _REACH**2 * arena.by_row(arena.neighbors(k).costs[-1])  # reduced, hence squared
-    grown = arrays.run_tasks(lambda entry: _grow(arena, entry.found, reaches), entries)
-    likeness = adjusted_rand_matrix(data.backend, grown, [leader])[:, 0].round(9)
+def _tuned_members(data: Dataset, pool: Pool, leader: Partition) -> list[Candidate]:
+    """Return the settings most like the leader, as partitions of all rows in the pool's view."""
+    jittered, arrays = pool.jittered, data.backend.arrays
+    entries = _closest_settings(pool, leader)
+    k = min(_REACH_NEIGHBOR, jittered.n_rows - 1)
+    reaches = _REACH**2 * jittered.by_row(jittered.neighbors(k).costs[-1])  # reduced, hence squared
+    grown = arrays.run_tasks(lambda entry: _grow(jittered, entry.found, reaches), entries)
+    agreement = adjusted_rand_matrix(data.backend, grown, [leader])[:, 0].round(9)
 
-    donors, distances = hearing.nearest(data)
+    donors, distances = pool.nearest(data)
     far = distances > arrays.take(reaches, donors)
 
     def spread(number: int) -> Candidate:
         labels = arrays.take(grown[number].labels, donors)
         labels[far] = -1
-        return entries[number].setting.record(Partition(labels, grown[number].n_clusters))
+        return replace(entries[number].record, labels=labels)
 
-    kept = np.flatnonzero(likeness >= min(_LEAST_LIKENESS * likeness.max(), likeness.max()))
+    kept = np.flatnonzero(agreement >= min(_LEAST_AGREEMENT * agreement.max(), agreement.max()))
     return arrays.run_tasks(spread, kept)
 
 
-def _with_islands(data: Dataset, member: Candidate, islands: Array) -> Candidate:
-    """Give a cluster of its own to each island; other rows have a negative number."""
+def _with_small_clusters(data: Dataset, member: Candidate, small: Array) -> Candidate:
+    """Give a cluster of its own to each small group; other rows have a negative number."""
     labels: Array = member.labels
-    return replace(member, labels=data.xp.where(islands < 0, labels, islands + labels.max() + 1))
+    return replace(member, labels=data.xp.where(small < 0, labels, small + labels.max() + 1))
 
 
-def _leader(hearing: Hearing) -> Partition:
-    by_density = [entry.setting.kind.__name__ in _BY_DENSITY for entry in hearing.pool]
-    return hearing.pool[(hearing.rating.merit * np.where(by_density, _HANDICAP, 1)).argmax()].filled
+def _leader(pool: Pool, ranked: RankedPool) -> Partition:
+    by_density = [entry.setting.kind.__name__ in _BY_DENSITY for entry in pool.voters]
+    return pool.voters[(ranked.ranking.merit * np.where(by_density, _HANDICAP, 1)).argmax()].filled
 
 
-def _closest_settings(hearing: Hearing, leader: Partition) -> list[Entry]:
+def _closest_settings(pool: Pool, leader: Partition) -> list[Entry]:
     """Return, for each algorithm and min_samples, the entry most like the leader."""
     # The leader has no noise, so an entry pays for the rows that it discards.
-    found = [entry.found for entry in hearing.pool]
-    likeness = adjusted_rand_matrix(hearing.arena.backend, found, [leader])[:, 0].round(9)
-    rivals: dict[tuple[str, int], list[int]] = {}
-    for number, entry in enumerate(hearing.pool):
+    found = [entry.found for entry in pool.voters]
+    agreement = adjusted_rand_matrix(pool.jittered.backend, found, [leader])[:, 0].round(9)
+    families: dict[tuple[str, int], list[int]] = {}
+    for number, entry in enumerate(pool.voters):
         family = entry.setting.kind.__name__, entry.setting.params.get("min_samples", 0)
-        rivals.setdefault(family, []).append(number)
-    return [hearing.pool[each[likeness[each].argmax()]] for _, each in sorted(rivals.items())]
+        families.setdefault(family, []).append(number)
+    return [pool.voters[each[agreement[each].argmax()]] for _, each in sorted(families.items())]
 
 
 def _grow(data: Dataset, partition: Partition, reaches: Array) -> Partition:

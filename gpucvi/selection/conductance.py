@@ -11,8 +11,8 @@ from gpucvi.data.labels import Partition
 from gpucvi.indices.external.contingency import count_table
 from gpucvi.selection.settings import graph_neighbors
 
-SEALED = 0.002  # a cut that leaks this little follows gaps
-_SPECK = 12  # rows, under which a cluster leaks by its shortfall however far off it lies
+GAP = 0.002  # a cut of so little conductance follows gaps
+_TINY = 12  # rows; a smaller cluster has a high conductance however far off it lies
 _SHORT = 10  # neighbours
 _MANY = 12  # clusters
 
@@ -20,7 +20,7 @@ _MANY = 12  # clusters
 class Cuts(NamedTuple):
     """One entry a partition."""
 
-    leak: np.ndarray
+    conductance: np.ndarray
     modularity: np.ndarray
     smallest: np.ndarray  # the rows of the smallest cluster
 
@@ -28,19 +28,19 @@ class Cuts(NamedTuple):
 def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
     """Measure noise-free partitions.
 
-    A border's leak is the links that cross it, as a share of the links of its lighter side. That
-    of a partition is the root mean square, over its clusters, of their leakiest borders.
+    A border's conductance is the links that cross it, over the links of its lighter side. That
+    of a partition is the root mean square, over its clusters, of their worst borders.
     """
     backend, xp, k = data.backend, data.xp, graph_neighbors(data)
-    least = min(k, _SPECK)
+    least = min(k, _TINY)
 
     def measure(partition: Partition) -> tuple[float, float, int]:
         sizes = backend.arrays.to_host(xp.bincount(partition.labels))
         # Lists longer than a cluster would leave it however far off the others lie. But short
-        # lists leak less across any border, so they count only if typical, or if they show gaps.
+        # lists cross any border less, so they count only if typical, or if they show gaps.
         if (are_typical := np.median(sizes) <= k) or np.count_nonzero(sizes <= k) >= _MANY:
             cut = measure_links(partition, sizes, min(k, _SHORT))
-            if are_typical or cut[0] < SEALED:
+            if are_typical or cut[0] < GAP:
                 return cut
         return measure_links(partition, sizes, k)
 
@@ -53,7 +53,7 @@ def measure_cuts(data: Dataset, partitions: Sequence[Partition]) -> Cuts:
         volumes = table.row_sums + table.column_sums - 2 * sizes  # less the loops
         crosses = table.rows != table.columns
         sides, crossing = np.array([table.rows, table.columns])[:, crosses], table.counts[crosses]
-        # A speck, or rows without links, must not pass for a clean cluster.
+        # A tiny cluster, or rows without links, must not pass for a clean cluster.
         worst = np.where(volumes == 0, 1.0, np.maximum(1 - sizes / least, 0))
         for side in sides:
             np.maximum.at(worst, side, crossing / volumes[sides].min(axis=0))

@@ -1,4 +1,4 @@
-"""What the user has told `select`, checked."""
+"""The options of `select`, checked."""
 
 import math
 import time
@@ -15,7 +15,7 @@ _LEAST_ROWS = 5  # the pool calls smaller clusters noise
 
 
 @dataclass(frozen=True)
-class Wishes:
+class Options:
     """The options of `select` that shape the answer, in one form each."""
 
     criterion: str
@@ -40,7 +40,7 @@ class Wishes:
         return range(self.fewest, int(self.most) + 1, step)
 
     @property
-    def options(self) -> dict[str, Any]:
+    def as_given(self) -> dict[str, Any]:
         """The options as `select` takes them."""
         return {
             "criterion": self.criterion,
@@ -65,7 +65,7 @@ def least_rows(n_sampled: int, n_rows: int, min_cluster_size: int | None, fewest
     return min(_LEAST_ROWS, max(n_sampled // 4, 2))
 
 
-def read_wishes(
+def read_options(
     criterion: Any,
     n_clusters: Any,
     algorithms: Any,
@@ -73,7 +73,7 @@ def read_wishes(
     metric: str,
     scale: Any,
     time_budget: Any,
-) -> Wishes:
+) -> Options:
     """Check the options, before any work is done."""
     check_choice("criterion", criterion, ["agreement", *INTERNAL])
     if criterion != "agreement":
@@ -88,7 +88,7 @@ def read_wishes(
         check_integer("min_cluster_size", min_cluster_size)
     if time_budget is not None:
         check_positive("time_budget", time_budget)
-    return Wishes(
+    return Options(
         criterion,
         *_read_range(n_clusters),
         _read_algorithms(algorithms),

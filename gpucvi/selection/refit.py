@@ -19,12 +19,12 @@ from gpucvi.data.labels import Partition, read_labels
 from gpucvi.data.noise import fill_noise
 from gpucvi.data.sampling import draw_sample, nearest_rows
 from gpucvi.evaluation.sweep import seed_names
-from gpucvi.selection.agreement import without_specks
 from gpucvi.selection.options import least_rows
-from gpucvi.selection.repeats import rounding_steps, unround
+from gpucvi.selection.pool import drop_tiny_clusters
+from gpucvi.selection.repeats import jitter, rounding_steps
 from gpucvi.selection.result import Selection
 from gpucvi.selection.settings import Setting
-from gpucvi.selection.small_clusters import add_islands, least_island
+from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
 
 
 @dataclass(frozen=True)
@@ -107,36 +107,36 @@ class PoolWinner:
     min_cluster_size: int | None  # the user's, in rows of all of X
     fewest: int  # the clusters that the user asked for
     n_rows: int  # of all of X
-    has_islands: bool
+    has_small: bool
     assign: bool
 
     def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Cluster these rows."""
         places = np.flatnonzero(self.voted[rows])
-        arena = self.voters.subset(rows[places])
-        filled = found = self._fit(arena, seed)
-        if found.n_clusters and (self.assign or self.has_islands):
-            filled = fill_noise(arena, found)
-        if not (self.has_islands and found.n_clusters):
+        jittered = self.voters.subset(rows[places])
+        filled = found = self._fit(jittered, seed)
+        if found.n_clusters and (self.assign or self.has_small):
+            filled = fill_noise(jittered, found)
+        if not (self.has_small and found.n_clusters):
             labels = np.full(len(rows), -1, np.int32)
-            labels[places] = arena.export(filled.labels)
+            labels[places] = jittered.export(filled.labels)
             return labels
-        return self._add_islands(rows, places, arena, found, filled)
+        return self._add_small_clusters(rows, places, jittered, found, filled)
 
-    def _fit(self, arena: Dataset, seed: int) -> Partition:
+    def _fit(self, jittered: Dataset, seed: int) -> Partition:
         if self.setting is None:
-            return Partition(arena.xp.zeros(arena.n_rows, np.int32), 1)
+            return Partition(jittered.xp.zeros(jittered.n_rows, np.int32), 1)
         params = dict(self.setting.params)
         if "random_state" in params:
             params["random_state"] = seed
-        least = least_rows(arena.n_rows, self.n_rows, self.min_cluster_size, self.fewest)
-        return without_specks(arena, self.setting.kind(**params).partition(arena), least)
+        least = least_rows(jittered.n_rows, self.n_rows, self.min_cluster_size, self.fewest)
+        return drop_tiny_clusters(jittered, self.setting.kind(**params).partition(jittered), least)
 
-    def _add_islands(
+    def _add_small_clusters(
         self,
         rows: np.ndarray,
         places: np.ndarray,
-        arena: Dataset,
+        jittered: Dataset,
         found: Partition,
         filled: Partition,
     ) -> np.ndarray:
@@ -144,10 +144,10 @@ class PoolWinner:
         xp, voters = data.xp, data.backend.arrays.asarray(places)
         sample = data if len(places) == len(rows) else data.subset(voters)
         nearest = (voters, xp.zeros(len(rows))) if sample is data else nearest_rows(sample, data)
-        least = self.min_cluster_size or least_island(self.n_rows)
+        least = self.min_cluster_size or least_small_cluster(self.n_rows)
         # Half of the rows' share, since a group near the limit often draws fewer than its share.
         least = max(least * len(rows) // (2 * self.n_rows), 2)
-        labels = add_islands(data, voters, sample, arena, nearest, filled, least).labels
+        labels = add_small_clusters(data, voters, sample, jittered, nearest, filled, least).labels
         if not self.assign:
             noise = (found.labels < 0)[nearest[0]] & (labels < filled.n_clusters)
             labels = xp.where(noise, -1, labels)
@@ -159,24 +159,24 @@ def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinne
 
     These are the rows voted on, or all of them where small groups were found among all.
     """
-    has_islands = best.n_small_groups > 0
+    has_small = best.n_small_groups > 0
     random = np.random.default_rng(best.options["random_state"])
     sampled = draw_sample(data, random)
     rows = voters = best.landmarks.rows
-    if has_islands:
+    if has_small:
         rows, voters = np.arange(data.n_rows), np.intersect1d(voters, on_host(sampled))
     used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
     steps = rounding_steps(data.subset(data.backend.arrays.asarray(voters)))
     seen = best.view.apply(used)
-    spread = best.view.apply(unround(used, steps, random)) if steps.any() else seen
-    points, arena = (Points(each.X, data.metric, data.backend.name) for each in (seen, spread))
+    spread = best.view.apply(jitter(used, steps, random)) if steps.any() else seen
+    points, jittered = (Points(each.X, data.metric, data.backend.name) for each in (seen, spread))
     setting = (
         None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), best.params)
     )
     least, voted = best.options["min_cluster_size"], np.isin(rows, voters)
     fewest, _ = best.options["n_clusters"] or (1, None)
     refit = PoolWinner(
-        points, arena, voted, setting, least, fewest, data.n_rows, has_islands, assign
+        points, jittered, voted, setting, least, fewest, data.n_rows, has_small, assign
     )
     return refit, rows
 

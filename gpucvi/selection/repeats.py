@@ -10,7 +10,7 @@ from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.distinct import collapse
 
-MOST_CODES = 12  # a column of more values than this holds no codes
+MOST_CATEGORIES = 12  # a column of more values than this holds no codes
 _MOST_CODED = 20  # columns
 _LINKED = 0.6  # a correlation above that between the dummy columns of three categories
 _SEVERAL = 3  # columns
@@ -35,7 +35,7 @@ def rounding_steps(sample: Dataset) -> np.ndarray:
     return steps
 
 
-def find_codes(sample: Dataset, steps: np.ndarray) -> np.ndarray:
+def find_categorical(sample: Dataset, steps: np.ndarray) -> np.ndarray:
     """Mark the few columns of few values that stand beside measured ones; `steps` marks rounding.
 
     Many such columns, or several that go together, as in answers or genotypes, are the data itself,
@@ -44,10 +44,10 @@ def find_codes(sample: Dataset, steps: np.ndarray) -> np.ndarray:
     if sample.metric == "cosine":
         return np.zeros(sample.n_features, bool)
     levels = _count_levels(sample)
-    is_uneven = (levels <= MOST_CODES) & (levels * _CROWDED <= sample.n_rows) & (steps == 0)
+    is_uneven = (levels <= MOST_CATEGORIES) & (levels * _CROWDED <= sample.n_rows) & (steps == 0)
     codes = (levels > 1) & ((levels < _LEAST_LEVELS) | is_uneven)
     # Alone, columns whose values repeat without being spread would have a cluster at each value.
-    is_measured = (levels > 2 * MOST_CODES) & ((3 * levels > sample.n_rows) | (steps > 0))
+    is_measured = (levels > 2 * MOST_CATEGORIES) & ((3 * levels > sample.n_rows) | (steps > 0))
     if not is_measured.any() or not 0 < codes.sum() <= _MOST_CODED:
         return np.zeros_like(codes)
     values = sample.backend.arrays.to_host(sample.X)[:, codes].astype(np.float64)
@@ -64,7 +64,7 @@ def _count_levels(sample: Dataset) -> np.ndarray:
     return sample.shared("levels", count)
 
 
-def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> Dataset:
+def jitter(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> Dataset:
     """Spread each rounded value over the interval that rounds to it."""
     if not steps.any():
         return sample
@@ -72,9 +72,9 @@ def unround(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> 
     return Dataset(sample.backend, sample.X + shifts, sample.metric, sample.device_output)
 
 
-def widest_step(sample: Dataset, unrounded: Dataset) -> float:
-    """Return about the widest step that `unround` spread values over, in any view of the two."""
-    return 0.0 if unrounded is sample else 2 * float(abs(unrounded.X - sample.X).max())
+def widest_step(sample: Dataset, jittered: Dataset) -> float:
+    """Return about the widest step that `jitter` spread values over, in any view of the two."""
+    return 0.0 if jittered is sample else 2 * float(abs(jittered.X - sample.X).max())
 
 
 def thin_repeats(sample: Dataset) -> Array | None:

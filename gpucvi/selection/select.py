@@ -3,9 +3,8 @@
 from dataclasses import replace
 from typing import Any
 
-import pandas as pd
+import numpy as np
 
-from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi._runtime.limits import limited
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
@@ -17,14 +16,17 @@ from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.partitions import read_candidate, read_partitions
 from gpucvi.data.sampling import make_seed
 from gpucvi.parallel.runner import Folder, Runner
-from gpucvi.selection.answer import Answer, Labeller
 from gpucvi.selection.background import drop_background
-from gpucvi.selection.doubt import WELL_SUPPORTED, estimate_confidence, find_alternatives
-from gpucvi.selection.field import given_field, pool_field, rank, tabulate
-from gpucvi.selection.hearing import Hearing, hold_hearing
+from gpucvi.selection.describe import describe
+from gpucvi.selection.finish import distinct_alternatives, extend, finish, one_cluster_entry
 from gpucvi.selection.notes import note_answer, note_view
-from gpucvi.selection.options import Wishes, read_wishes
+from gpucvi.selection.options import read_options
+from gpucvi.selection.pool import add_user_candidates
+from gpucvi.selection.prepare import prepare
+from gpucvi.selection.rank import WELL_SUPPORTED, estimate_confidence, rank, rank_alternatives
 from gpucvi.selection.result import Alternative, Landmarks, Selection
+from gpucvi.selection.table import explain_no_winner, head_table, order_candidates
+from gpucvi.selection.view_choice import rank_best_view
 
 
 @limited
@@ -115,55 +117,67 @@ def select(
         raise ValueError("algorithms limits the default pool; with candidates, leave it out.")
     records = read_partitions(candidates, "candidates") if given else ()
     metric = resolve_metric(metric, X, records, METRICS)
-    wishes = read_wishes(
+    options = read_options(
         criterion, n_clusters, algorithms, min_cluster_size, metric, scale, time_budget
     )
     seed, report = make_seed(random_state), reporter(progress)
     data = read_dataset(X, metric, backend, neighbors=neighbors, work=SELECTION)
-    if wishes.fewest * (min_cluster_size or 1) > data.n_rows:
+    if options.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
         )
     found = [read_candidate(data, record) for record in records]
 
     with Runner(get_backend(backend), executor, checkpoint) as runner:
-        hearing = unlimited = hold_hearing(data, wishes, seed, report, runner)
-        if min_cluster_size and not (given or hearing.has_structure):
+        sample = prepare(data, options, seed, runner.backend)
+        ranked = unlimited = rank_best_view(sample, options, runner, report)
+        if min_cluster_size and not (given or ranked.has_structure):
             # One cluster is no sure answer if the limit is what hides the others.
-            unlimited = hold_hearing(
-                data, replace(wishes, min_cluster_size=None), seed, report, runner
-            )
-    seen = hearing.sample if len(hearing.rows) == data.n_rows else hearing.view.apply(data)
-    field = (
-        given_field(seen, hearing, wishes, records, found)
-        if given
-        else pool_field(seen, hearing, wishes)
-    )
-    report(f"Judging {len(field.filled)} candidates by {criterion}")
-    table, ranked = rank(field, criterion)
-    winner = leader = _choose(ranked, table, hearing, wishes, given)
-    if leader is not None and criterion == "agreement" and not given:
-        winner = drop_background(hearing, ranked)
+            loose = replace(options, min_cluster_size=None)
+            sample = prepare(data, loose, seed, runner.backend)
+            unlimited = rank_best_view(sample, loose, runner, report)
+    pool = ranked.pool.on(data.backend)
+    seen, figures, ranking = pool.see(data), ranked.figures, ranked.ranking
+    if given:
+        pool = add_user_candidates(pool, seen, list(zip(records, found, strict=True)))
+        figures = describe(pool)
+        ranking = rank(figures)
+    ranked = ranked._replace(pool=pool, figures=figures, ranking=ranking)
+
+    report(f"Judging {(figures.votes != given).sum()} candidates by {criterion}")
+    table, order, named = order_candidates(ranked, seen, options)
+    by_agreement = criterion == "agreement" and not given
+    if by_agreement and options.allows(1) and not ranked.has_structure:
+        order = []
+    if not order and not (options.allows(1) and (not given or criterion == "cvibi")):
+        raise explain_no_winner(table, options, given)
 
     report(f"Labelling {data.n_rows:,} rows")
-    labeller = Labeller(seen, hearing, field, given)
-    answer = labeller.answer(winner, wishes)
-    record, supports = answer.record, field.by_number(field.rating.support)
-    alternatives = []
-    if winner is None or leader is None:
-        confidence, supported = max(1 - unlimited.evidence, 0.0), not unlimited.has_structure
-    else:
-        confidence = estimate_confidence(hearing, field, leader, wishes)
-        supported = bool(hearing.has_structure and supports[winner] >= WELL_SUPPORTED / 2)
-        for number in find_alternatives(field, winner) if hearing.has_structure else ():
-            labels, count = labeller.extend(field.filled[number])
-            name, support = field.records[number].name, float(supports[number])
+    entry, alternatives = one_cluster_entry(seen if given else pool.points), []
+    confidence, supported = max(1 - unlimited.evidence, 0.0), not unlimited.has_structure
+    winner = drop_background(ranked, order) if order and by_agreement else next(iter(order), None)
+    if winner is not None:
+        entry = pool.entries[winner]._replace(record=named[winner])
+        leader, place = figures.numbers.searchsorted([order[0], winner])
+        allowed = np.array([options.allows(count) for count in figures.n_clusters])
+        trust = min(ranked.evidence, 0.5 if ranked.decisive_columns else 1.0)
+        confidence = float(trust * estimate_confidence(figures, ranking, leader, allowed))
+        supported = bool(ranked.has_structure and ranking.support[place] >= WELL_SUPPORTED / 2)
+        others = figures.numbers[rank_alternatives(figures, ranking, place)].tolist()
+        others = [at for at in others if at < len(named) and not named[at].reason]
+        for number in distinct_alternatives(pool, winner, others) if ranked.has_structure else ():
+            labels, count = extend(pool, pool.entries[number].filled, seen, given)
+            name = named[number].name
+            support = float(table.support[name])
             alternatives.append(Alternative(name, count, support, data.export(labels)))
+    answer = finish(pool, entry, seen, options, given)
+    record = answer.record
     notes = [
         *["Neighbours among all rows were approximate."] * seen.approximate,
-        *note_view(hearing, column_names(X)),
-        *note_answer(hearing, answer, supported, min_cluster_size),
-        *["A candidate of more merit makes clusters of the sparse noise."] * (winner != leader),
+        *note_view(ranked, column_names(X)),
+        *note_answer(ranked, answer, supported, min_cluster_size),
+        *["A candidate of more merit makes clusters of the sparse noise."]
+        * (winner not in (None, *order[:1])),
     ]
     to_host, marks = data.backend.arrays.to_host, answer.landmarks
     return Selection(
@@ -171,9 +185,9 @@ def select(
         name=record.name,
         confidence=confidence,
         supported=supported,
-        scale=hearing.view.name,
+        scale=pool.view.name,
         criterion=criterion,
-        sample_size=len(hearing.rows) if len(hearing.rows) < data.n_rows else None,
+        sample_size=len(pool.rows) if len(pool.rows) < data.n_rows else None,
         backend=data.backend.name,
         labels=data.export(answer.partition.labels),
         noise=data.export(answer.noise),
@@ -181,61 +195,22 @@ def select(
         algorithm=record.algorithm,
         params=record.params,
         alternatives=alternatives,
-        table=_with_row(table, answer),
+        table=head_table(table, record, answer.partition, float(answer.noise.mean())),
         notes=notes,
-        skipped=[setting.record().name for setting in hearing.skipped],
-        view=hearing.view,
+        skipped=[setting.record().name for setting in pool.skipped],
+        view=pool.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
         columns=column_names(X),
         n_features=data.n_features,
         options={
-            **wishes.options,
+            **options.as_given,
             "metric": data.metric,
             "neighbors": seen.search,
             "random_state": seed,
         },
         metric=data.metric,
-        engine=hearing.arena.index.engine,
+        engine=pool.jittered.index.engine,
         from_pool=not given,
-        n_small_groups=answer.n_islands,
+        n_small_groups=answer.n_small,
         estimator=record.estimator,
     )
-
-
-def _choose(
-    ranked: list[int], table: pd.DataFrame, hearing: Hearing, wishes: Wishes, given: bool
-) -> int | None:
-    """Return the winner's number, or None for one cluster."""
-    if wishes.allows(1) and not given:
-        structureless = wishes.criterion == "agreement" and not hearing.has_structure
-        return ranked[0] if ranked and not structureless else None
-    if ranked:
-        return ranked[0]
-    if wishes.allows(1) and wishes.criterion == "cvibi":
-        return None
-    if not given:
-        table = table[table.algorithm.isin(wishes.algorithms)]
-    counts = table.n_clusters
-    if not len(table) and wishes.min_cluster_size:
-        cause = "No setting finds two clusters of min_cluster_size rows. Lower it."
-    elif not len(table):
-        cause = "No setting finds two clusters: X may have too few distinct rows."
-    elif counts.max() > 1 and not any(map(wishes.allows, counts)):
-        cause = (
-            f"None has a number of clusters that n_clusters allows; they have {counts.min()} to "
-            f"{counts.max()}. Change n_clusters"
-        )
-        cause += "." if given else "; X may have too few distinct rows, or other options forbid it."
-    else:
-        at = int(counts.map(wishes.allows).argmax())  # one whose reason is not its count
-        cause = f"For {table.index[at]}: {table.reason.iloc[at]}"
-    raise UndefinedScoreError(f"No candidate can be chosen. {cause}")
-
-
-def _with_row(table: pd.DataFrame, answer: Answer) -> pd.DataFrame:
-    """Head the table with the answer, which need not be one of the candidates."""
-    if answer.record.name in table.index:
-        return table.iloc[(table.index != answer.record.name).argsort(kind="stable")]
-    row = tabulate([answer.record], [answer.partition])
-    row = row.assign(noise=float(answer.noise.mean()), reason="").reindex(columns=table.columns)
-    return pd.concat([row, table]) if len(table) else row

@@ -47,14 +47,14 @@ def graph_neighbors(data: Dataset) -> int:
 
 
 def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()) -> list[Setting]:
-    """List the default pool, the algorithms taking turns so that a short run hears them all."""
+    """List the default pool, the algorithms taking turns so that a short run tries them all."""
     if data.n_rows < 3:
         return []
     data.neighbors(max(graph_neighbors(data), 28))  # one search serves every setting
-    n_clumps = _count_clumps(data)
-    extra_counts = (k for k in (n_clumps, *wanted_counts) if 1 < k <= data.n_rows)
+    n_dense = _count_micro_clusters(data)
+    extra_counts = (k for k in (n_dense, *wanted_counts) if 1 < k <= data.n_rows)
     counts = sorted({*_cluster_counts(data), *extra_counts})
-    smallest = max(5, data.n_rows / max(200, 4 * n_clumps))
+    smallest = max(5, data.n_rows / max(200, 4 * n_dense))
     min_samples = min(5, max(data.n_rows // 4, 1))
     families = [
         [Setting(KMeans, {"n_clusters": k, "random_state": seed}) for k in counts],
@@ -70,7 +70,7 @@ def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()
     return [each for turn in itertools.zip_longest(*families) for each in turn if each]
 
 
-def _count_clumps(data: Dataset) -> int:
+def _count_micro_clusters(data: Dataset) -> int:
     """Return the number of small, dense groups if they hold nearly all rows, and else 0.
 
     Hundreds of clusters lie beyond the usual counts and sizes, or between two of the counts.

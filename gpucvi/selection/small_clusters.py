@@ -10,45 +10,46 @@ from gpucvi.data.labels import Partition
 from gpucvi.data.sampling import nearest_rows
 from gpucvi.geometry.condensed import condensed_tree
 from gpucvi.geometry.hierarchy import hierarchy
-from gpucvi.selection.agreement import LEAST_GROUP
 from gpucvi.selection.repeats import widest_step
 
+LEAST_GROUP = 20  # rows; fewer are outliers
+
 _SUSPECTS = 4000
-_CLEARANCE = 1.5  # an island's gap, in its own radii
+_CLEARANCE = 1.5  # a small cluster's gap, in its own radii
 _HOST_CLEARANCE = 0.25  # and in the radii of the cluster that held it
 _LARGEST_SHARE, _TOTAL_SHARE = 0.1, 0.15  # more than this is the data's grain, not an exception
 
 
-class Islands(NamedTuple):
-    """Labels of all rows, in which the islands are numbered after the clusters."""
+class SmallClusters(NamedTuple):
+    """Labels of all rows, in which the small clusters are numbered after the clusters."""
 
     labels: Array
     landmarks: Array  # the rows whose nearest neighbours reproduce them
     n_found: int
 
 
-def least_island(n_rows: int) -> int:
+def least_small_cluster(n_rows: int) -> int:
     """Return the fewest rows that are a cluster rather than outliers, unless the user says."""
     return min(max(LEAST_GROUP, n_rows // 10_000), 100)
 
 
-def add_islands(
+def add_small_clusters(
     data: Dataset,
     rows: Array,
     sample: Dataset,
-    unrounded: Dataset,
+    jittered: Dataset,
     nearest: tuple[Array, Array],
     partition: Partition,
     least: int,
-) -> Islands:
-    """Carry a partition of the sample to all rows, giving each island a cluster of its own.
+) -> SmallClusters:
+    """Carry a partition of the sample to all rows, giving each small group a cluster of its own.
 
     `rows` are the sample's, and `nearest` gives each row's nearest in it and the reduced distance.
     """
     labels = data.backend.arrays.take(partition.labels, nearest[0])
     visible = max(min(least, LEAST_GROUP), 2)
     if data.n_rows * _LARGEST_SHARE < least or sample.n_rows <= 2 * visible:
-        return Islands(labels, rows, 0)
+        return SmallClusters(labels, rows, 0)
     probed, probe = rows, sample
     if sample.n_rows < data.n_rows:
         probed = data.xp.unique(data.xp.concatenate([rows, _suspects(sample, nearest, visible)]))
@@ -56,16 +57,16 @@ def add_islands(
     to_host = data.backend.arrays.to_host
     is_sampled = np.isin(to_host(probed), to_host(rows))
     groups = _detached(probe, visible, to_host(labels[probed]), is_sampled)
-    least_gap = _CLEARANCE * widest_step(sample, unrounded)  # rounding leaves gaps too
+    least_gap = _CLEARANCE * widest_step(sample, jittered)  # rounding leaves gaps too
     groups = [(probed[data.xp.asarray(group)], max(gap, least_gap)) for group, gap in groups]
-    islands = _verify(data, rows, nearest[0], groups, least) if groups else []
-    if not islands:
-        return Islands(labels, rows, 0)
-    for number, members in enumerate(islands, partition.n_clusters):
+    found = _verify(data, rows, nearest[0], groups, least) if groups else []
+    if not found:
+        return SmallClusters(labels, rows, 0)
+    for number, members in enumerate(found, partition.n_clusters):
         labels[members] = number
-    landmarks = data.xp.unique(data.xp.concatenate([rows, *islands]))
+    landmarks = data.xp.unique(data.xp.concatenate([rows, *found]))
     labels = labels[landmarks][nearest_rows(data.subset(landmarks), data)[0]]
-    return Islands(labels, landmarks, len(islands))
+    return SmallClusters(labels, landmarks, len(found))
 
 
 def _suspects(sample: Dataset, nearest: tuple[Array, Array], visible: int) -> Array:

@@ -9,8 +9,8 @@ from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.sampling import draw_sample
 from gpucvi.geometry.spanning import spanning_tree
-from gpucvi.selection.agreement import chance_merit
 from gpucvi.selection.conductance import measure_cuts
+from gpucvi.selection.rank import chance_merit
 from gpucvi.selection.settings import graph_neighbors
 from gpucvi.selection.views import principal_spreads
 
@@ -48,19 +48,19 @@ def _separation(data: Dataset, partition: Partition) -> float:
 
 
 def _valley_depth(data: Dataset, random: np.random.Generator) -> float:
-    """Return the log of how much less a cut can leak here than in uniform and Gaussian data."""
+    """Return the log of how much cleaner a cut is here than in uniform and Gaussian data."""
     counts = [k for k in _COUNTS if k <= max(data.n_rows / 15, 2)]
 
-    def log_leaks(rows: Dataset) -> np.ndarray:
+    def log_conductances(rows: Dataset) -> np.ndarray:
         rows.neighbors(graph_neighbors(rows))  # one search serves the cuts and their measure
         partitions = [GraphLinkage(k, n_neighbors=10).partition(rows) for k in counts]
-        leaks, _, smallest = measure_cuts(rows, partitions)
-        # Cutting off a speck, or nothing at all, says nothing about valleys in the rest.
+        conductances, _, smallest = measure_cuts(rows, partitions)
+        # Cutting off a few rows, or nothing at all, says nothing about valleys in the rest.
         is_idle = (10 * smallest * counts < rows.n_rows) | (smallest == rows.n_rows)
-        return np.log(np.where(is_idle, np.nan, leaks + 0.015))
+        return np.log(np.where(is_idle, np.nan, conductances + 0.015))
 
     def reference(noise: np.ndarray) -> np.ndarray:
-        return log_leaks(Dataset(data.backend, data.backend.arrays.asarray(noise * spreads)))
+        return log_conductances(Dataset(data.backend, data.backend.arrays.asarray(noise * spreads)))
 
     spreads, repeats = principal_spreads(data), min(max(_TEST_ROWS // data.n_rows, 2), 8)
     shape = repeats, data.n_rows, len(spreads)
@@ -68,5 +68,5 @@ def _valley_depth(data: Dataset, random: np.random.Generator) -> float:
         np.ma.masked_invalid(data.run_tasks(reference, draws)).mean(axis=0)
         for draws in (random.normal(size=shape), random.uniform(size=shape))
     ]
-    depths = np.ma.min(np.ma.stack(expected), axis=0).filled(np.nan) - log_leaks(data)
+    depths = np.ma.min(np.ma.stack(expected), axis=0).filled(np.nan) - log_conductances(data)
     return float(np.nanmax([0, *depths]))

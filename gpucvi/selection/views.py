@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from gpucvi.data.dataset import Dataset, unit_rows
-from gpucvi.selection.repeats import MOST_CODES
+from gpucvi.selection.repeats import MOST_CATEGORIES
 
 SCALES = "raw", "standard", "pca"
 _OTHER_UNITS = 10  # a column this many times as wide as the median one is in other units
@@ -67,7 +67,7 @@ def list_views(sample: Dataset, scale: str) -> list[str]:
     """Name the views worth trying, the one that the columns' scales suggest first."""
     if scale != "auto" or sample.metric == "cosine":
         return ["raw" if scale == "auto" else scale]
-    X = _tamed(sample)
+    X = _winsorised(sample)
     spreads = X.std(axis=0)
     varied = spreads[spreads > 0]
     if len(varied) < 2:
@@ -88,7 +88,7 @@ def fit_view(sample: Dataset, name: str) -> View:
     if sample.metric == "cosine":  # directions are taken from the origin, so it must stay
         X = sample.backend.arrays.to_host(sample.X).astype(np.float64)
         return View(name, components=principal_axes(X)[1][:, :_COMPONENTS])
-    X = _tamed(sample)
+    X = _winsorised(sample)
     origin = sample.backend.arrays.to_host(sample.X[0]).astype(np.float64)
     mean, spreads = X.mean(axis=0), X.std(axis=0)
     # By its deviation, the rarer a flag is, the farther its rows would lie from all others.
@@ -107,7 +107,7 @@ def fit_view(sample: Dataset, name: str) -> View:
 
 def principal_spreads(data: Dataset) -> np.ndarray:
     """Return the standard deviation along each principal axis, with far outliers drawn in."""
-    X = _tamed(data)
+    X = _winsorised(data)
     return principal_axes(X - X.mean(axis=0))[0]
 
 
@@ -120,17 +120,17 @@ def principal_axes(X: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     return np.sqrt(np.maximum(variances[::-1], 0)), axes[:, ::-1].copy()
 
 
-def _tamed(data: Dataset) -> np.ndarray:
+def _winsorised(data: Dataset) -> np.ndarray:
     """Return the rows less the first, on the host, with values far beyond the rest drawn in."""
 
-    def tame() -> np.ndarray:
+    def winsorise() -> np.ndarray:
         X = data.backend.arrays.to_host(data.X).astype(np.float64)
         X -= X[0].copy()
         low, high = np.quantile(X[:: -(-len(X) // 2000)], [0.05, 0.95], axis=0)
         reach = np.where(high > low, 2 * (high - low), np.inf)
         return np.clip(X, low - reach, high + reach, out=X)
 
-    return data.shared("tamed", tame)
+    return data.shared("winsorised", winsorise)
 
 
 def _has_other_units(spreads: np.ndarray) -> bool:
@@ -143,4 +143,4 @@ def _is_coded(X: np.ndarray, spreads: np.ndarray) -> bool:
     variances = spreads**2
     is_dominant = variances.max() > 2 * (variances.sum() - variances.max())
     n_values = len(np.unique(X[:, variances.argmax()]))
-    return bool(is_dominant) and n_values <= min(MOST_CODES, len(X) // 2)
+    return bool(is_dominant) and n_values <= min(MOST_CATEGORIES, len(X) // 2)

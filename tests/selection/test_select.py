@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 import gpucvi
 from gpucvi.indices.registry import INTERNAL
-from gpucvi.selection import hearing
+from gpucvi.selection import view_choice
 from tests.reference import dense
 
 ari = gpucvi.adjusted_rand_score
@@ -209,7 +209,7 @@ def test_the_pool_skips_a_setting_only_for_lack_of_rows(monkeypatch):
 
 
 @pytest.mark.parametrize("sample_size", [150, 1000])
-def test_auto_hears_device_input_on_the_cpu_and_answers_on_the_device(
+def test_auto_fits_device_input_on_the_cpu_and_answers_on_the_device(
     cuda, sample_size, monkeypatch
 ):
     import cupy
@@ -218,8 +218,10 @@ def test_auto_hears_device_input_on_the_cpu_and_answers_on_the_device(
     monkeypatch.setattr("gpucvi.data.sampling.SAMPLE_SIZE", sample_size)
     X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
     X[:, 1] = (1000 * X[:, 1]).round(-2)  # standardised, and with rounding undone
-    fitted, fit_pool = [], hearing.fit_pool
-    monkeypatch.setattr(hearing, "fit_pool", lambda *all: fitted.append(all[1]) or fit_pool(*all))
+    fitted, fit_pool = [], view_choice.fit_pool
+    monkeypatch.setattr(
+        view_choice, "fit_pool", lambda *all: fitted.append(all[0].points) or fit_pool(*all)
+    )
     for options in {}, {"candidates": [np.arange(300) // 100, np.arange(300) // 200]}:
         expected, found = gpucvi.select(X, **options), gpucvi.select(cupy.asarray(X), **options)
         assert (expected.backend, found.backend, found.name) == ("cpu", "cuda", expected.name)

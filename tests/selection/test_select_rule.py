@@ -53,7 +53,7 @@ def test_separate_groups_in_many_columns_are_not_sliced():
 
 
 @pytest.mark.parametrize("kind", ["tied", "plain"])
-def test_leak_and_modularity_match_their_definitions(kind, backend):
+def test_conductance_and_modularity_match_their_definitions(kind, backend):
     X = dense.make_rows("tied", 130) if kind == "tied" else blobs(130, gap=2)[0]
     labels = np.r_[np.digitize(X[:-4, 0], np.quantile(X[:, 0], [0.3, 0.6])), [3] * 4]
     data = read_dataset(X, backend=backend)
@@ -67,7 +67,7 @@ def test_leak_and_modularity_match_their_definitions(kind, backend):
     worst = np.maximum(borders.max(axis=1), 1 - members.sum(axis=0) / k)
 
     cuts = measure_cuts(data, [read_labels(data.backend, labels)])
-    np.testing.assert_allclose(cuts.leak, np.sqrt(np.mean(worst**2)))
+    np.testing.assert_allclose(cuts.conductance, np.sqrt(np.mean(worst**2)))
     np.testing.assert_allclose(
         cuts.modularity, flows.trace() / total - volumes @ volumes / total**2
     )
