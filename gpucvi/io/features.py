@@ -8,7 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from gpucvi._runtime.wording import count
-from gpucvi.io import roles
+from gpucvi.data import roles
 from gpucvi.io.cells import is_text, read_numbers
 from gpucvi.io.stacking import is_arrow_float64, stack
 from gpucvi.io.table import Column, Table, list_names, list_reasons

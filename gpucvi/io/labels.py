@@ -9,8 +9,8 @@ import numpy as np
 import pyarrow.compute as pc
 
 from gpucvi._runtime.wording import count
+from gpucvi.data import roles
 from gpucvi.data.noise_labels import is_noise
-from gpucvi.io import roles
 from gpucvi.io.cells import MISSING, is_number, is_word, read_numbers, read_text
 from gpucvi.io.folder import LABELS
 from gpucvi.io.formats import read_table

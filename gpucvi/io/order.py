@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucvi.io import roles
+from gpucvi.data import roles
 from gpucvi.io.cells import is_text, read_text
 from gpucvi.io.table import Table
 

@@ -1,10 +1,9 @@
 """Telling measurements from the columns that only name, count or classify the rows."""
 
 import re
+from typing import Any
 
 import numpy as np
-
-from gpucvi.io.table import Column
 
 _THINGS = (
     "account|auction|case|cell|client|cust|customer|doc|employee|image|invoice|item|line|member|"
@@ -77,14 +76,14 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     return None
 
 
-def starts_as_measurement(name: str, column: Column) -> bool:
+def starts_as_measurement(name: str, column: Any) -> bool:
     """Tell from the first rows that `reason_by_values` has none: they vary, and have fractions."""
     head = np.asarray(column[:GLANCE])
     fractions = bool(np.isfinite(head).all()) and _varies(head) and not is_whole(head)
     return fractions and not _DATE.search(_words(name)) and not is_index_name(name)
 
 
-def starts_as_entry(name: str, column: Column) -> bool:
+def starts_as_entry(name: str, column: Any) -> bool:
     """Tell from the first rows that a numbered column of an array is neither empty nor a count."""
     numbered = name.isdecimal() and isinstance(column, np.ndarray)
     return numbered and not np.isnan(column[0]) and not counts_rows(column[:GLANCE])
