@@ -17,7 +17,7 @@ from gpucvi.data.dataset import Dataset, read_dataset
 from gpucvi.data.labels import read_labels
 from gpucvi.indices.base import Batch
 from gpucvi.indices.internal.dce_ivi import log_dce_ivi
-from gpucvi.indices.internal.densities import landscape
+from gpucvi.indices.internal.densities import shared_densities
 from gpucvi.indices.internal.disco import DISCO
 
 K, QUERIES, GROUPS, INTRINSIC = 12, 2000, 20, 16
@@ -60,10 +60,10 @@ def measure(data: Dataset, labels: np.ndarray) -> dict[str, Any]:
     """Compute everything that is compared, sharing searches as `evaluate` does."""
     partition, host = read_labels(data.backend, labels, data.n_rows), data.backend.arrays.to_host
     clusters = gpucvi.HDBSCAN(25, min_samples=5).partition(data)
-    terrain = landscape(data, K)
-    bou, chain_sum = terrain.measure(partition)
+    densities = shared_densities(data, K)
+    bou, chain_sum = densities.measure(partition)
     return {
-        "boundary": host(terrain.boundary_rows()),
+        "boundary": host(densities.boundary_rows()),
         "hdbscan": host(clusters.labels),
         "bou": bou,
         "chain sum": chain_sum,

@@ -62,7 +62,7 @@ WORK = [
     ("boundary_points", Data(4_000_000), lambda g, d: g.boundary_points(d.X), "count"),
     ("DBSCAN", Data(4_000_000), fit("DBSCAN", eps=0.05, min_samples=100, engine="native"),
      "sum_within find_first_rows"),
-    ("12 neighbours", WIDE, work.neighbors, "pack gaps absorb"),
+    ("12 neighbours", WIDE, work.neighbors, "pack gaps update_top_k"),
     ("DBSCAN", WIDE, fit("DBSCAN", eps=38, min_samples=100, engine="native"), "tally"),
     ("ranking candidates", WIDE, _rank_candidates, "measure"),
     ("KMeans", Data(4_000_000), _kmeans, "cap_costs assign add_rows add_parts"),

@@ -3,15 +3,18 @@
 Arithmetic, comparison and bit operators work lane by lane, and a scalar operand is repeated. LLVM
 maps them to whatever vector unit the machine has. Rounding is IEEE's: only `fma` fuses.
 Offsets count elements from the start of a C-contiguous array, and are not checked.
+
+This is the only module that writes LLVM code; kernels elsewhere call the functions defined here.
 """
 
 import inspect
+import math
 import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import ir
+from llvmlite import binding, ir
 from numba import types
 from numba.core import cgutils
 from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
@@ -21,6 +24,18 @@ from gpucvi._runtime.jit import inline
 WIDTH = 16
 CACHE_LINE = 64  # bytes
 LANE_NUMBERS = np.arange(WIDTH)
+SQUARE = 8  # the side of the blocks that `swap_transposed` exchanges
+
+
+def cpu_has(feature: str) -> bool:
+    """Tell whether the processor has a feature, by LLVM's name for it, such as "avx512f"."""
+    return bool(binding.get_host_cpu_features().get(feature))
+
+
+def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
+    """Return an unfilled array that starts on a cache line. Inside a kernel, use `room`."""
+    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
+    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
 
 
 class Lanes(types.Type):
@@ -323,6 +338,42 @@ def transpose(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     for c, vector in enumerate(vectors):
         builder.store(vector, builder.gep(target, [ir.IntType(32)(c)]), align=1)
     return context.get_dummy_value()
+
+
+@_function(lambda array, one, other, stride: types.none)
+def swap_transposed(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Transpose and exchange the SQUARE x SQUARE blocks at two offsets; rows are `stride` apart."""
+    kinds = signature.args
+    one, other, stride = (context.cast(builder, values[i], kinds[i], types.intp) for i in (1, 2, 3))
+    vector = ir.VectorType(context.get_value_type(kinds[0].dtype), SQUARE)
+    data = context.make_array(kinds[0])(context, builder, values[0]).data
+    half, picks = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
+    zips = [picks([at + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for at in (0, half)]
+
+    def rows(offset: Any) -> list[Any]:
+        starts = (builder.add(offset, builder.mul(stride, stride.type(i))) for i in range(SQUARE))
+        return [builder.bitcast(builder.gep(data, [at]), vector.as_pointer()) for at in starts]
+
+    def transposed(offset: Any) -> list[Any]:
+        lanes = [builder.load(row, align=1) for row in rows(offset)]
+        for _ in range(half.bit_length()):  # each round trades a bit of row and column number
+            pairs = zip(lanes[:half], lanes[half:], strict=True)
+            lanes = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in zips]
+        return lanes
+
+    for value, row in zip(
+        transposed(one) + transposed(other), rows(other) + rows(one), strict=True
+    ):
+        builder.store(value, row, align=1)
+    return context.get_dummy_value()
+
+
+@_function(lambda array: array)
+def borrow(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return an array that the caller keeps alive, without the atomic count of its references."""
+    array = context.make_array(signature.args[0])(context, builder, values[0])
+    array.meminfo = array.meminfo.type(None)
+    return array._getvalue()
 
 
 @_function(lambda vectors: vectors[0])

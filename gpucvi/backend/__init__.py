@@ -15,6 +15,8 @@ from gpucvi._runtime.caches import redirect_cache
 from gpucvi._runtime.forks import CUDA_AFTER_FORK, forked_after_cuda, note_cuda_started
 from gpucvi.backend.work import NEIGHBORS, Work
 
+_NARROW_FLOATS = "bfloat16", "float8"
+
 
 class Backend:
     """An array module, `xp`, and the families of primitives, each imported on first use."""
@@ -68,6 +70,15 @@ def in_gpu_memory(data: Any) -> bool:
     if hasattr(data, "__dlpack_device__"):
         return data.__dlpack_device__()[0] in (2, 13)  # DLPack's CUDA and managed memory
     return hasattr(data, "__cuda_array_interface__")
+
+
+def plain_tensor(data: Any) -> Any:
+    """Return a tensor without its gradient, and as float32 if NumPy and CuPy lack its type."""
+    if getattr(data, "requires_grad", False) is True:
+        data = data.detach()
+    if str(getattr(data, "dtype", "")).removeprefix("torch.").startswith(_NARROW_FLOATS):
+        return data.float() if hasattr(type(data), "float") else data.astype("float32")
+    return data
 
 
 def cuda_problem() -> str | None:

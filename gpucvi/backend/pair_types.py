@@ -28,7 +28,7 @@ class Packed(NamedTuple):
 class Groups(NamedTuple):
     """Several partitions of the points. A *slot* is one cluster of one partition.
 
-    An *atom* is a run of positions that every partition treats alike. Its distances are reduced
+    An *atom* is a range of positions that every partition treats alike. Its distances are reduced
     once, however many partitions there are.
     """
 

@@ -106,14 +106,14 @@ class Products:
             factors[:, d + 1] = (1 - self.error) * norms
             return centre, tiles.condense(factors), lengths
 
-        runs = tiles.run(prepare, len(edges) - 1, 1)
-        self._runs: dict[int, tuple[Array, ...]] = {
-            edges[at]: (edges[at + 1], *run) for at, run in enumerate(runs)
+        prepared = tiles.run(prepare, len(edges) - 1, 1)
+        self._prepared: dict[int, tuple[Array, ...]] = {
+            edges[at]: (edges[at + 1], *parts) for at, parts in enumerate(prepared)
         }
 
     def centres(self) -> Array:
         """Return each tile's origin."""
-        return self.backend.xp.stack([centre for _, centre, _, _ in self._runs.values()])
+        return self.backend.xp.stack([centre for _, centre, _, _ in self._prepared.values()])
 
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)
@@ -134,7 +134,7 @@ class Products:
         If only some columns are `wanted`, the others are infinite.
         """
         xp, tiles = self.backend.xp, self.backend.tiles
-        stop, centre, factors, lengths = self._runs[start]
+        stop, centre, factors, lengths = self._prepared[start]
         start, factors, lengths = start + skip, factors[skip:], lengths[skip:]
         own, norms, own_lengths = tiles.pack(coordinates, members, centre, self.scale)
         if wanted is None:

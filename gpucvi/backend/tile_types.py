@@ -23,7 +23,7 @@ class Block(NamedTuple):
 
 
 class Tile(NamedTuple):
-    """Bounds on the reduced distances from some of a block's queries to a run of positions.
+    """Bounds on the reduced distances from some of a block's queries to a range of positions.
 
     Query `members[i]` is at least `unit * (offsets[i] + values[i, j])` from position `start + j`.
     With a = `query_lengths[i]`, b = `lengths[j]` and e = `error`, that is too low by at most

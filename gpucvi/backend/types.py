@@ -39,6 +39,17 @@ class Tree(NamedTuple):
     skew: float = 0.0  # the most by which a matrix differs from its transpose
 
 
+def node_sums(xp: Any, values: Array, n_leaves: int) -> Array:
+    """Return the float64 sum of `values` (by position) in each node, added by halves."""
+    level, levels = xp.zeros(n_leaves * LEAF_SIZE), []
+    level[: len(values)] = values
+    while len(level) > 1:
+        level = level[::2] + level[1::2]
+        if len(level) <= n_leaves:
+            levels.append(level)
+    return xp.concatenate([xp.zeros(1), *levels[::-1]])
+
+
 class Rule(NamedTuple):
     """Which points r a query q may be matched with, and at what cost. Arrays go by position.
 

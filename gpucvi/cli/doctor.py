@@ -23,7 +23,6 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
     with working() as report:
         from gpucvi._runtime.threads import thread_count
         from gpucvi.backend import cuda_problem, get_backend
-        from gpucvi.backend.cpu.memory import free_bytes
         from gpucvi.cli.checks import run_checks
         from gpucvi.io.encoding import encode_json
 
@@ -35,7 +34,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
             "versions": _versions(),
             "platform": platform.platform(),
             "threads": thread_count(),
-            "free_memory": free_bytes(),
+            "free_memory": get_backend("cpu").memory.free_bytes(),
             "devices": [] if problem else list(_devices()),
             "cuda_problem": problem,
         }

@@ -13,6 +13,7 @@ from gpucvi._runtime.jit import kernel
 from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
+    aligned,
     bits,
     exp,
     fma,
@@ -26,7 +27,6 @@ from gpucvi._runtime.simd import (
     total,
     where,
 )
-from gpucvi.backend.cpu.operands import aligned
 
 COVARIANCE_TYPES = "full", "tied", "diag", "spherical"
 FULL, TIED, DIAGONAL, SPHERICAL = range(4)

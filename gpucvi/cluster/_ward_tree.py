@@ -13,6 +13,7 @@ import numpy as np
 from gpucvi._runtime.jit import kernel
 from gpucvi._runtime.simd import (
     WIDTH,
+    aligned,
     bits,
     fma,
     item,
@@ -23,7 +24,6 @@ from gpucvi._runtime.simd import (
     splat,
     store,
 )
-from gpucvi.backend.cpu.operands import aligned
 from gpucvi.cluster._micro_clusters import squared_distance
 
 _PANEL = 4 * WIDTH  # slots that are measured together

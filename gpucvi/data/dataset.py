@@ -18,7 +18,7 @@ from gpucvi.data.validation import (
     zero_row_error,
 )
 from gpucvi.neighbors.engines import check_approximate, gains_by_approximation
-from gpucvi.neighbors.ivf import Cells
+from gpucvi.neighbors.ivf import InvertedFile
 from gpucvi.neighbors.search_index import SearchIndex
 
 Item = TypeVar("Item")
@@ -92,7 +92,7 @@ class Dataset(Memo):
         self.device_output = device_output
         self.approximate = approximate and gains_by_approximation(*X.shape)
         self._groups, self._skew = groups, skew
-        self._cells: Cells | None = None
+        self._ivf: InvertedFile | None = None
 
     @property
     def search(self) -> NeighborSearch:
@@ -126,7 +126,7 @@ class Dataset(Memo):
                 _NORMS[self.metric],
                 self._groups,
                 approximate=self.approximate,
-                cells=self._cells,
+                ivf=self._ivf,
                 skew=self._skew,
                 announce=partial(announce_work, what, advice=advice, backend=self.backend),
             )
@@ -192,8 +192,8 @@ class Dataset(Memo):
             X = self.xp.ascontiguousarray(X[:, rows])
         part = Dataset(self.backend, X, self.metric, self.device_output, groups, self.approximate)
         if part.approximate and groups is not None:
-            # With the same cells, lists within a cluster miss the same points as the whole data's.
-            part._cells = self.index.cells._replace(probes=self.index.cells.probes[rows])
+            # With one inverted file, a search within a cluster misses what the whole data's does.
+            part._ivf = self.index.ivf._replace(probes=self.index.ivf.probes[rows])
         return part
 
     def on(self, backend: Backend) -> "Dataset":

@@ -5,13 +5,10 @@ each cluster lists only such neighbours, each with its sum (see `_sums`). A sum 
 is counted when a merge calls for it. Sums are integers, so every comparison is exact.
 """
 
-from typing import Any
-
 import numpy as np
-from numba.extending import intrinsic
 
 from gpucvi._runtime.jit import kernel
-from gpucvi._runtime.simd import WIDTH, bits, item, load
+from gpucvi._runtime.simd import WIDTH, bits, borrow, item, load
 from gpucvi.ensemble._sums import (
     HEAD,
     LISTED,
@@ -29,20 +26,6 @@ from gpucvi.ensemble._sums import (
     collect,
     find_node,
 )
-
-_intrinsic: Any = intrinsic
-
-
-@_intrinsic
-def _borrow(context: Any, array: Any) -> Any:
-    """Return an array that the caller keeps alive, without the atomic count of its references."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        view = context.make_array(array)(context, builder, values[0])
-        view.meminfo = view.meminfo.type(None)
-        return view._getvalue()
-
-    return array(array), emit
 
 
 def link(
@@ -82,14 +65,14 @@ def _link(
 ) -> tuple[np.ndarray, np.ndarray]:
     votes, weights, starts, cuts, slots, kept = given
     leaves = Leaves(
-        _borrow(votes),
-        _borrow(weights),
-        _borrow(starts),
-        _borrow(cuts),
-        _borrow(slots),
-        _borrow(kept),
+        borrow(votes),
+        borrow(weights),
+        borrow(starts),
+        borrow(cuts),
+        borrow(slots),
+        borrow(kept),
     )
-    nodes, scratch, n_leaves = _borrow(nodes), _borrow(scratch), len(slots)
+    nodes, scratch, n_leaves = borrow(nodes), borrow(scratch), len(slots)
     nothing = np.empty((0, 2), np.int64)
     lists = [nothing for _ in range(2 * n_leaves)]
     chain, pair = np.empty(n_leaves, np.int64), np.empty((1, 2), np.int64)

@@ -82,7 +82,7 @@ def merge_round(
         if held.shape[1] == 1:  # the parts' shares are then the same towards every other cluster
             mean = (bounds[a] * held[a, 0] + bounds[b] * held[b, 0]) / (held[a, 0] + held[b, 0])
             high = max(min(mean, high), low)
-        bounds[a], used = high, _absorb(nodes, store, a, b, used)
+        bounds[a], used = high, _merge_into(nodes, store, a, b, used)
         nodes[_PARENT, b], nodes[_CHANGED, a], nodes[_BUSY, a] = a, n_merges, 0
         nodes[_TAKEN, a] += nodes[_TAKEN, b] + 1
         _relist(nodes, store, scale, lists, a, b, n_merges, visit)
@@ -108,7 +108,7 @@ def merge_round(
 
 
 @kernel
-def _absorb(nodes: np.ndarray, store: tuple, a: int, b: int, used: int) -> int:
+def _merge_into(nodes: np.ndarray, store: tuple, a: int, b: int, used: int) -> int:
     """Add b's counts to a's, moving those if they lack room; return how much store is used."""
     clusters, counts, held, _, places = store
     start, length = nodes[_START, a], nodes[_LENGTH, a]

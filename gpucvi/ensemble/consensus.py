@@ -54,10 +54,10 @@ def consensus(
     >>> consensus(members).tolist()
     [0, 0, 1, 1, -1]
     """
-    run = Merger(members, method, n_clusters, X, metric, backend, random_state)
-    if run.approximation:
-        warnings.warn(run.approximation, ApproximationWarning, stacklevel=2)
-    return run.export(run.partition.labels)
+    merger = Merger(members, method, n_clusters, X, metric, backend, random_state)
+    if merger.approximation:
+        warnings.warn(merger.approximation, ApproximationWarning, stacklevel=2)
+    return merger.export(merger.partition.labels)
 
 
 def fit_consensus(

@@ -37,20 +37,22 @@ def lowest_score(log_scores: Mapping[float, float]) -> float:
 
 def best_threshold(data: Dataset, results: Mapping[float, Partition]) -> float:
     """Do as `lowest_score` under the index's defaults, scoring only the results that may win."""
-    rivals = [threshold for threshold, result in results.items() if result.n_clusters > 1]
-    if len(rivals) < 2:
-        return min(rivals or results)
+    eligible = [threshold for threshold, result in results.items() if result.n_clusters > 1]
+    if len(eligible) < 2:
+        return min(eligible or results)
     run_tasks = data.run_tasks
     data.neighbors(list_length(data, N_NEIGHBORS))
-    filled = run_tasks(lambda threshold: fill_noise(data, results[threshold]), rivals)
+    filled = run_tasks(lambda threshold: fill_noise(data, results[threshold]), eligible)
     bounds = np.array(
         run_tasks(lambda partition: log_index_bound(data, partition, N_NEIGHBORS), filled)
     )
     first = int(bounds.argmin())
     score = score_result(data, filled[first])[0]
     rest = [n for n in np.flatnonzero(bounds <= score + _MARGIN * (1 + abs(score))) if n != first]
-    others = run_tasks(lambda number: (rivals[number], score_result(data, filled[number])[0]), rest)
-    return lowest_score({rivals[first]: score, **dict(others)})
+    others = run_tasks(
+        lambda number: (eligible[number], score_result(data, filled[number])[0]), rest
+    )
+    return lowest_score({eligible[first]: score, **dict(others)})
 
 
 def warn_if_all_noise(winner: Partition, n_neighbors: int, stacklevel: int) -> None:

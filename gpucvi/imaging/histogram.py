@@ -10,7 +10,7 @@ from gpucvi.data.dataset import Dataset
 from gpucvi.data.partitions import Candidate
 from gpucvi.imaging._intervals import best_intervals
 from gpucvi.indices.internal.cvibi import CVIBIResult, choose_by_cvibi
-from gpucvi.indices.internal.densities import landscape
+from gpucvi.indices.internal.densities import shared_densities
 
 METHODS = ("kmeans", "density_peaks")
 _LEVELS, _LEAST_FILL = (256, 4096), 8  # values kept as they are (8 to 12 bits), and pixels for each
@@ -83,7 +83,7 @@ def split_levels(
 def judge(backend: Backend, histogram: Histogram, splits: Sequence[np.ndarray]) -> CVIBIResult:
     """Run CVIBI as on all the pixels in ascending order, at the cost of the levels alone."""
     data = _as_dataset(backend, histogram.levels)
-    k = landscape(data, _NEIGHBORS, backend.arrays.asarray(histogram.counts)).k
+    k = shared_densities(data, _NEIGHBORS, backend.arrays.asarray(histogram.counts)).k
     return choose_by_cvibi(data, [Candidate(str(n), s) for n, s in enumerate(splits, 1)], k)
 
 

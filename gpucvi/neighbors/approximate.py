@@ -1,7 +1,7 @@
-"""Approximate search: the exact search by tiles, held to a few cells of an inverted file.
+"""Approximate search: the exact search by tiles, held to a few lists of an inverted file.
 
-A query gets its cheapest matches, at their exact costs, among the points of the cells that it
-probes. If those hold too few, it probes instead the nearest cells that hold a point which the rule
+A query gets its cheapest matches, at their exact costs, among the points of the lists that it
+probes. If those hold too few, it probes instead the nearest lists that hold a point which the rule
 admits. So it comes back short only where an exact search would, and never scans all points.
 """
 
@@ -14,32 +14,32 @@ from gpucvi.backend import Backend
 from gpucvi.backend.tile_sources import Products, new_block
 from gpucvi.backend.tile_types import FAR, NO_KEY, Block, Tile
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array, Neighbors, Rule, Tree
-from gpucvi.neighbors.ivf import Cells, rank_cells
+from gpucvi.neighbors.ivf import InvertedFile, rank_lists
 
-_BLOCK_HEIGHTS = 8  # a block's queries part among many cells, and each tile still needs many
-_TABLE_CELLS = 1 << 20  # pairs of a query and a cell that are tested at a time
+_BLOCK_HEIGHTS = 8  # a block's queries part among many lists, and each tile still needs many
+_MOST_PAIRS = 1 << 20  # pairs of a query and a list that are tested at a time
 
 
-class CellSearch:
-    """`trees.search` and `trees.sum_within` within probed cells.
+class IVFSearch:
+    """`trees.search` and `trees.sum_within` within the probed IVF lists.
 
-    The points are copied cell by cell, in row order; a *place* is an index into that copy.
+    The points are copied list by list, in row order; a *place* is an index into that copy.
     """
 
-    def __init__(self, backend: Backend, tree: Tree, cells: Cells) -> None:
+    def __init__(self, backend: Backend, tree: Tree, ivf: InvertedFile) -> None:
         self.backend, self.xp = backend, backend.xp
-        self.ranking = rank_cells(backend, cells.centres)
+        self.ranking = rank_lists(backend, ivf.centres)
         xp, take, to_host = backend.xp, backend.arrays.take, backend.arrays.to_host
         n, span = len(tree.rows), backend.tiles.span()
-        self.positions = xp.argsort(cells.probes[tree.rows, 0].astype(xp.int64) * n + tree.rows)
+        self.positions = xp.argsort(ivf.probes[tree.rows, 0].astype(xp.int64) * n + tree.rows)
         self.places = xp.empty(n, xp.int32)
         self.places[self.positions] = xp.arange(n, dtype=xp.int32)
         self.rows = self._arrange(tree.rows)
-        self.probes = take(cells.probes, self.rows[:n])
+        self.probes = take(ivf.probes, self.rows[:n])
         self.tree = tree._replace(points=take(tree.points, self.positions), rows=self.rows[:n])
         ends = np.cumsum(np.bincount(to_host(self.probes[:, 0]), None, len(self.ranking))).tolist()
         self.starts = [range(a, b, span) for a, b in zip([0, *ends], ends, strict=False)]
-        self.tile_source = Products(backend, self.tree, [a for run in self.starts for a in run])
+        self.tile_source = Products(backend, self.tree, [a for own in self.starts for a in own])
 
     def search(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
         """Search as `trees.search` does, for positions of the tree itself.
@@ -97,7 +97,7 @@ class CellSearch:
     def sum_within(
         self, radius: float, width: float | None = None, weights: Array | None = None
     ) -> Array:
-        """Sum as `trees.sum_within` does, over the probed cells."""
+        """Sum as `trees.sum_within` does, over the probed lists."""
         xp, tiles, points = self.xp, self.backend.tiles, self.tree.points
         sums, radius = xp.zeros(len(points)), min(float(radius), FAR)
         weights = None if weights is None else self._arrange(weights)
@@ -121,19 +121,19 @@ class CellSearch:
         homes: Array,
         choose: Callable[[Array], Array],
     ) -> Neighbors:
-        """Match places, or positions of `source`, in the cells that `choose` gives; -1 is none."""
+        """Match places, or positions of `source`, in the lists that `choose` gives; -1 is none."""
         xp, tiles = self.xp, self.backend.tiles
         found = Neighbors(xp.empty((k, len(queries)), xp.int32), xp.empty((k, len(queries))))
-        order = xp.argsort(homes)  # the queries of one cell probe much the same others
+        order = xp.argsort(homes)  # the queries of one list probe much the same others
 
         def search_block(start: int, stop: int) -> None:
             slots = order[start:stop]
             part = queries[slots]
             block = new_block(xp, self.tile_source, self.tree, source, part, k, FAR)
             probes = choose(part)
-            for some in probes[:, :1], probes[:, 1:]:  # the nearest cell rules out most of the rest
+            for some in probes[:, :1], probes[:, 1:]:  # the nearest list rules out most of the rest
                 for tile in self._walk(block, part, some):
-                    tiles.absorb(block, tile, self.tree.points, self.rows, rule)
+                    tiles.update_top_k(block, tile, self.tree.points, self.rows, rule)
             free = block.keys == NO_KEY
             found.positions[:, slots] = xp.where(free, -1, self.positions[block.keys & NO_ROW])
             found.costs[:, slots] = xp.where(free, xp.inf, block.costs)
@@ -142,19 +142,19 @@ class CellSearch:
         return found
 
     def _walk(self, block: Block, queries: Array, probes: Array) -> Iterator[Tile]:
-        """Yield the tiles of each probed cell, for the queries that probe it."""
+        """Yield the tiles of each probed list, for the queries that probe it."""
         xp, height = self.xp, self.backend.tiles.height(len(self.places))
         if probes.size == 0:
             return
-        cells = probes.ravel() + 1
-        askers = xp.argsort(cells) // probes.shape[1]
-        ends = np.cumsum(self.backend.arrays.to_host(xp.bincount(cells)))
-        for cell in np.flatnonzero(np.diff(ends)).tolist():
-            stop = int(ends[cell + 1])
-            for first in range(int(ends[cell]), stop, height):
+        lists = probes.ravel() + 1
+        askers = xp.argsort(lists) // probes.shape[1]
+        ends = np.cumsum(self.backend.arrays.to_host(xp.bincount(lists)))
+        for probed in np.flatnonzero(np.diff(ends)).tolist():
+            stop = int(ends[probed + 1])
+            for first in range(int(ends[probed]), stop, height):
                 members = askers[first : min(first + height, stop)]
-                for number, start in enumerate(self.starts[cell]):
-                    if number:  # equal rows share a cell, and none beats a lower one at cost 0
+                for number, start in enumerate(self.starts[probed]):
+                    if number:  # equal rows share a list, and none beats a lower one at cost 0
                         beatable = block.keys[-1][members] >> 32 > self.rows[start]
                         members = members[beatable | (block.costs[-1][members] > 0)]
                         if len(members) == 0:
@@ -164,31 +164,31 @@ class CellSearch:
     def _widen(
         self, k: int, queries: Array, homes: Array, admits: Callable[[Array, Array], Array]
     ) -> Array:
-        """Return the cells nearest to each query's own that hold an admitted point; -1 is none."""
-        xp, n_cells = self.xp, len(self.ranking)
-        count = min(max(self.probes.shape[1], k + 1), n_cells)  # one may hold only the query
-        probes, step = xp.full((len(queries), count), -1, xp.int32), -(-_TABLE_CELLS // n_cells)
+        """Return the lists nearest to each query's own that hold an admitted point; -1 is none."""
+        xp, n_lists = self.xp, len(self.ranking)
+        count = min(max(self.probes.shape[1], k + 1), n_lists)  # one may hold only the query
+        probes, step = xp.full((len(queries), count), -1, xp.int32), -(-_MOST_PAIRS // n_lists)
         for start in range(0, len(queries), step):
-            cells = self.ranking[homes[start : start + step]]
-            admitted = admits(queries[start : start + step], cells)
+            lists = self.ranking[homes[start : start + step]]
+            admitted = admits(queries[start : start + step], lists)
             slots = xp.cumsum(admitted, axis=1, dtype=xp.int32) - 1
             askers, ranks = xp.nonzero(admitted & (slots < count))
-            probes[start + askers, slots[askers, ranks]] = cells[askers, ranks]
+            probes[start + askers, slots[askers, ranks]] = lists[askers, ranks]
         return probes
 
     def _admission(self, rule: Rule) -> Callable[[Array, Array], Array]:
-        """Return a test of which of each query's cells hold a point that `rule` admits.
+        """Return a test of which of each query's lists hold a point that `rule` admits.
 
         It has no false alarms for groups together with either components or ranks.
         """
-        xp, n, n_cells = self.xp, len(self.places), len(self.ranking)
+        xp, n, n_lists = self.xp, len(self.places), len(self.ranking)
         groups, components, ranks = (v if v is None else v[:n] for v in rule[:3])
         rows, homes = self.rows[:n], self.probes[:, 0].astype(xp.int64)
-        # A *share* is the points of one group in one cell.
+        # A *share* is the points of one group in one list.
         if groups is None:
-            keys, shares = xp.arange(n_cells), homes
+            keys, shares = xp.arange(n_lists), homes
         else:
-            firsts = groups.astype(xp.int64) * n_cells
+            firsts = groups.astype(xp.int64) * n_lists
             keys, shares = xp.unique(firsts + homes, return_inverse=True)
 
         def least(values: Array) -> Array:
@@ -204,12 +204,12 @@ class CellSearch:
             best = least(ranks)
             best_rows = least(xp.where(ranks == best[shares], rows, NO_ROW))
 
-        def admits(queries: Array, cells: Array) -> Array:
-            own, at = queries[:, None], cells
+        def admits(queries: Array, lists: Array) -> Array:
+            own, at = queries[:, None], lists
             if groups is None:
                 admitted = is_filled[at]
             else:
-                wanted = firsts[own] + cells
+                wanted = firsts[own] + lists
                 at = xp.minimum(xp.searchsorted(keys, wanted), len(keys) - 1)
                 admitted = keys[at] == wanted
             if components is not None:
@@ -222,7 +222,7 @@ class CellSearch:
         return admits
 
     def _arrange(self, values: Array) -> Array:
-        """Reorder values from positions to places, with a spare leaf: cells start anywhere."""
+        """Reorder values from positions to places, with a spare leaf: lists start anywhere."""
         arranged = values[self.positions]
         return self.xp.concatenate([arranged, self.xp.broadcast_to(arranged[-1:], (LEAF_SIZE,))])
 

@@ -9,7 +9,7 @@ ENGINES = ("tree", "tiles", "faiss")
 CPU_ENGINES = (*ENGINES, "shortlists")
 
 _FEW_COLUMNS = 8  # boxes always prune well enough
-_FEW_CELLS = 1 << 16  # any search is over at once
+_FEW_VALUES = 1 << 16  # any search is over at once
 _FEW_ROWS = 10_000  # an inverted file would save little
 _PROBES = 12
 _NEIGHBORS = 8
@@ -44,7 +44,7 @@ def check_approximate(norm: Norm) -> None:
         raise ValueError(
             f"neighbors='approximate' cannot search under the {norm} metric; use neighbors='exact'."
         )
-    if problem := faiss_problem(get_backend("cpu")):  # the cells are trained on the host
+    if problem := faiss_problem(get_backend("cpu")):  # the IVF lists are trained on the host
         raise RuntimeError(
             f"neighbors='approximate' is not usable: {problem}. Or use neighbors='exact'."
         )
@@ -68,7 +68,7 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     n, d = tree.points.shape
     if only := _only_engine(tree.norm, d):
         return only
-    if d <= _FEW_COLUMNS or n * d <= _FEW_CELLS or n <= _NEAR_LEAVES * LEAF_SIZE:
+    if d <= _FEW_COLUMNS or n * d <= _FEW_VALUES or n <= _NEAR_LEAVES * LEAF_SIZE:
         return "tree"
     in_leaves, in_tiles = _probe(backend, tree)
     by_tree, by_tiles = _costs(d, in_leaves, in_tiles)

@@ -17,11 +17,11 @@ from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array, Neighbors, Tree
 
 MOST_NEIGHBORS = 1024  # with its spare candidates, within the 2048 that FAISS's GPU search allows
-_BLOCK_CELLS = 1 << 23
+_BLOCK_VALUES = 1 << 23
 _CENTRE_ROWS = 255
 # FAISS's GPU search holds two tiles of float32 distances. Their shape depends on the card and on
 # the number of queries, but not on the scratch memory that FAISS is given.
-_TILE_CELLS = 1 << 27  # on the largest cards
+_TILE_VALUES = 1 << 27  # on the largest cards
 _NARROWEST_TILE = 1 << 16  # points, on the smallest cards
 
 
@@ -63,9 +63,9 @@ class FaissSearch:
         found = Neighbors(xp.full(shape, -1, xp.int32), xp.full(shape, xp.inf, xp.float64))
         unsettled = xp.zeros(len(queries), bool)
         count = min(k + 8 + k // 4, n)
-        cells, free_bytes = d + 4 * count, self.backend.memory.free_bytes
+        n_values, free_bytes = d + 4 * count, self.backend.memory.free_bytes
         on_gpu = self.backend.name == "cuda"  # where FAISS's tiles take half of what is allowed
-        most, each = _BLOCK_CELLS // cells, (32 if on_gpu else 16) * cells
+        most, each = _BLOCK_VALUES // n_values, (32 if on_gpu else 16) * n_values
         step = fit_tile(free_bytes, 1, most, each, "block of the search")
         nearest: Any = _host_search
         if on_gpu:
@@ -143,7 +143,7 @@ def _plan_tiles(
     height = 1024 if d <= 32 else 512
     # In each of the two tiles, a query has its distances, and k (distance, position) pairs for
     # each stretch of points.
-    each = 2 * (4 * min(n, _TILE_CELLS // height) + 12 * k * -(-n // _NARROWEST_TILE))
+    each = 2 * (4 * min(n, _TILE_VALUES // height) + 12 * k * -(-n // _NARROWEST_TILE))
     height = min(height, n_queries)
     rows = fit_tile(backend.memory.free_bytes, 1, height, 2 * each, "tile of FAISS's search")
     step = n_queries if rows == height else rows

@@ -1,4 +1,7 @@
-"""An inverted file: the cells of FAISS's k-means, and those that each point probes."""
+"""An inverted file (IVF): FAISS's k-means divides the rows into lists, one for each centre.
+
+A query *probes* the lists whose centres are nearest to it, and looks at no other rows.
+"""
 
 import math
 from importlib import import_module
@@ -10,17 +13,17 @@ from gpucvi._runtime.forks import call_faiss
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 
-PROBES = 32  # with cells that grow as the root of the rows, a search costs n^1.5
+PROBES = 32  # as the lists grow with the root of the rows, a search costs n^1.5
 
-_TRAINING_ROWS = 32  # for each cell
+_TRAINING_ROWS = 32  # for each list
 _ROUNDS = 8
 _LONGEST = 2000.0  # whole-number rows up to this length have squared distances that float32 holds
 
 
-class Cells(NamedTuple):
-    """The centres of the cells, and the nearest of them to each row."""
+class InvertedFile(NamedTuple):
+    """The centres of the lists, and the nearest of them to each row."""
 
-    centres: Array  # (cells, d) float64
+    centres: Array  # (lists, d) float64
     probes: Array  # (n, probes) int32, nearest first: the row lies in the first
 
 
@@ -28,7 +31,7 @@ def train_centres(backend: Backend, X: Array) -> Array:
     """Return about 2 √n centres, from k-means on a seeded sample of the rows.
 
     The sample and the centres are rounded to whole numbers. FAISS's products are then exact in any
-    order, so that neither its threads nor its BLAS can change a cell.
+    order, so that neither its threads nor its BLAS can change a list.
     """
     faiss, (n, d) = import_module("faiss"), X.shape
     count = min(2 * math.isqrt(n), n)
@@ -49,8 +52,8 @@ def train_centres(backend: Backend, X: Array) -> Array:
     return backend.arrays.asarray(centres * (reach / longest) + origin)
 
 
-def rank_cells(backend: Backend, centres: Array) -> Array:
-    """List, for each cell, all cells from the nearest to the farthest: (cells, cells) int32."""
+def rank_lists(backend: Backend, centres: Array) -> Array:
+    """Order, for each list, all lists from the nearest to the farthest: (lists, lists) int32."""
     xp, count = backend.xp, len(centres)
 
     def rank(block: slice) -> Array:

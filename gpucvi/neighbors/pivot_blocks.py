@@ -1,9 +1,9 @@
 """Exact search on the CPU where boxes prune little, by what earlier products have shown.
 
-The points are gathered round pivots into runs of one tile each. At first only the gaps along the
-lines between their centres keep them apart. Once two runs have been compared, each of their points
-knows how near the other run comes, so a later search under any rule leaves out nearly all that
-cannot serve it.
+The points are gathered round pivots into *pivot blocks*, each as wide as one tile. At first only
+the gaps along the lines between their centres keep them apart. Once two pivot blocks have been
+compared, each of their points knows how near the other comes, so a later search under any rule
+leaves out nearly all that cannot serve it. A plain `block` is a block of queries, as in `tiled`.
 """
 
 from collections.abc import Iterator
@@ -23,23 +23,24 @@ from gpucvi.neighbors.tiled import BlockSearch, Ranges
 _MOST_PIVOTS = 128
 _SPARE_PIVOTS = 32  # few rows may have this many, if they hold as many clusters
 _CANDIDATES = 8  # sampled points for each pivot
-_MOST_FLOORS = 1 << 26  # beyond these, points share their run's floors
+_MOST_FLOORS = 1 << 26  # beyond these, points share their pivot block's floors
 _FEW = 2  # it pays to pick out a tile's columns if under one in this many is wanted
 _SCOUTS = 16  # one query in this many goes ahead to lower the bounds
 
 
-def runs_fit(backend: Backend, tree: Tree) -> bool:
-    """Tell whether the limits on memory allow a tile of two whole runs."""
+def pivot_blocks_fit(backend: Backend, tree: Tree) -> bool:
+    """Tell whether the limits on memory allow a tile of two whole pivot blocks."""
     span, memory = backend.tiles.span(), backend.memory
     n_bytes = 8 * (span + 2 * tree.points.shape[1]) * memory.tiles_at_once()
     return fit_tile(memory.free_bytes, 1, span, n_bytes, "tile of the search") == span
 
 
-class Runs(BlockSearch):
-    """A tree's points, numbered run by run: number i is position `order[i]`.
+class PivotBlocks(BlockSearch):
+    """A tree's points, numbered pivot block by pivot block: number i is position `order[i]`.
 
-    No point of run a is nearer than `gaps[a, b]` to run b, nor number i than `floors[b, i]`. Both
-    are in the units of the tile source's tiles.
+    `slices[a]` holds the numbers of pivot block a. None of its points is nearer than `gaps[a, b]`
+    to pivot block b, nor is number i nearer than `floors[b, i]`. Both are in the units of the tile
+    source's tiles.
     """
 
     tile_source: Products
@@ -49,26 +50,31 @@ class Runs(BlockSearch):
         self.order, self.starts = _gather(backend, tree)
         self.numbers = np.empty(n, np.int32)
         self.numbers[self.order] = np.arange(n)
-        self.runs = [slice(*ends) for ends in pairwise([*self.starts, n])]
-        self.owners = np.repeat(np.arange(len(self.runs)), np.diff([*self.starts, n]))
+        self.slices = [slice(*ends) for ends in pairwise([*self.starts, n])]
+        self.owners = np.repeat(np.arange(len(self.slices)), np.diff([*self.starts, n]))
         tree = tree._replace(points=take(tree.points, self.order), rows=tree.rows[self.order])
         super().__init__(backend, tree, Products(backend, tree, self.starts))
         self.spacings, self.gaps = self._project()
-        self.floors = np.zeros((min(len(self.runs), _MOST_FLOORS // n), n), np.float32)
-        self.compared = np.eye(len(self.runs), dtype=bool)
+        self.floors = np.zeros((min(len(self.slices), _MOST_FLOORS // n), n), np.float32)
+        self.compared = np.eye(len(self.slices), dtype=bool)
 
-    def compare(self, run: int, other: int) -> Tile:
-        """Return the tile from one run to another, and raise their floors to its bounds."""
-        own, theirs = self.runs[run], self.runs[other]
+    def compare(self, pivot_block: int, other: int) -> Tile:
+        """Return the tile from one pivot block to another, and raise their floors to its bounds."""
+        own, theirs = self.slices[pivot_block], self.slices[other]
         tile = self.tile_source.bound(
             self.tree.points, np.arange(own.start, own.stop), theirs.start
         )
-        if not self.compared[run, other]:
+        if not self.compared[pivot_block, other]:
             by_row, by_column = least_bounds(tile.values, tile.offsets)
             self.floors[other : other + 1, own] = by_row
-            self.floors[run : run + 1, theirs] = by_column[: theirs.stop - theirs.start]
-            pair = [run, other], [other, run]
-            self.gaps[pair], self.compared[pair] = max(self.gaps[run, other], by_row.min()), True
+            self.floors[pivot_block : pivot_block + 1, theirs] = by_column[
+                : theirs.stop - theirs.start
+            ]
+            pair = [pivot_block, other], [other, pivot_block]
+            self.gaps[pair], self.compared[pair] = (
+                max(self.gaps[pivot_block, other], by_row.min()),
+                True,
+            )
         return tile
 
     def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
@@ -89,29 +95,31 @@ class Runs(BlockSearch):
         return self.sum_within(radius)[self.numbers]
 
     def _compare_within(self, queries: Array, limits: Array) -> None:
-        """Compare each run with those that most of its points would visit: it serves both ends."""
+        """Compare each pivot block with those that most of its points would visit, both ways."""
         reaches = np.full(len(self.order), -1.0)
         reaches[queries] = limits
-        typical = [np.sort(reaches[own])[(own.stop - own.start) // 2] for own in self.runs]
+        typical = [np.sort(reaches[own])[(own.stop - own.start) // 2] for own in self.slices]
         wanted = (self.gaps * self.tile_source.scale**-2 <= typical) & ~self.compared
         wanted = np.triu(wanted | wanted.T)
 
-        def compare_with_later(run: int, _: int) -> None:
-            for other in np.flatnonzero(wanted[run]).tolist():
-                self.compare(run, other)
+        def compare_with_later(pivot_block: int, _: int) -> None:
+            for other in np.flatnonzero(wanted[pivot_block]).tolist():
+                self.compare(pivot_block, other)
 
-        self.backend.tiles.run(compare_with_later, len(self.runs), 1)
+        self.backend.tiles.run(compare_with_later, len(self.slices), 1)
 
     def _project(self) -> tuple[Array, Array]:
-        """Return the distances between the runs' centres, and the runs' gaps along those lines.
+        """Return the distances between the pivot blocks' centres, and the gaps along those lines.
 
         With centres a and b, |x - b|² - |x - a|² changes by at most 2 |a - b| for each unit that x
-        moves. A run's margin is the least of that among its points.
+        moves. A pivot block's margin is the least of that among its points.
         """
         centres, error = self.tile_source.centres(), self.tile_source.error
 
-        def measure(run: int, _: int) -> tuple[Array, Array]:
-            tile: Any = self.tile_source.bound(centres, np.arange(len(centres)), self.starts[run])
+        def measure(pivot_block: int, _: int) -> tuple[Array, Array]:
+            tile: Any = self.tile_source.bound(
+                centres, np.arange(len(centres)), self.starts[pivot_block]
+            )
             inner = tile.lengths**2 * (1 + error) + UNDERFLOW
             return tile.query_lengths, tile.offsets + (tile.values - inner).min(axis=1)
 
@@ -128,37 +136,37 @@ class Runs(BlockSearch):
         np.maximum(known, self.floors.take(queries, axis=1), out=known)
         gaps *= self.tile_source.scale**-2
         select, nearest = self._selector(queries, block, rule, ranges), gaps.min(axis=1)
-        runs = np.flatnonzero((gaps <= block.costs[-1]).any(axis=1))
-        for run in runs[nearest[runs].argsort()].tolist():
-            if nearest[run] > block.costs[-1].max():
+        in_reach = np.flatnonzero((gaps <= block.costs[-1]).any(axis=1))
+        for pivot_block in in_reach[nearest[in_reach].argsort()].tolist():
+            if nearest[pivot_block] > block.costs[-1].max():
                 return
-            if len(members := select(run, gaps[run])):
-                yield from self._tiles(block, members, self.runs[run], rule)
+            if len(members := select(pivot_block, gaps[pivot_block])):
+                yield from self._tiles(block, members, self.slices[pivot_block], rule)
 
-    def _tiles(self, block: Block, members: Array, run: slice, rule: Rule) -> Iterator[Tile]:
-        """Yield a run's tile. Queries of its main component are multiplied with the rest alone."""
+    def _tiles(self, block: Block, members: Array, numbers: slice, rule: Rule) -> Iterator[Tile]:
+        """Yield a pivot block's tile. Queries of its main component meet only its other points."""
         if rule.components is not None:
-            theirs = rule.components[run]
+            theirs = rule.components[numbers]
             main = np.sort(theirs)[len(theirs) // 2]
             inside, rest = rule.components[block.positions[members]] == main, theirs != main
             if rule.weights is not None:
-                rest &= rule.weights[run] < np.inf
+                rest &= rule.weights[numbers] < np.inf
             if inside.any() and _FEW * np.count_nonzero(rest) < len(rest):
                 if rest.any():
                     wanted = np.flatnonzero(rest)
                     yield self.tile_source.bound(
-                        block.coordinates, members[inside], run.start, wanted
+                        block.coordinates, members[inside], numbers.start, wanted
                     )
                 members = members[~inside]
         if len(members):
-            yield self.tile_source.bound(block.coordinates, members, run.start)
+            yield self.tile_source.bound(block.coordinates, members, numbers.start)
 
     def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
         return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)
 
 
 def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
-    """Order the positions by their nearest pivot; return them, and where each run starts."""
+    """Order the positions by their nearest pivot; return them, and each pivot block's start."""
     n, span = len(tree.rows), backend.tiles.span()
 
     def bounds(tile_source: Products, queries: Array) -> tuple[Array, Array]:
@@ -184,9 +192,9 @@ def _gather(backend: Backend, tree: Tree) -> tuple[Array, list[int]]:
     nearest = backend.tiles.run(
         lambda *ends: bounds(tile_source, np.arange(*ends))[0].argmin(axis=1), n, span // 4
     )
-    cells = np.concatenate(nearest).astype(np.int16)
+    pivot_of = np.concatenate(nearest).astype(np.int16)
     starts = []
-    for start, stop in pairwise([0, *np.bincount(cells).cumsum().tolist()]):
+    for start, stop in pairwise([0, *np.bincount(pivot_of).cumsum().tolist()]):
         parts = -(-(stop - start) // span)
         starts += [start + (stop - start) * part // parts for part in range(parts)]
-    return np.argsort(cells, kind="stable").astype(np.int32), starts
+    return np.argsort(pivot_of, kind="stable").astype(np.int32), starts

@@ -6,11 +6,11 @@ from typing import Any
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array, Neighbors, Norm, Rule, Tree
-from gpucvi.neighbors.approximate import CellSearch
+from gpucvi.neighbors.approximate import IVFSearch
 from gpucvi.neighbors.engines import check_engine, choose_engine, query_work
 from gpucvi.neighbors.faiss_search import MOST_NEIGHBORS, FaissSearch
-from gpucvi.neighbors.ivf import PROBES, Cells, train_centres
-from gpucvi.neighbors.pivot_blocks import Runs, runs_fit
+from gpucvi.neighbors.ivf import PROBES, InvertedFile, train_centres
+from gpucvi.neighbors.pivot_blocks import PivotBlocks, pivot_blocks_fit
 from gpucvi.neighbors.shortlists import MOST_LISTED, search_all
 from gpucvi.neighbors.tiled import TiledSearch
 
@@ -26,8 +26,8 @@ class SearchIndex:
     point (a column); infinity means no edge, and a point's distance to itself is ignored.
     On the CPU, its two halves may differ by a `skew`; a pair then costs the lesser of its values.
     `engine` forces one of those in `engines`. `approximate` holds the searches to an inverted
-    file instead, whose `cells` may be given. `announce` hears, once, the estimated work of an exact
-    search that may be long.
+    file instead, which may be given as `ivf`. `announce` is called once, with the estimated work
+    of an exact search that may be long.
     """
 
     def __init__(
@@ -39,7 +39,7 @@ class SearchIndex:
         *,
         engine: str = "auto",
         approximate: bool = False,
-        cells: Cells | None = None,
+        ivf: InvertedFile | None = None,
         skew: float = 0.0,
         announce: Callable[[float], None] | None = None,
     ) -> None:
@@ -52,7 +52,7 @@ class SearchIndex:
             points = X.astype(xp.float64, copy=False) if X.shape[1] <= _NARROW else X
             self.tree = backend.trees.build(points, norm, groups)
         self._engine = "cells" if approximate else engine
-        self._X, self._cells, self._announce = X if approximate else None, cells, announce
+        self._X, self._ivf, self._announce = X if approximate else None, ivf, announce
         self._lock = threading.RLock()
         self._searchers: dict[type, Any] = {}
 
@@ -77,9 +77,9 @@ class SearchIndex:
             queries = xp.arange(len((source or self).tree.rows), dtype=xp.int32)
         if self.engine == "cells":
             if source is None:
-                return self._cell_search().search(k, rule, queries, bounds)
-            probes = self._quantiser(self.cells.centres)._nearest_rows(PROBES, source, queries)
-            return self._cell_search().search_from(k, source.tree, queries, probes)
+                return self._ivf_search().search(k, rule, queries, bounds)
+            probes = self._quantiser(self.ivf.centres)._nearest_rows(PROBES, source, queries)
+            return self._ivf_search().search_from(k, source.tree, queries, probes)
         if bounds is None and rule.groups is None:  # these may rule out most points
             self._announce_once(len(queries))
         if self.engine == "tree":
@@ -87,8 +87,8 @@ class SearchIndex:
         plain = all(values is None for values in rule[:4])
         mutual = plain and source is None and len(queries) == len(self.tree.rows)
         listed = self.engine == "shortlists" and mutual and k <= MOST_LISTED
-        if listed and runs_fit(self.backend, self.tree):
-            found, unsettled = search_all(self._searcher(Runs), k)
+        if listed and pivot_blocks_fit(self.backend, self.tree):
+            found, unsettled = search_all(self._searcher(PivotBlocks), k)
         elif self.engine == "faiss" and plain and k <= MOST_NEIGHBORS:
             found, unsettled = self._searcher(FaissSearch).search(k, queries, origin)
         else:
@@ -129,38 +129,38 @@ class SearchIndex:
         A precomputed distance d is weighed as a Manhattan one is, by exp(-d² / width).
         """
         if self.engine == "cells":
-            return self._cell_search().sum_within(radius, width, weights)
+            return self._ivf_search().sum_within(radius, width, weights)
         self._announce_once(len(self.tree.rows))
         if self.engine == "tree":
             return self.backend.trees.sum_within(self.tree, radius, width, weights)
-        # Runs come in an order that threads may change, which only a count does not show.
-        if width is None and weights is None and (runs := self._known_runs()):
-            return runs.count_within(radius)
+        # Threads may change the order of pivot blocks, which only a count does not show.
+        if width is None and weights is None and (blocks := self._known_blocks()):
+            return blocks.count_within(radius)
         return self._searcher(TiledSearch).sum_within(radius, width, weights)
 
     @property
-    def cells(self) -> Cells:
+    def ivf(self) -> InvertedFile:
         """The inverted file of an approximate index, made on first use."""
         with self._lock:
-            if self._cells is None:
+            if self._ivf is None:
                 centres = train_centres(self.backend, self._X)
                 by_position = self._quantiser(centres)._nearest_rows(PROBES, self)
-                self._cells = Cells(centres, self.backend.xp.empty_like(by_position))
-                self._cells.probes[self.tree.rows] = by_position
-            return self._cells
+                self._ivf = InvertedFile(centres, self.backend.xp.empty_like(by_position))
+                self._ivf.probes[self.tree.rows] = by_position
+            return self._ivf
 
     def _search_tiles(
         self, k: int, rule: Rule, queries: Array, bounds: Array | None, source: Tree | None
     ) -> Neighbors:
-        # The tree's own tiles keep groups together, and runs know nothing of other points.
-        if source is None and rule.groups is None and (runs := self._known_runs()):
-            return runs.find(k, rule, queries, bounds)
+        # The tree's own tiles keep groups together, and pivot blocks know only their own points.
+        if source is None and rule.groups is None and (blocks := self._known_blocks()):
+            return blocks.find(k, rule, queries, bounds)
         return self._searcher(TiledSearch).search(k, rule, queries, bounds, source)
 
-    def _known_runs(self) -> Runs | None:
-        """Return the runs that shortlists have left, if there is memory to search them."""
-        runs = self._searchers.get(Runs)
-        return runs if runs and runs_fit(self.backend, self.tree) else None
+    def _known_blocks(self) -> PivotBlocks | None:
+        """Return the pivot blocks that shortlists have left, if there is memory to search them."""
+        blocks = self._searchers.get(PivotBlocks)
+        return blocks if blocks and pivot_blocks_fit(self.backend, self.tree) else None
 
     def _quantiser(self, centres: Array) -> "SearchIndex":
         return SearchIndex(self.backend, centres, "euclidean", engine="tiles")
@@ -170,11 +170,11 @@ class SearchIndex:
         found = self.search(min(k, len(self.tree.rows)), Rule(), queries, source=source)
         return self.backend.xp.ascontiguousarray(self.tree.rows[found.positions].T)
 
-    def _cell_search(self) -> CellSearch:
+    def _ivf_search(self) -> IVFSearch:
         with self._lock:
-            if CellSearch not in self._searchers:
-                self._searchers[CellSearch] = CellSearch(self.backend, self.tree, self.cells)
-            return self._searchers[CellSearch]
+            if IVFSearch not in self._searchers:
+                self._searchers[IVFSearch] = IVFSearch(self.backend, self.tree, self.ivf)
+            return self._searchers[IVFSearch]
 
     def _announce_once(self, n_queries: int) -> None:
         if n_queries * self.tree.points.size > _LARGE and (announce := self._announce):

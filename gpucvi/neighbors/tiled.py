@@ -1,7 +1,7 @@
 """Exact search by tiles of distances, for many dimensions and for precomputed distances.
 
 A block of queries walks the top of the tree, down to nodes of one tile each. A node is left out
-for the queries that its box or the rule excludes, and the rest absorb its tile.
+for the queries that its box or the rule excludes, and the rest update their top k from its tile.
 """
 
 import threading
@@ -60,7 +60,7 @@ class BlockSearch:
             if bounds is not None:
                 share_bounds(block)
             for tile in self._walk(source, queries[start:stop], block, rule, ranges):
-                tiles.absorb(block, tile, self.tree.points, self.rows, rule)
+                tiles.update_top_k(block, tile, self.tree.points, self.rows, rule)
                 del tile  # so that the next one can take its memory
                 if bounds is not None:
                     share_bounds(block)
@@ -189,12 +189,12 @@ class TiledSearch(BlockSearch):
 
     def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
         span, to_host = self.tile_source.span, self.backend.arrays.to_host
-        runs = self._pad(values, -(-len(values) // span) * span).reshape(-1, span)
+        by_tile = self._pad(values, -(-len(values) // span) * span).reshape(-1, span)
         empty = np.inf if values.dtype.kind == "f" else NO_ROW
         lower, upper = (np.full(2 * self.n_tiles, end, values.dtype) for end in (empty, -empty))
         size = self.n_tiles
-        lower[size : size + len(runs)] = to_host(runs.min(axis=1))
-        upper[size : size + len(runs)] = to_host(runs.max(axis=1))
+        lower[size : size + len(by_tile)] = to_host(by_tile.min(axis=1))
+        upper[size : size + len(by_tile)] = to_host(by_tile.max(axis=1))
         while size > 1:
             lower[size // 2 : size] = lower[size : 2 * size].reshape(-1, 2).min(axis=1)
             upper[size // 2 : size] = upper[size : 2 * size].reshape(-1, 2).max(axis=1)

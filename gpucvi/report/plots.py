@@ -21,7 +21,7 @@ from gpucvi.geometry.peaks import as_parents, nearest_denser
 from gpucvi.indices.external import pairwise_scores
 from gpucvi.indices.internal.boundary import boundary_points
 from gpucvi.indices.internal.cvibi import CVIBIResult
-from gpucvi.indices.internal.densities import landscape
+from gpucvi.indices.internal.densities import shared_densities
 from gpucvi.indices.internal.silhouette import silhouette_samples
 from gpucvi.indices.registry import INTERNAL
 from gpucvi.report import charts, scatter
@@ -269,9 +269,9 @@ def _read_clusters(labels: Any, n_rows: int) -> tuple[np.ndarray, list[str]]:
 
 def _steps(data: Dataset, n_neighbors: int | None) -> tuple[np.ndarray, np.ndarray]:
     """Return each row's nearest denser row, or itself, and the reduced distance to it."""
-    terrain = landscape(data, n_neighbors)
-    points, distinct = terrain.points, terrain.distinct
-    denser = nearest_denser(points, terrain.density, terrain.lists)
+    densities = shared_densities(data, n_neighbors)
+    points, distinct = densities.points, densities.distinct
+    denser = nearest_denser(points, densities.density, densities.lists)
     parents = points.by_row(points.rows[as_parents(points, denser)])
     costs = points.by_row(data.xp.where(denser.positions < 0, 0.0, denser.costs))
     if distinct:

@@ -125,7 +125,7 @@ SCORES = ["boundary_matching_score", "chain_connectivity_score", "dce_ivi_score"
 
 
 @pytest.mark.parametrize("estimator", ESTIMATORS, ids=repr)
-def test_estimators_are_exact_when_every_cell_is_probed(many_probes, estimator):
+def test_estimators_are_exact_when_every_list_is_probed(many_probes, estimator):
     X = blobs(gap=1.2)[0]
     exact, model = (
         type(estimator)(**{**estimator.get_params(deep=False), "neighbors": search}).fit(X)
@@ -232,7 +232,7 @@ def test_weighted_sums_within_a_radius(many_probes, backend, engine, width):
     chosen, random = get_backend(backend), np.random.default_rng(0)
     X = random.integers(4, size=(150, 3)).repeat(2, axis=0).astype(float)
     options = {"approximate": True} if engine == "cells" else {"engine": engine}
-    found = index.Index(chosen, chosen.arrays.asarray(X), "euclidean", **options)
+    found = index.SearchIndex(chosen, chosen.arrays.asarray(X), "euclidean", **options)
     points, weights = chosen.arrays.to_host(found.tree.points), random.normal(size=len(X))
     costs = cdist(points, points, "sqeuclidean")
     shares = (np.exp(-costs / width) if width else 1.0) * ~np.eye(len(X), dtype=bool)

@@ -10,7 +10,7 @@ from gpucvi.backend.tile_sources import Products
 from gpucvi.backend.types import Rule
 from gpucvi.data.dataset import Dataset
 from gpucvi.geometry.spanning import spanning_tree
-from gpucvi.neighbors.pivot_blocks import Runs
+from gpucvi.neighbors.pivot_blocks import PivotBlocks
 from gpucvi.neighbors.shortlists import search_all
 from gpucvi.neighbors.tiled import TiledSearch
 from tests.neighbors.test_tiled import (
@@ -25,7 +25,7 @@ from tests.reference.dense import squared
 
 
 @pytest.fixture
-def short_runs(monkeypatch):
+def small_blocks(monkeypatch):
     monkeypatch.setattr(get_backend("cpu").tiles, "span", lambda: 128)
 
 
@@ -35,12 +35,12 @@ def listed_index(X):
 
 def in_doubt(X, k=5):
     index = listed_index(X)
-    return search_all(Runs(index.backend, index.tree), k)[1]
+    return search_all(PivotBlocks(index.backend, index.tree), k)[1]
 
 
 @pytest.mark.parametrize("n_threads", [1, 4])
 @pytest.mark.parametrize("kind", KINDS)
-def test_neighbours_match_the_definition(kind, n_threads, short_runs, monkeypatch):
+def test_neighbours_match_the_definition(kind, n_threads, small_blocks, monkeypatch):
     monkeypatch.setattr("gpucvi._runtime.threads.default_threads", lambda: n_threads)
     X = hard_rows(kind, 611)
     index, costs = listed_index(X), dense_costs(squared(X))
@@ -55,7 +55,7 @@ def test_any_shape_at_the_real_tile_size(n, d):
 
 
 @pytest.mark.parametrize("seed", range(12))
-def test_clusters_that_touch_or_not(seed, short_runs):
+def test_clusters_that_touch_or_not(seed, small_blocks):
     rng = np.random.default_rng(seed)
     labels, d = rng.integers(7, size=600), rng.integers(1, 30)
     spreads = 10 ** rng.uniform(-3, 0, size=(7, 1))
@@ -66,19 +66,19 @@ def test_clusters_that_touch_or_not(seed, short_runs):
 
 @pytest.mark.parametrize("unit", [1, 3, 1000, 2.0**70, 0.5, 0.1])
 @pytest.mark.parametrize("density", [0.02, 0.5])
-def test_ties_that_outrun_the_lists_go_to_the_lowest_rows(unit, density, short_runs):
+def test_ties_that_outrun_the_lists_go_to_the_lowest_rows(unit, density, small_blocks):
     X = unit * (np.random.default_rng(0).random((700, 24)) < density)
     check_search(listed_index(X), dense_costs(squared(X)), 12)
 
 
-def test_one_fraction_among_whole_numbers_is_not_rounded(short_runs, monkeypatch):
+def test_one_fraction_among_whole_numbers_is_not_rounded(small_blocks, monkeypatch):
     monkeypatch.setattr("gpucvi.neighbors.shortlists._CHECKED", 100)
     X = hard_rows("tied", 611, 12)
     X[300, 0] = 0.75
     check_search(listed_index(X), dense_costs(squared(X)), 12)
 
 
-def test_searches_before_any_lists_go_by_tiles(short_runs):
+def test_searches_before_any_lists_go_by_tiles(small_blocks):
     X, components = hard_rows("random"), np.arange(203, dtype=np.int32) % 3
     index, distances = listed_index(X), squared(X)
     check_search(index, dense_costs(distances), 3, queries=np.arange(5, 50))
@@ -87,7 +87,7 @@ def test_searches_before_any_lists_go_by_tiles(short_runs):
 
 
 @pytest.mark.parametrize("kind", ["random", "offset", "tight", "float32", "tied", "equal"])
-def test_lists_settle_every_row(kind, short_runs):
+def test_lists_settle_every_row(kind, small_blocks):
     assert not in_doubt(hard_rows(kind, 611)).any()
 
 
@@ -106,13 +106,13 @@ def sizes(monkeypatch):
 
 
 @pytest.mark.parametrize(("case", "share"), [("random", 0.6), ("tight", 0.3), ("equal", 0.3)])
-def test_no_pair_is_multiplied_twice_or_in_vain(case, share, short_runs, sizes):
+def test_no_pair_is_multiplied_twice_or_in_vain(case, share, small_blocks, sizes):
     in_doubt(hard_rows(case, 1500))
     assert 0 < sum(sizes) < share * 1500**2
 
 
 def searched_index(X):
-    """An index whose later searches go by runs."""
+    """An index whose later searches go by pivot blocks."""
     index = listed_index(X)
     index.search(3, Rule())
     return index
@@ -125,14 +125,14 @@ def wide_blobs(n=1500, count=9):
 
 @pytest.mark.parametrize("most_floors", [0, 1500, 1 << 26])
 @pytest.mark.parametrize("kind", KINDS)
-def test_later_searches_match_the_definition(kind, most_floors, short_runs, monkeypatch):
+def test_later_searches_match_the_definition(kind, most_floors, small_blocks, monkeypatch):
     monkeypatch.setattr("gpucvi.neighbors.pivot_blocks._MOST_FLOORS", most_floors)
     X, rng = hard_rows(kind, 611), np.random.default_rng(1)
     index, distances = searched_index(X), squared(X)
     for k in 1, 1, 1, 3, 140:
         rule, queries = random_rule(rng, distances), np.flatnonzero(rng.random(len(X)) < 0.6)
         rule.pop("groups", None)
-        if "components" in rule:  # these fill most of a run, but not all
+        if "components" in rule:  # these fill most of a pivot block, but not all
             rule["components"] *= rng.random(len(X)) < 0.3
         check_search(index, dense_costs(distances, **rule), k, queries=queries, **rule)
     radius, rows = np.sort(distances[1])[40], index.tree.rows
@@ -141,22 +141,25 @@ def test_later_searches_match_the_definition(kind, most_floors, short_runs, monk
 
 
 @pytest.mark.parametrize("kind", [*KINDS, "blobs"])
-def test_floors_and_gaps_are_below_the_distances(kind, short_runs):
+def test_floors_and_gaps_are_below_the_distances(kind, small_blocks):
     X = wide_blobs(611) if kind == "blobs" else hard_rows(kind, 611)
     index = listed_index(X)
-    runs = Runs(index.backend, index.tree)
-    nearest = np.minimum.reduceat(squared(runs.tree.points), runs.starts)
-    unit, between = runs.tile_source.scale**-2, np.minimum.reduceat(nearest, runs.starts, axis=1)
-    assert (runs.gaps * unit <= between).all()
-    for pair in itertools.combinations(range(len(runs.runs)), 2):
-        runs.compare(*pair)
-    assert (runs.gaps * unit <= between).all()
-    assert (runs.floors.astype(float) * unit <= nearest).all()
+    blocks = PivotBlocks(index.backend, index.tree)
+    nearest = np.minimum.reduceat(squared(blocks.tree.points), blocks.starts)
+    unit, between = (
+        blocks.tile_source.scale**-2,
+        np.minimum.reduceat(nearest, blocks.starts, axis=1),
+    )
+    assert (blocks.gaps * unit <= between).all()
+    for pair in itertools.combinations(range(len(blocks.slices)), 2):
+        blocks.compare(*pair)
+    assert (blocks.gaps * unit <= between).all()
+    assert (blocks.floors.astype(float) * unit <= nearest).all()
 
 
 @pytest.mark.parametrize("n_threads", [1, 4])
 @pytest.mark.parametrize("kind", [*KINDS, "blobs"])
-def test_spanning_trees_are_those_of_the_tree(kind, n_threads, short_runs, monkeypatch):
+def test_spanning_trees_are_those_of_the_tree(kind, n_threads, small_blocks, monkeypatch):
     monkeypatch.setattr("gpucvi._runtime.threads.default_threads", lambda: n_threads)
     X, found = wide_blobs(611) if kind == "blobs" else hard_rows(kind, 611), []
     for engine in "tree", "shortlists":

@@ -1,14 +1,10 @@
 """The kernels of `pairs`. Lanes run across queries, so no sum ever crosses lanes."""
 
-from typing import Any
-
 import numpy as np
-from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic
 
 from gpucvi._runtime.jit import kernel
 from gpucvi._runtime.simd import (
+    SQUARE,
     WIDTH,
     absolute,
     convert,
@@ -19,6 +15,7 @@ from gpucvi._runtime.simd import (
     minimum,
     sqrt,
     store,
+    swap_transposed,
 )
 from gpucvi.backend.pair_types import COUNT, GREATEST, LEAST, SPAN, SUM
 from gpucvi.backend.types import Array
@@ -26,40 +23,8 @@ from gpucvi.backend.types import Array
 _EUCLIDEAN, _COSINE, _MANHATTAN = range(3)
 METRICS = {"euclidean": _EUCLIDEAN, "cosine": _COSINE, "manhattan": _MANHATTAN}
 
-_SQUARE = 8
 _MARKS = 1 << 16
 _MARK_SHIFT = 40
-
-
-def _type_transpose(typing: Any, tile: Any, one: Any, other: Any) -> Any:
-    """Transpose and exchange the two _SQUARE x _SQUARE blocks at these offsets of a tile."""
-
-    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        vector = ir.VectorType(context.get_value_type(tile.dtype), _SQUARE)
-        data = context.make_array(tile)(context, builder, values[0]).data
-        half, picks = _SQUARE // 2, ir.VectorType(ir.IntType(32), _SQUARE)
-        zips = [picks([at + i // 2 + i % 2 * _SQUARE for i in range(_SQUARE)]) for at in (0, half)]
-
-        def rows(offset: Any) -> list[Any]:
-            starts = (builder.add(offset, offset.type(row * SPAN)) for row in range(_SQUARE))
-            return [builder.bitcast(builder.gep(data, [at]), vector.as_pointer()) for at in starts]
-
-        def transposed(offset: Any) -> list[Any]:
-            lanes = [builder.load(row, align=1) for row in rows(offset)]
-            for _ in range(half.bit_length()):  # each round trades a bit of row and column number
-                pairs = zip(lanes[:half], lanes[half:], strict=True)
-                lanes = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in zips]
-            return lanes
-
-        lanes = transposed(values[1]) + transposed(values[2])
-        for value, row in zip(lanes, rows(values[2]) + rows(values[1]), strict=True):
-            builder.store(value, row, align=1)
-        return context.get_dummy_value()
-
-    return types.none(tile, types.intp, types.intp), emit
-
-
-_transpose: Any = intrinsic(_type_transpose)
 
 
 @kernel
@@ -120,13 +85,13 @@ def _reduce(
     slots: Array,
     table: Array,
     column: int,
-    runs: Array,
+    by_atom: Array,
 ) -> None:
     """Reduce SPAN x SPAN distances, from offset `corner` of a tile: by atom, then into slots."""
     stride, width = tile.shape[1], table.shape[2]
     count, first_atom = min(SPAN, len(atoms) - first), item(atoms, first)
     for layer in range(len(table)):
-        j = n_runs = 0
+        j = n_atoms = 0
         while j < count:
             at, atom = corner + j * stride, item(atoms, first + j)
             a, b = load(tile, at), load(tile, at + WIDTH)
@@ -143,25 +108,25 @@ def _reduce(
                 else:
                     a, b, c, d = maximum(a, e), maximum(b, f), maximum(c, g), maximum(d, h)
                 j += 1
-            store(runs, n_runs * SPAN, convert(a, np.float64))
-            store(runs, n_runs * SPAN + WIDTH, convert(b, np.float64))
-            store(runs, n_runs * SPAN + 2 * WIDTH, convert(c, np.float64))
-            store(runs, n_runs * SPAN + 3 * WIDTH, convert(d, np.float64))
-            n_runs += 1
+            store(by_atom, n_atoms * SPAN, convert(a, np.float64))
+            store(by_atom, n_atoms * SPAN + WIDTH, convert(b, np.float64))
+            store(by_atom, n_atoms * SPAN + 2 * WIDTH, convert(c, np.float64))
+            store(by_atom, n_atoms * SPAN + 3 * WIDTH, convert(d, np.float64))
+            n_atoms += 1
         base = layer * table.shape[1] * width + column
         for partition in range(len(slots)):
-            for run in range(n_runs):
-                to = base + item(slots, partition * slots.shape[1] + first_atom + run) * width
-                at = run * SPAN
+            for number in range(n_atoms):
+                to = base + item(slots, partition * slots.shape[1] + first_atom + number) * width
+                at = number * SPAN
                 if layer == SUM:
                     for q in range(0, SPAN, WIDTH):
-                        store(table, to + q, load(table, to + q) + load(runs, at + q))
+                        store(table, to + q, load(table, to + q) + load(by_atom, at + q))
                 elif layer == LEAST:
                     for q in range(0, SPAN, WIDTH):
-                        store(table, to + q, minimum(load(table, to + q), load(runs, at + q)))
+                        store(table, to + q, minimum(load(table, to + q), load(by_atom, at + q)))
                 else:
                     for q in range(0, SPAN, WIDTH):
-                        store(table, to + q, maximum(load(table, to + q), load(runs, at + q)))
+                        store(table, to + q, maximum(load(table, to + q), load(by_atom, at + q)))
 
 
 @kernel
@@ -178,29 +143,29 @@ def fold(
     table: Array,
     origin: int,
     tile: Array,
-    runs: Array,
+    by_atom: Array,
 ) -> None:
     """Reduce a rectangle of pairs; with `mirror`, those up to the diagonal, for both ends."""
     side, corner = len(tile), len(tile) - SPAN  # as variables, to compile each callee only once
     for q in range(start, stop, SPAN):
         for j in range(first, min(last, q + 1) if mirror else last, SPAN):
             measure(points, metric, j, q, side, side, tile)
-            _reduce(tile, corner, j, atoms, slots, table, q - origin, runs)
+            _reduce(tile, corner, j, atoms, slots, table, q - origin, by_atom)
             if mirror and j < q:
-                for a in range(0, SPAN, _SQUARE):
-                    for b in range(0, a + 1, _SQUARE):
-                        _transpose(tile, a * SPAN + b, b * SPAN + a)
-                _reduce(tile, corner, q, atoms, slots, table, j - origin, runs)
+                for a in range(0, SPAN, SQUARE):
+                    for b in range(0, a + 1, SQUARE):
+                        swap_transposed(tile, a * SPAN + b, b * SPAN + a, SPAN)
+                _reduce(tile, corner, q, atoms, slots, table, j - origin, by_atom)
 
 
 @kernel
 def fold_tile(
-    tile: Array, first: int, atoms: Array, slots: Array, table: Array, column: int, runs: Array
+    tile: Array, first: int, atoms: Array, slots: Array, table: Array, column: int, by_atom: Array
 ) -> None:
     height, width = tile.shape
     for j in range(0, height, SPAN):
         for q in range(0, width, SPAN):
-            _reduce(tile, j * width + q, first + j, atoms, slots, table, column + q, runs)
+            _reduce(tile, j * width + q, first + j, atoms, slots, table, column + q, by_atom)
 
 
 @kernel

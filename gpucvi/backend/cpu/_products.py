@@ -8,14 +8,15 @@ those: the products only give bounds, which allow for it.
 from typing import Any
 
 import numpy as np
-from llvmlite.binding import get_host_cpu_features
 
 from gpucvi._runtime.jit import inline, kernel
 from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
     add_products,
+    aligned,
     convert,
+    cpu_has,
     fit_registers,
     fma,
     item,
@@ -27,13 +28,12 @@ from gpucvi._runtime.simd import (
     view,
     where,
 )
-from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.tile_types import SHORTEST
 from gpucvi.backend.types import Array
 
 _QUERIES = 6  # whose sums with one panel of WIDTH points fill the registers of AVX2 or NEON
 _CACHED = 1 << 15  # values of the points that are transposed at a time
-_ROUNDED = range(96, 4097) if get_host_cpu_features().get("avx512vnni") else range(0)  # columns
+_ROUNDED = range(96, 4097) if cpu_has("avx512vnni") else range(0)  # columns
 _LENGTH = 32_000  # of a rounded row, so that its entries fit int16 and its products int32
 _VANISHING = 2.0**-50  # a length whose float32 squares may have underflowed
 _WHOLE = np.float32(1.5 * 2**23)  # adding it leaves a number, rounded, in the low bits

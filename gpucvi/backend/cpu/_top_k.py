@@ -150,7 +150,7 @@ def rank(
 
 
 @kernel
-def absorb(
+def update_top_k(
     coordinates: Array,
     positions: Array,
     costs: Array,
@@ -172,7 +172,7 @@ def absorb(
     weights: Array,
     additive: bool,
 ) -> None:
-    """Merge a tile into the block's matches, as `tiles.absorb` describes."""
+    """Merge a tile into the block's matches, as `tiles.update_top_k` describes."""
     k, width = len(costs), values.shape[1]
     reorder = points.shape[1] * 2.0**-50  # the relative effect of a sum's order, at most
     best_costs, best_keys = np.empty(k), np.empty(k, np.int64)

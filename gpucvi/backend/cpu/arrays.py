@@ -9,12 +9,11 @@ from typing import Any
 import numpy as np
 
 from gpucvi._runtime.threads import Item, Result, run_each, run_ranges
-from gpucvi.backend import in_gpu_memory, on_device
+from gpucvi.backend import in_gpu_memory, on_device, plain_tensor
 from gpucvi.backend.types import Array
 
 _BLOCK = 1 << 16  # values whose temporaries stay in cache
 _LINE = 8  # values that cost no more to gather than one does
-_NARROW_FLOATS = "bfloat16", "float8"
 _TASKS = 4  # each task may hold arrays as long as the data, and uses threads itself
 
 
@@ -27,15 +26,6 @@ def asarray(data: Any) -> Array:
         with suppress(ValueError):
             (array := array.view()).flags.writeable = True
     return array
-
-
-def plain_tensor(data: Any) -> Any:
-    """Return a tensor without its gradient, and as float32 if NumPy and CuPy lack its type."""
-    if getattr(data, "requires_grad", False) is True:
-        data = data.detach()
-    if str(getattr(data, "dtype", "")).removeprefix("torch.").startswith(_NARROW_FLOATS):
-        return data.float() if hasattr(type(data), "float") else data.astype(np.float32)
-    return data
 
 
 def _to_numpy(data: Any) -> np.ndarray:

@@ -1,11 +1,9 @@
 """Arrays in the forms that kernels take."""
 
-import math
 from typing import Any
 
 import numpy as np
 
-from gpucvi._runtime.simd import CACHE_LINE
 from gpucvi.backend.types import Array, Rule
 
 
@@ -17,9 +15,3 @@ def present(values: Array | None, dtype: Any) -> Array:
 def rule_arrays(rule: Rule) -> list[Array]:
     """Return a rule's groups, components, ranks and weights."""
     return list(map(present, rule, (np.int32, np.int32, np.float64, np.float64)))
-
-
-def aligned(shape: tuple[int, ...], dtype: Any) -> Array:
-    """Return an unfilled array that starts on a cache line, so that no vector straddles two."""
-    memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)

@@ -10,9 +10,8 @@ from typing import Any
 import numpy as np
 
 from gpucvi._runtime.jit import inline, kernel
-from gpucvi._runtime.simd import WIDTH, bits, convert, item, load, lowest_bit, splat, store
+from gpucvi._runtime.simd import WIDTH, aligned, bits, convert, item, load, lowest_bit, splat, store
 from gpucvi._runtime.threads import run_ranges, thread_count
-from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.profiles import RANK_BLOCK, Profiles
 
 

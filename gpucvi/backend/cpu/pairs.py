@@ -8,9 +8,9 @@ import math
 
 import numpy as np
 
+from gpucvi._runtime.simd import aligned
 from gpucvi._runtime.threads import run_each, run_ranges, thread_count
 from gpucvi.backend.cpu import _pairs
-from gpucvi.backend.cpu.operands import aligned
 from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
 
@@ -59,8 +59,8 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     inputs = points.values, _pairs.METRICS[points.metric], *groups, table, start
 
     def rectangle(low: int, high: int, first: int, last: int, mirror: bool = False) -> None:
-        tile, runs = empty((SPAN, SPAN), points.values.dtype), empty((SPAN, SPAN), np.float64)
-        _pairs.fold(start + low, start + high, first, last, mirror, *inputs, tile, runs)
+        tile, by_atom = empty((SPAN, SPAN), points.values.dtype), empty((SPAN, SPAN), np.float64)
+        _pairs.fold(start + low, start + high, first, last, mirror, *inputs, tile, by_atom)
 
     def against(first: int, last: int) -> None:
         if first < last:

@@ -90,12 +90,12 @@ def measure(coordinates: Array, points: Array, positions: Array) -> Array:
     return distances
 
 
-def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
+def update_top_k(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
     """Merge the tile's points that `rule` admits into the block's matches, at their exact costs.
 
     `rows` and the rule's arrays are padded to a multiple of LEAF_SIZE.
     """
-    _top_k.absorb(*block, *_fields(tile), points, rows, *rule_arrays(rule), rule.additive)
+    _top_k.update_top_k(*block, *_fields(tile), points, rows, *rule_arrays(rule), rule.additive)
 
 
 def tally(

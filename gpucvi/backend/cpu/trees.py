@@ -6,8 +6,7 @@ from gpucvi._runtime.threads import run_each, run_ranges
 from gpucvi.backend.cpu import _build, _radius, _walk
 from gpucvi.backend.cpu.arrays import take
 from gpucvi.backend.cpu.operands import present, rule_arrays
-from gpucvi.backend.node_sums import node_sums
-from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
+from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree, node_sums
 
 _SUBTREE = 1 << 14  # rows that one thread splits down to leaves
 _WIDE_BATCH = 256  # queries that are worth a thread, where each is costly

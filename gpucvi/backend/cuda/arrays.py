@@ -7,7 +7,7 @@ import cupy
 import numpy as np
 
 from gpucvi._runtime.threads import Item, Result
-from gpucvi.backend import in_gpu_memory
+from gpucvi.backend import in_gpu_memory, plain_tensor
 from gpucvi.backend.cpu import arrays as host_arrays
 from gpucvi.backend.cuda.launch import Kernel
 from gpucvi.backend.types import Array
@@ -23,7 +23,7 @@ _move_at = Kernel(
 def asarray(data: Any) -> Array:
     """Return any host or device array as a CuPy array, copied only if need be."""
     if isinstance(data, cupy.ndarray):
-        data = host_arrays.plain_tensor(data) if data.dtype.isbuiltin == 2 else data
+        data = plain_tensor(data) if data.dtype.isbuiltin == 2 else data
         # Kernels run on the current device, and cannot read another's memory.
         return data if data.device.id == cupy.cuda.runtime.getDevice() else data.copy()
     if not in_gpu_memory(data):
@@ -34,7 +34,7 @@ def asarray(data: Any) -> Array:
         return _upload(host, np.float64 if wide else host.dtype.newbyteorder("="))
     if hasattr(data, "to_cupy"):
         return asarray(_from_cudf(data))
-    data = host_arrays.plain_tensor(data)
+    data = plain_tensor(data)
     if hasattr(data, "__dlpack__"):  # first, because it also orders the producer's stream
         return asarray(cupy.from_dlpack(data))
     return asarray(cupy.asarray(data))

@@ -112,8 +112,8 @@ extern "C" __global__ void assign(
     each_cost(n, k, d, X, centres, offer);
     for (int step = TEAM / 2; step; step /= 2) {
         second = min(second, __shfl_xor_sync(WHOLE_WARP, second, step));
-        const int rival = __shfl_xor_sync(WHOLE_WARP, winner, step);
-        offer(rival, __shfl_xor_sync(WHOLE_WARP, best, step));
+        const int other_winner = __shfl_xor_sync(WHOLE_WARP, winner, step);
+        offer(other_winner, __shfl_xor_sync(WHOLE_WARP, best, step));
     }
     // A row that could have stayed is measured all the same, and a fresh margin lasts longer.
     if (!writes) return;

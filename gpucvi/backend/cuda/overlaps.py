@@ -15,7 +15,7 @@ from gpucvi.backend.profiles import RANK_BLOCK, Profiles
 from gpucvi.backend.types import Array
 
 _SIDE = 4096  # sets along a tile
-_CELLS = 1 << 25  # of a dense factor
+_MOST_VALUES = 1 << 25  # of a dense factor
 _PAIR_BYTES = 128  # with the temporaries of sorting every pair of a tile
 
 
@@ -61,7 +61,7 @@ class _Tiles:
 
     def __init__(self, profiles: Profiles) -> None:
         n, n_clusters = len(profiles.held), len(profiles.weights)
-        most = min(_SIDE, _CELLS // n_clusters, n)
+        most = min(_SIDE, _MOST_VALUES // n_clusters, n)
         each = _PAIR_BYTES * most + 3 * 8 * n_clusters  # a set's pairs, and its dense factors
         step = fit_tile(free_bytes, 1, most, each, "tile of the co-association")
         self.blocks = [slice(start, min(start + step, n)) for start in range(0, n, step)]

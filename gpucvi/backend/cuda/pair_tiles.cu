@@ -25,12 +25,12 @@ extern "C" __global__ void fold_tile(
     const long long q = thread_number();
     if (q >= m) return;
     const Table table{n_partitions, n_atoms, slots, n_slots, width, values, extremes};
-    Run run;
+    AtomTotals totals;
     for (long long j = 0; j < height; j++) {
-        run.sum += tile[j * m + q];
-        run.bound(tile[j * m + q]);
+        totals.sum += tile[j * m + q];
+        totals.bound(tile[j * m + q]);
         const int atom = atoms[first + j];
-        if (j + 1 == height || atoms[first + j + 1] != atom) run.flush(table, atom, column + q);
+        if (j + 1 == height || atoms[first + j + 1] != atom) totals.flush(table, atom, column + q);
     }
 }
 

@@ -30,7 +30,7 @@ extern "C" __global__ void __launch_bounds__(128) fold(
     const Bundle* stream = (const Bundle*)(points + offset * d);
     long long unstaged = (n - offset + PANEL - 1) / PANEL * d * BUNDLES;
     int line = LINES, atom = atoms[offset];
-    Run runs[QUERIES];
+    AtomTotals totals[QUERIES];
 
     for (long long first = offset; first < n; first += PANEL) {
         const bool same_atom = first + PANEL <= n && atoms[first + PANEL - 1] == atom;
@@ -70,9 +70,9 @@ extern "C" __global__ void __launch_bounds__(128) fold(
                 for (int j = 0; j < PANEL; j++) {
                     const REAL distance = finish(sums[j][q], MANHATTAN, root);
                     sum += distance;
-                    if (EXTREMES) runs[q].bound(distance);
+                    if (EXTREMES) totals[q].bound(distance);
                 }
-                runs[q].sum += sum;
+                totals[q].sum += sum;
             }
             continue;
         }
@@ -82,17 +82,17 @@ extern "C" __global__ void __launch_bounds__(128) fold(
             const int next = atoms[first + j];
 #pragma unroll
             for (int q = 0; q < QUERIES; q++) {
-                if (next != atom) runs[q].flush(table, atom, column + q);
+                if (next != atom) totals[q].flush(table, atom, column + q);
                 const REAL distance = finish(sums[j][q], MANHATTAN, root);
-                runs[q].sum += distance;
-                if (EXTREMES) runs[q].bound(distance);
+                totals[q].sum += distance;
+                if (EXTREMES) totals[q].bound(distance);
             }
             atom = next;
         }
     }
 #pragma unroll
     for (int q = 0; q < QUERIES; q++)
-        if (active) runs[q].flush(table, atom, column + q);
+        if (active) totals[q].flush(table, atom, column + q);
 }
 
 // Take the (n_parts, 1 or 3, size) tables of parts of the points into `table`, in order.

@@ -27,7 +27,7 @@ struct Table {
 };
 
 // One query's distances to the atom that it is passing.
-struct Run {
+struct AtomTotals {
     double sum = 0;
     REAL least = INF, greatest = 0;
 
@@ -50,6 +50,6 @@ struct Run {
                 entry[2 * layer] = fmax(entry[2 * layer], (double)greatest);
             }
         }
-        *this = Run();
+        *this = AtomTotals();
     }
 };

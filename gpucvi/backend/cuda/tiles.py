@@ -19,7 +19,7 @@ _MEMORY_SHARE = 32  # a float32 tile takes at most this part of the device's mem
 _pack = Kernel("tiles.cu", "pack", REAL=REALS)
 _gaps = Kernel("tiles.cu", "gaps", REAL=REALS)
 _measure = Kernel("top_k.cu", "measure", REAL=REALS, VALUE=REALS)
-_absorb = Kernel("top_k.cu", "absorb", REAL=REALS, VALUE=REALS)
+_update_top_k = Kernel("top_k.cu", "update_top_k", REAL=REALS, VALUE=REALS)
 _tally = Kernel("top_k.cu", "tally", REAL=REALS, VALUE=REALS)
 
 
@@ -78,9 +78,9 @@ def measure(coordinates: Array, points: Array, positions: Array) -> Array:
     return distances
 
 
-def absorb(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
+def update_top_k(block: Block, tile: Tile, points: Array, rows: Array, rule: Rule) -> None:
     matches = len(block.costs), block.costs, block.keys
-    _absorb(WARP * len(tile.members), *_fields(block, tile), points, *matches, rows, *rule)
+    _update_top_k(WARP * len(tile.members), *_fields(block, tile), points, *matches, rows, *rule)
 
 
 def tally(

@@ -8,7 +8,7 @@
 #include "rule.cuh"
 
 constexpr int WARPS = 4;
-constexpr int RUNS = 8;  // of 32 values, whose reads are in flight together
+constexpr int CHUNKS = 8;  // of 32 values, whose reads are in flight together
 
 __device__ inline double reduced_distance(const double* query, const REAL* point, int d) {
     double sum = 0;
@@ -36,14 +36,14 @@ __device__ inline void sift(
     int* const queue = queues[threadIdx.x / 32];
     const int lane = threadIdx.x % 32;
     int queued = 0;
-    for (int first = 0; first < count; first += 32 * RUNS) {
+    for (int first = 0; first < count; first += 32 * CHUNKS) {
         // Rounding is monotone: a value within reach is also within the rounded reach.
         const VALUE rounded = (VALUE)reach;
         unsigned hits = 0;
 #pragma unroll
-        for (int run = 0; run < RUNS; run++) {
-            const int j = first + 32 * run + lane;
-            hits |= (unsigned)((values[min(j, count - 1)] <= rounded) & (j < count)) << run;
+        for (int chunk = 0; chunk < CHUNKS; chunk++) {
+            const int j = first + 32 * chunk + lane;
+            hits |= (unsigned)((values[min(j, count - 1)] <= rounded) & (j < count)) << chunk;
         }
         for (; __any_sync(WHOLE_WARP, hits); hits &= hits - 1) {
             const int j = first + 32 * (__ffs(hits) - 1) + lane;
@@ -88,7 +88,7 @@ extern "C" __global__ void measure(
     distances[i] = reduced_distance(coordinates + i / count * d, points + positions[i] * d, d);
 }
 
-extern "C" __global__ void absorb(
+extern "C" __global__ void update_top_k(
     long long m, int d, const double* __restrict__ coordinates, const int* positions,
     long long n_members, long long width, const long long* members, int start, int stop,
     const VALUE* __restrict__ values, double unit, double error, const double* offsets,

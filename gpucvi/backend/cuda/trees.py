@@ -7,8 +7,7 @@ import numpy as np
 
 from gpucvi.backend.cuda._build import node_ranges, order_rows
 from gpucvi.backend.cuda.launch import REALS, Kernel
-from gpucvi.backend.node_sums import node_sums
-from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree
+from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree, node_sums
 
 _COLUMNS = (3, 16)  # how many of a query's coordinates a thread can hold in registers
 _SLOTS = (1, 8, 16)  # and how many matches; longer lists are heaps in memory, as SLOTS=0

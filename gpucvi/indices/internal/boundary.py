@@ -8,7 +8,7 @@ from gpucvi.data.dataset import read_dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import Noise
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.internal.densities import Landscape, landscape
+from gpucvi.indices.internal.densities import Densities, shared_densities
 
 
 def boundary_points(
@@ -44,7 +44,7 @@ def boundary_points(
     [True, True, False, True, True]
     """
     data = read_dataset(X, metric, backend, neighbors=neighbors)
-    return data.export(landscape(data, n_neighbors).boundary_rows())
+    return data.export(shared_densities(data, n_neighbors).boundary_rows())
 
 
 def boundary_matching_score(
@@ -101,17 +101,17 @@ def chain_connectivity_score(
     )
 
 
-def _scorer(measure: Callable[[Landscape, Partition], float]) -> Callable[..., list[Score]]:
+def _scorer(measure: Callable[[Densities, Partition], float]) -> Callable[..., list[Score]]:
     def compute(batch: Batch, n_neighbors: int | None = None) -> list[Score]:
-        terrain = landscape(batch.data, n_neighbors)
-        return batch.each(lambda number: measure(terrain, batch.partitions[number]))
+        densities = shared_densities(batch.data, n_neighbors)
+        return batch.each(lambda number: measure(densities, batch.partitions[number]))
 
     return compute
 
 
 BOUNDARY_MATCHING = InternalIndex(
     "boundary_matching",
-    _scorer(Landscape.boundary_matching),
+    _scorer(Densities.boundary_matching),
     better="higher",
     range="0 to 1",
     cost="one neighbour search",
@@ -119,7 +119,7 @@ BOUNDARY_MATCHING = InternalIndex(
 )
 CHAIN_CONNECTIVITY = InternalIndex(
     "chain_connectivity",
-    _scorer(Landscape.chain_connectivity),
+    _scorer(Densities.chain_connectivity),
     better="higher",
     range="0 to ∞",
     cost="one neighbour search",

@@ -19,7 +19,7 @@ from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.noise import fill_noise
 from gpucvi.data.partitions import Candidate, one_cluster, read_candidate, read_partitions
 from gpucvi.indices.base import Batch, InternalIndex, Score
-from gpucvi.indices.internal.densities import landscape
+from gpucvi.indices.internal.densities import shared_densities
 
 _DECIMALS = 12
 _NO_F = (
@@ -197,15 +197,15 @@ def _all_but_eps(record: Candidate) -> str:
 def _measure(data: Dataset, records: Sequence[Candidate], n_neighbors: int | None) -> pd.DataFrame:
     """Tabulate bou and the chain sum; the first record is the one-cluster partition."""
     partitions = data.run_tasks(lambda r: read_candidate(data, r), records)
-    terrain = landscape(data, n_neighbors)
+    densities = shared_densities(data, n_neighbors)
 
     def measure(pair: tuple[Candidate, Partition]) -> tuple[Any, ...]:
         record, partition = pair
         values, reason = (math.nan, math.nan), record.reason
         try:
-            if terrain.points.n_rows == 1:
+            if densities.points.n_rows == 1:
                 raise UndefinedScoreError("All rows are equal, so every chain has length 0.")
-            values = terrain.measure(fill_noise(data, partition))
+            values = densities.measure(fill_noise(data, partition))
         except UndefinedScoreError as error:
             reason = reason or str(error)
         return record.name, record.algorithm, partition.n_clusters, *values, math.nan, reason

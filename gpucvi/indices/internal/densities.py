@@ -18,9 +18,9 @@ from gpucvi.geometry.within import Border, regroup, search_border
 _MOST_NEIGHBORS = 12  # the paper's value in two dimensions; more would swallow small clusters
 
 
-def landscape(
+def shared_densities(
     data: Dataset, n_neighbors: int | None = None, counts: Array | None = None
-) -> "Landscape":
+) -> "Densities":
     """Return the densities and boundary of the whole data, which all its partitions share.
 
     With `counts`, the rows are distinct and each stands for that many, in later calls too.
@@ -29,7 +29,7 @@ def landscape(
         n_neighbors = min(int(2 * math.pi * data.n_features), _MOST_NEIGHBORS)
     check_integer("n_neighbors", n_neighbors)
     k = min(n_neighbors, max(data.n_rows - 1, 1))
-    return data.shared(("landscape", k), lambda: Landscape(data, k, counts))
+    return data.shared(("densities", k), lambda: Densities(data, k, counts))
 
 
 class _Clusters(NamedTuple):
@@ -44,7 +44,7 @@ class _Clusters(NamedTuple):
     whole_boundary: Array
 
 
-class Landscape:
+class Densities:
     """The distinct points of a dataset, with their densities and boundary, by position."""
 
     def __init__(self, data: Dataset, k: int, counts: Array | None = None) -> None:
@@ -54,7 +54,7 @@ class Landscape:
         else:
             rows = data.xp.arange(data.n_rows, dtype=data.xp.int32)
             self.distinct = Distinct(data, rows, rows, counts)
-        # The dataset keeps its landscape, and a cycle would hold both until the next collection.
+        # The dataset keeps its densities, and a cycle would hold both until the next collection.
         self.points: Dataset = self.distinct.points if self.distinct else weakref.proxy(data)
         self.counts = self.points.by_position(self.distinct.counts) if self.distinct else None
         self.lists = self.points.neighbors(k)
