@@ -13,31 +13,12 @@ from sklearn.metrics import adjusted_rand_score, normalized_mutual_info_score
 
 import gpucvi
 from gpucvi.backend import cuda_problem
-from gpucvi.cli import main
 from gpucvi.cli.options import ExampleName
 from gpucvi.io.examples import EXAMPLES
 from gpucvi.neighbors.search_index import SearchIndex
+from tests.cli.support import GROUPS, X, save
 
 ROOT = Path(__file__).parents[2]
-GROUPS = np.arange(120) % 3
-X = np.random.default_rng(0).normal(size=(120, 2)) + 20 * np.eye(3, 2)[GROUPS]
-
-
-@pytest.fixture
-def run(tmp_path, monkeypatch, capsys):
-    """Run a command in an empty folder, and return its status, output and error lines."""
-    monkeypatch.chdir(tmp_path)
-
-    def run(command, *more):
-        status = main([*command.split(), *more])
-        out, err = capsys.readouterr()
-        return status, out, err.splitlines()
-
-    return run
-
-
-def save(**columns):
-    pd.DataFrame({"x": X[:, 0], "y": X[:, 1], **columns}).to_csv("data.csv", index=False)
 
 
 def test_select_writes_what_the_library_finds(run):

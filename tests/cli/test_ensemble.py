@@ -12,10 +12,9 @@ from gpucvi.cli.ensemble import MethodName
 from gpucvi.ensemble import cuts
 from gpucvi.ensemble.consensus import fit_consensus
 from gpucvi.ensemble.merger import METHODS
-from tests.cli.test_cli import GROUPS, run, save  # noqa: F401
+from tests.cli.support import GROUPS, save
 from tests.reference.dense_consensus import random_members
 
-# ruff: noqa: F811
 MEMBERS = pd.DataFrame(random_members(0, 120, 4, noise=0.15, gaps=0.1).T, columns=list("abcd"))
 
 

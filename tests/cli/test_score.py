@@ -10,9 +10,8 @@ from sklearn import metrics
 
 import gpucvi
 from gpucvi.cli import main
-from tests.cli.test_cli import GROUPS, X, run, save
+from tests.cli.support import GROUPS, X, save
 
-__all__ = ["run"]  # a fixture
 NOISY = np.where(np.arange(120) % 7, GROUPS, -1)
 
 

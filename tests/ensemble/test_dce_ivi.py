@@ -12,8 +12,8 @@ from gpucvi.data import sampling as sample
 from gpucvi.data.dataset import read_dataset
 from gpucvi.data.labels import read_labels
 from gpucvi.indices.internal.dce_ivi import log_index_bound
-from tests.indices.test_cvibi import GROUPS, POINTS
 from tests.reference import dense
+from tests.reference.three_groups import GROUPS, POINTS
 
 
 def test_reference_values(backend):

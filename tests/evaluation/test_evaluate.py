@@ -20,7 +20,7 @@ from gpucvi import metrics
 from gpucvi.data.dataset import ALL_METRICS, read_dataset
 from gpucvi.geometry import pair_pass
 from gpucvi.indices.registry import EXTERNAL, INTERNAL
-from tests.indices.test_registry import QUICK, SINGLE, make
+from tests.indices.support import QUICK, SINGLE, make
 
 X, GIVEN = make()
 NOISY = np.where(np.arange(len(X)) % 7, GIVEN["three"], -1)

@@ -1,9 +1,6 @@
 """Boundary points, bou, chains and the choice by F."""
 
-from pathlib import Path
-
 import numpy as np
-import pandas as pd
 import pytest
 from sklearn.datasets import make_moons
 
@@ -11,9 +8,7 @@ import gpucvi
 from gpucvi.data.partitions import Candidate
 from gpucvi.indices.internal.cvibi import eps_interval
 from tests.reference import dense
-
-GROUPS = pd.read_csv(Path(__file__).parents[1] / "fixtures" / "three_groups.csv")
-POINTS = GROUPS[["x", "y"]].to_numpy()
+from tests.reference.three_groups import GROUPS, POINTS
 
 
 def test_reference_values(backend):

@@ -12,7 +12,7 @@ from gpucvi import limits
 from gpucvi.backend import get_backend
 from gpucvi.neighbors import faiss_search
 from gpucvi.neighbors.faiss_search import FaissSearch, faiss_problem
-from tests.neighbors.test_tiled import KINDS, check_search, dense_costs, hard_rows, make_index
+from tests.neighbors.support import KINDS, check_search, dense_costs, hard_rows, make_index
 from tests.reference.dense import squared
 
 

@@ -13,7 +13,7 @@ from gpucvi.geometry.spanning import spanning_tree
 from gpucvi.neighbors.pivot_blocks import PivotBlocks
 from gpucvi.neighbors.shortlists import search_all
 from gpucvi.neighbors.tiled import TiledSearch
-from tests.neighbors.test_tiled import (
+from tests.neighbors.support import (
     KINDS,
     check_search,
     dense_costs,

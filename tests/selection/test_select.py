@@ -10,16 +10,7 @@ import gpucvi
 from gpucvi.indices.registry import INTERNAL
 from gpucvi.selection import view_choice
 from tests.reference import dense
-
-ari = gpucvi.adjusted_rand_score
-
-
-def blobs(n=150, k=3, d=2, gap=12, seed=0):
-    truth = np.arange(n) % k
-    angles = 2 * np.pi * truth / k
-    X = np.random.default_rng(seed).normal(size=(n, d))
-    X[:, :2] += gap / (2 * np.sin(np.pi / k)) * np.c_[np.cos(angles), np.sin(angles)][:, :d]
-    return X, truth
+from tests.selection.support import ari, blobs
 
 
 def test_the_result_holds_together(backend):

@@ -12,7 +12,7 @@ from gpucvi.data.labels import read_labels
 from gpucvi.selection.conductance import measure_cuts
 from gpucvi.selection.settings import graph_neighbors
 from tests.reference import dense
-from tests.selection.test_select import ari, blobs
+from tests.selection.support import ari, blobs
 
 
 @pytest.mark.parametrize(
