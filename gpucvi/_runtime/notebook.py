@@ -9,6 +9,6 @@ class Shown:
     _shown: ClassVar[str] = "table"
 
     def _repr_html_(self) -> str:
-        from gpucvi.report.notebook import write_card
+        from gpucvi.report.page import write_card
 
         return write_card(self, self._shown)

@@ -1,8 +1,8 @@
 """The `gpucvi` command, one module a subcommand.
 
-So that --help answers at once, those modules hold only options. What is heavy, such as the work
-in `selecting`, `scoring` and `merging`, is imported when a command runs. That work returns the step
-that writes, since a signal ends the work at once but lets the writing unwind.
+So that --help answers at once, those modules import what is heavy only when they run. Each works
+inside `working`, where a signal ends it at once, and writes afterwards, where a signal unwinds.
+The commands that read a table share `source`, for their input, and `job`, for their output.
 """
 
 import os
@@ -15,7 +15,7 @@ import typer
 from gpucvi import __version__
 from gpucvi.cli.doctor import doctor
 from gpucvi.cli.ensemble import ensemble
-from gpucvi.cli.limits import within_allowance
+from gpucvi.cli.options import with_limits
 from gpucvi.cli.score import score
 from gpucvi.cli.segment import segment
 from gpucvi.cli.select import select
@@ -23,7 +23,7 @@ from gpucvi.cli.terminal import one_line
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
 for command in select, score, ensemble, segment, doctor:
-    app.command()(within_allowance(command))
+    app.command()(with_limits(command))
 
 
 @app.callback(invoke_without_command=True, context_settings={"help_option_names": ["-h", "--help"]})

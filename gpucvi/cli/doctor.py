@@ -24,7 +24,7 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
         from gpucvi._runtime.threads import thread_count
         from gpucvi.backend import cuda_problem, get_backend
         from gpucvi.cli.checks import run_checks
-        from gpucvi.io.encoding import encode_json
+        from gpucvi.report.summary import Summary
 
         if backend == "cuda":
             get_backend("cuda")
@@ -41,19 +41,17 @@ def doctor(backend: Backend = options.BackendName.auto, as_json: options.Json = 
         with computing():
             checks = run_checks(names if backend == "auto" else [backend.value], report)
     failed = [check for check in checks if check.status == "failed"]
-    if as_json:
-        print(encode_json(record | {"checks": [c._asdict() for c in checks], "ok": not failed}))
-    else:
-        passed = sum(check.status == "ok" for check in checks)
-        facts = [
-            ("Versions", ", ".join(f"{name} {v}" for name, v in record["versions"].items())),
-            ("System", f"{record['platform']}, {record['threads']} CPU threads"),
-            ("Memory", f"{record['free_memory'] / 1e9:,.1f} GB free"),
-            *(("GPU", device) for device in record["devices"] or [f"none usable: {problem}"]),
-            ("", ""),
-            *((c.name, f"{c.status}: {c.detail}") for c in checks),
-        ]
-        show(f"{passed} of {passed + len(failed)} checks passed", facts)
+    passed = sum(check.status == "ok" for check in checks)
+    facts = [
+        ("Versions", ", ".join(f"{name} {v}" for name, v in record["versions"].items())),
+        ("System", f"{record['platform']}, {record['threads']} CPU threads"),
+        ("Memory", f"{record['free_memory'] / 1e9:,.1f} GB free"),
+        *(("GPU", device) for device in record["devices"] or [f"none usable: {problem}"]),
+        ("", ""),
+        *((c.name, f"{c.status}: {c.detail}") for c in checks),
+    ]
+    record |= {"checks": [check._asdict() for check in checks], "ok": not failed}
+    show(Summary(f"{passed} of {passed + len(failed)} checks passed", facts, []), record, as_json)
     if failed:
         raise RuntimeError(f"Failed checks: {', '.join(check.name for check in failed)}.")
 

@@ -1,12 +1,19 @@
 """`gpucvi ensemble`."""
 
 from enum import StrEnum
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
 
 from typer import BadParameter, Option
 
+import gpucvi
+from gpucvi._runtime.progress import Report
+from gpucvi._runtime.wording import count
 from gpucvi.cli import options
 from gpucvi.cli.terminal import working
+
+if TYPE_CHECKING:
+    from gpucvi.cli.job import Job
+    from gpucvi.cli.source import Source
 
 Members = Annotated[
     list[str] | None,
@@ -32,6 +39,14 @@ Fit = Annotated[
 ]
 
 
+class _Merged(NamedTuple):
+    """A consensus, by whichever method."""
+
+    columns: dict[str, Any]  # of labels.csv, starting with `cluster` and `noise`
+    details: dict[str, Any]  # for result.json
+    table: Any  # a DataFrame, for candidates.csv
+
+
 def ensemble(
     file: options.File = None,
     example: options.Example = None,
@@ -55,7 +70,7 @@ def ensemble(
     force: options.Force = False,
 ) -> None:
     """Merge several clusterings into one."""
-    arguments = dict(locals())
+    arguments = options.collect(locals())
     no_data = file is None and example is None
     name = method.value if method else "eac" if no_data and members else "dce_ivi"
     # An option that would have no effect is refused.
@@ -72,7 +87,133 @@ def ensemble(
     elif neighbors != "exact":
         raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
     with working() as report:
-        from gpucvi.cli import merging
+        from gpucvi.cli.job import CLUSTERING_FILES, Job
+        from gpucvi.cli.source import read_members, read_source
 
-        finish = merging.run(arguments, name, report)
-    finish()
+        if members and name != "dce_ivi":
+            source = read_members(arguments, report)
+        else:
+            source = read_source(arguments, report, "--members", members)
+        settings = {key: arguments[key] for key in ("seed", "metric", "backend", "neighbors")}
+        if name != "dce_ivi":
+            settings |= {"method": name, "clusters": clusters, "n_members": n_members}
+        job = Job("ensemble", arguments, source, settings, CLUSTERING_FILES)
+        with job.computing():
+            merged = (_by_index if name == "dce_ivi" else _by_labels)(source, settings, report)
+            merged.details["truth"] = source.compare(merged.columns["cluster"])
+    _deliver(job, merged)
+
+
+def _by_index(source: "Source", settings: dict[str, Any], report: Report) -> _Merged:
+    """Merge by DCE-IVI, and give every row a cluster if there is any."""
+    import pandas as pd
+
+    X, given, seed = source.features.X, source.partitions or None, settings["seed"]
+    options = {key: settings[key] for key in ("metric", "backend", "neighbors")}
+    merged = gpucvi.DCEIVI(given, random_state=seed, progress=report, **options).fit(X)
+    labels, noise = merged.labels_, merged.labels_ < 0
+    if merged.n_clusters_ and noise.any():
+        labels = pd.factorize(gpucvi.assign_noise(X, labels, **options))[0]  # by first row again
+
+    members = merged.members_.table.reset_index()
+    details = {"method": "dce_ivi", "members": members.to_dict("records")}
+    found = "threshold", "score", "log_score", "scale", "sample_size"
+    for key in *found, "neighbors", "backend", "engine":
+        details[key] = getattr(merged, f"{key}_")
+    return _Merged({"cluster": labels, "noise": noise}, details, merged.table_)
+
+
+def _by_labels(source: "Source", settings: dict[str, Any], report: Report) -> _Merged:
+    """Merge the source's members, or k-means members fitted to its data."""
+    import numpy as np
+
+    from gpucvi.data.partitions import Candidate, Candidates
+    from gpucvi.ensemble.merger import check_options
+    from gpucvi.io.labels import UNLABELLED
+
+    X, method, k = source.features.X, settings["method"], settings["clusters"]
+    try:
+        check_options(method, k, None, settings["metric"])
+    except ImportError as error:  # the user's to mend, so it needs no traceback
+        raise RuntimeError(str(error)) from None
+    shared = {"backend": settings["backend"], "random_state": settings["seed"]}
+    if source.partitions:
+        members = Candidates(
+            Candidate(name, np.ma.masked_equal(labels, UNLABELLED))
+            for name, labels in source.partitions.items()
+        )
+    else:
+        from gpucvi.ensemble.generation import default_numbers  # it imports scikit-learn
+
+        report("Fitting k-means members")
+        size = {"n_members": settings["n_members"]} if settings["n_members"] else {}
+        model, numbers = gpucvi.KMeans(metric=settings["metric"]), default_numbers(len(X), k)
+        members = gpucvi.make_members(X, model, n_clusters=numbers, **size, **shared)
+    report(f"Merging {count(len(members), 'member')}")
+    found = gpucvi.fit_consensus(members, method=method, n_clusters=k, **shared)
+
+    clusters = found.clusters.reset_index()
+    details = {
+        "method": method,
+        "reason": found.reason,
+        "exact": found.exact,
+        "approximation": found.approximation,
+        "cluster_agreement": clusters.agreement.tolist(),
+        "members": [{"name": name} | _count_member(members[name]) for name in members],
+        "sample_size": None,
+        "backend": found.backend,
+        "engine": "native",
+    }
+    columns = {"cluster": found.labels, "noise": found.labels < 0}
+    columns["agreement"] = np.nan_to_num(found.row_agreement, nan=-1)
+    return _Merged(columns, details, clusters)
+
+
+def _count_member(labels: Any) -> dict[str, Any]:
+    import numpy as np
+
+    held = np.ma.compressed(labels) if labels is not None else np.empty(0, np.int32)
+    return {
+        "n_clusters": int(held.max(initial=-1)) + 1,
+        "n_rows": len(held),
+        "n_noise": int((held < 0).sum()),
+    }
+
+
+def _deliver(job: "Job", merged: _Merged) -> None:
+    from gpucvi.io.folder import count_labels
+    from gpucvi.report.consensus import make_page, summarise
+    from gpucvi.report.summary import clustering_facts
+
+    labels, noise, features = (
+        merged.columns["cluster"],
+        merged.columns["noise"],
+        job.source.features,
+    )
+    record = job.record(count_labels(labels, noise) | merged.details)
+    summary, facts = summarise(record), clustering_facts(record)
+
+    def encode() -> dict[str, bytes]:
+        code = _write_code(job, record["method"])
+        page = make_page(record, merged.table, labels, noise, features.X, features.names, code)
+        return job.encode_clustering(merged.columns, merged.table, page.with_facts(facts))
+
+    job.finish(record, summary._replace(facts=summary.facts + facts), encode)
+
+
+def _write_code(job: "Job", method: str) -> str:
+    """Write DCE-IVI of fitted members as the library's call, and the rest as the command."""
+    from gpucvi.cli.source import write_reading
+    from gpucvi.report.code import write_call, write_command
+
+    given = job.arguments
+    if method != "dce_ivi" or given["members"]:
+        return write_command("ensemble", given)
+    settings = {"metric": given["metric"], "random_state": given["seed"]}
+    if given["neighbors"] != "exact":
+        settings["neighbors"] = given["neighbors"]
+    merging = write_call("merged = gpucvi.DCEIVI", [], settings)
+    return (
+        f"import gpucvi\n\n{write_reading(job.source, given)}\n{merging}.fit(X)\n"
+        "labels = merged.labels_  # -1 is noise"
+    )

@@ -1,42 +1,59 @@
-"""What the commands that read a table have in common: the checks before, and the output after."""
+"""One run of a command that reads a table: the checks before it, and the output after."""
 
-from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+import json
+import shutil
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import AbstractContextManager, contextmanager, nullcontext
+from dataclasses import replace
+from importlib import import_module
+from importlib.util import find_spec
+from pathlib import Path
 from typing import Any
 
-from gpucvi._runtime.wording import count
+import numpy as np
+from typer import BadParameter
+
 from gpucvi.backend import get_backend
-from gpucvi.cli.batch import ResumableFolder, connect
-from gpucvi.cli.source import Arguments, Source
-from gpucvi.cli.terminal import Facts, computing, one_line, show
-from gpucvi.io.encoding import encode_json
-from gpucvi.io.folder import ResultFolder, make_record
-from gpucvi.io.table import list_names
+from gpucvi.cli.options import Arguments
+from gpucvi.cli.source import Source
+from gpucvi.cli.terminal import computing, one_line, show
+from gpucvi.io.encoding import encode_frame, encode_json, encode_rows
+from gpucvi.io.folder import CANDIDATES, LABELS, RESULT, ResultFolder, make_record, versions
+from gpucvi.report.page import Page, write_page
+from gpucvi.report.summary import Summary
+
+_REPORT = "report.html"
+CLUSTERING_FILES = _REPORT, LABELS, CANDIDATES
 
 
 class Job:
-    """One run of a command that writes the files `names`. Making it vets settings and folder.
+    """A run that writes the files `names`. Making it checks the settings and the folder.
 
     `settings` is all that decides the result beside the data.
     """
 
     def __init__(
-        self, arguments: Arguments, source: Source, settings: dict[str, Any], names: Sequence[str]
+        self,
+        command: str,
+        arguments: Arguments,
+        source: Source,
+        settings: dict[str, Any],
+        names: Sequence[str],
     ) -> None:
-        self.arguments, self.source, self.settings = arguments, source, settings
+        self.command, self.arguments, self.source = command, arguments, source
         self.folder: ResultFolder | None = None
         self.warnings: list[str] = []
-        get_backend(settings["backend"])
-        source.check_metric(settings["metric"])
+        get_backend(arguments["backend"])
+        source.check_metric(arguments["metric"])
         if (out := arguments["out"]) is not None:
-            kind = ResumableFolder if arguments.get("resume") else ResultFolder
-            run = source.fingerprint(settings)
+            kind = _ResumableFolder if arguments.get("resume") else ResultFolder
+            run = source.fingerprint({"command": command, **settings})
             self.folder = kind(out, names, run, arguments["force"], source.files)
 
     def was_finished(self) -> bool:
         """Tell whether a resumed run has nothing left to do, and if so say it."""
         folder = self.folder
-        if not isinstance(folder, ResumableFolder) or (record := folder.finished()) is None:
+        if not isinstance(folder, _ResumableFolder) or (record := folder.finished()) is None:
             return False
         notice = one_line(f"Already finished: see {folder.path}")
         print(encode_json(record) if self.arguments["as_json"] else notice)
@@ -45,8 +62,8 @@ class Job:
     @contextmanager
     def computing(self) -> Iterator[dict[str, Any]]:
         """Collect the warnings, and yield `executor=` and `checkpoint=` for the library."""
-        kept = self.folder.checkpoint if isinstance(self.folder, ResumableFolder) else None
-        with connect(self.arguments.get("scheduler")) as client, computing() as self.warnings:
+        kept = self.folder.checkpoint if isinstance(self.folder, _ResumableFolder) else None
+        with _connect(self.arguments.get("scheduler")) as client, computing() as self.warnings:
             yield {"executor": client, "checkpoint": kept}
 
     def record(self, answer: dict[str, Any]) -> dict[str, Any]:
@@ -62,57 +79,76 @@ class Job:
             "columns": features.names,
             "left_out": features.left_out,
             "notes": list(dict.fromkeys(notes)),
-            "metric": self.settings["metric"],
-            "seed": self.settings["seed"],
+            "metric": self.arguments["metric"],
+            "seed": self.arguments["seed"],
         }
-        return make_record(self.settings["command"], answer | reading)
+        return make_record(self.command, answer | reading)
 
-    def data_facts(self, result: str) -> Facts:
-        """Say what was read; rows with gaps get no `result`."""
-        source, features = self.source, self.source.features
-        rows, names = count(len(features.X), "row"), features.names
-        part = f" ({source.table.part})" if source.table.part else ""
-        data = f"{rows} and {count(len(names), 'column')} of {source.table.source}{part}: "
-        if not names:
-            data = f"{rows} of {source.table.source}, with the members "
-        facts = [("Data", data + list_names(names or source.partitions))]
-        facts += [("Left out", f"{found} ({why})") for why, found in by_reason(features.left_out)]
-        if n_missing := len(features.complete) - len(features.X):
-            gaps = f"{count(n_missing, 'row')} with gaps in {list_names(features.gaps)}"
-            facts.append(("Missing", f"no {result} for {gaps}"))
-        return facts
-
-    def run_facts(self, record: dict[str, Any]) -> Facts:
-        """Say how the result was computed."""
-        facts = [("Note", note) for note in record["notes"]]
-        if record.get("neighbors") == "approximate":
-            facts.append(("Neighbours", "approximate"))
-        how = f" ({record['engine']}), seed {record['seed']}" if "engine" in record else ""
-        return [*facts, ("Ran on", record["backend"] + how)]
+    def encode_clustering(
+        self, columns: Mapping[str, np.ndarray], candidates: Any, page: Page
+    ) -> dict[str, bytes]:
+        """Return `CLUSTERING_FILES`. `columns` are those of labels.csv."""
+        return {
+            LABELS: encode_rows(columns, self.source.features.complete, self.source.ids),
+            CANDIDATES: encode_frame(candidates),
+            _REPORT: write_page(replace(page, subject=self.source.table.source)).encode(),
+        }
 
     def finish(
-        self,
-        record: dict[str, Any],
-        encode_files: Callable[[], dict[str, bytes]],
-        headline: str,
-        facts: Facts,
-        rows: list[list[str]],
+        self, record: dict[str, Any], summary: Summary, encode: Callable[[], dict[str, bytes]]
     ) -> None:
         """Write the folder, if there is one, and print the summary or the JSON."""
         saved = "nothing; add --out DIR to write the result"
         if self.folder is not None:
-            record = self.folder.write(encode_files(), record)
+            record = self.folder.write(encode(), record)
             saved = f"{', '.join(self.folder.names)} in {self.folder.path}"
-        if self.arguments["as_json"]:
-            print(encode_json(record))
-        else:
-            show(headline, [*facts, ("Saved", saved)], rows)
+        summary = summary._replace(facts=[*summary.facts, ("Saved", saved)])
+        show(summary, record, self.arguments["as_json"])
 
 
-def by_reason(reasons: dict[str, str]) -> list[tuple[str, str]]:
-    """Return each reason once, with a list of the names that have it."""
-    return [
-        (reason, list_names(name for name in reasons if reasons[name] == reason))
-        for reason in dict.fromkeys(reasons.values())
-        if reason
-    ]
+class _ResumableFolder(ResultFolder):
+    """A result folder that holds the run's checkpoint until the result is complete."""
+
+    @property
+    def checkpoint(self) -> Path:
+        """The folder of the run's finished tasks."""
+        return self.path / f"checkpoint-{self.run[:16]}"
+
+    def finished(self) -> dict[str, Any] | None:
+        """Return the record of this run's result, if these versions have written all of it."""
+        files = [self.path / name for name in self.names]
+        if self.force or not all(map(Path.is_file, files)) or self._find_conflict(files):
+            return None
+        record = json.loads((self.path / RESULT).read_bytes())
+        if record.get("versions") != versions():
+            return None
+        with self._writing():  # which clears up after a run that was killed as it ended
+            shutil.rmtree(self.checkpoint, ignore_errors=True)
+        return record
+
+    def write(self, files: Mapping[str, bytes], record: Mapping[str, Any]) -> dict[str, Any]:
+        written = super().write(files, record)
+        shutil.rmtree(self.checkpoint, ignore_errors=True)
+        return written
+
+
+def check_batch_options(scheduler: str | None, resume: bool, out: Path | None) -> None:
+    """Refuse what cannot work, before a large file is read."""
+    if resume and out is None:
+        raise BadParameter("--resume keeps its checkpoint under --out; give --out DIR.")
+    if scheduler is not None and not scheduler.strip():
+        raise BadParameter("--scheduler is empty; give an address such as tcp://host:8786.")
+    if scheduler is not None and find_spec("distributed") is None:
+        raise RuntimeError("--scheduler needs Dask; install gpucvi with its dask extra.")
+
+
+def _connect(scheduler: str | None) -> AbstractContextManager[Any]:
+    """Return a Dask client to enter, or without an address something that gives None."""
+    if scheduler is None:
+        return nullcontext()
+    try:
+        return import_module("distributed").Client(scheduler, set_as_default=False)
+    except (OSError, ValueError) as error:
+        raise RuntimeError(
+            f"No Dask scheduler answers at {scheduler} ({error}). Check --scheduler."
+        ) from error

@@ -1,10 +1,20 @@
 """The options that several commands share."""
 
+import functools
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import ExitStack
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
-from typer import Argument, Option
+from typer import Argument, BadParameter, Option
+
+import gpucvi
+from gpucvi.cli.signals import exiting_on_signals, unwinding_on_sigterm
+
+Arguments = Mapping[str, Any]
+"""A command's arguments, by the names of its parameters."""
 
 MetricName = StrEnum("MetricName", ["euclidean", "cosine"])
 SearchName = StrEnum("SearchName", ["exact", "approximate"])
@@ -67,3 +77,41 @@ Scheduler = Annotated[
 Resume = Annotated[
     bool, Option("--resume", help="Keep finished work under --out, and go on from what is there.")
 ]
+_LIMITS = {
+    "n_jobs": Annotated[
+        int | None, Option(metavar="N", help="CPU threads; by default all that the job may use.")
+    ],
+    "memory_limit": Annotated[
+        str | None, Option(metavar="SIZE", help="Memory for tiles of distances, such as 2GB.")
+    ],
+}
+
+
+def with_limits(command: Callable[..., None]) -> Callable[..., None]:
+    """Give a command --n-jobs and --memory-limit, and a clean end on SIGTERM."""
+
+    @functools.wraps(command)
+    def run(**options: Any) -> None:
+        given = {name: options.pop(name) for name in _LIMITS}
+        with unwinding_on_sigterm(), ExitStack() as stack:
+            try:
+                with exiting_on_signals(lambda: None):  # the heavy imports happen here
+                    stack.enter_context(gpucvi.limits(**given))
+            except ValueError as error:
+                name, _, rest = str(error).partition(" ")
+                if name not in _LIMITS:
+                    raise
+                raise BadParameter(f"--{name.replace('_', '-')} {rest}") from None
+            command(**options)
+
+    signature, kind = inspect.signature(command), inspect.Parameter.KEYWORD_ONLY
+    added = [inspect.Parameter(n, kind, default=None, annotation=a) for n, a in _LIMITS.items()]
+    parameters = [*signature.parameters.values(), *added]
+    vars(run)["__signature__"] = signature.replace(parameters=parameters)
+    run.__annotations__ = {**command.__annotations__, **_LIMITS}
+    return run
+
+
+def collect(given: Arguments) -> dict[str, Any]:
+    """Return a command's arguments, with each choice as the plain text that the library takes."""
+    return {name: v.value if isinstance(v, StrEnum) else v for name, v in given.items()}

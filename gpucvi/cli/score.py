@@ -1,13 +1,30 @@
 """`gpucvi score`."""
 
+import math
+from collections.abc import Sequence
 from enum import StrEnum
 from pathlib import Path
-from typing import Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Option
 
+from gpucvi._runtime.wording import count
 from gpucvi.cli import options
 from gpucvi.cli.terminal import working
+
+if TYPE_CHECKING:
+    import pandas as pd
+
+    from gpucvi.cli.job import Job
+    from gpucvi.cli.source import Source
+
+_SCORES = "scores.csv"
+_ROOM = 54  # characters that the candidates' columns share
+_NOISE = {
+    "assign": "went to the nearest cluster",
+    "exclude": "were left out, so candidates are scored on different rows",
+    "cluster": "were scored as one more cluster",
+}
 
 MetricName = StrEnum("MetricName", ["euclidean", "cosine", "manhattan"])
 NoiseName = StrEnum("NoiseName", ["assign", "exclude", "cluster"])
@@ -58,10 +75,122 @@ def score(
     resume: options.Resume = False,
 ) -> None:
     """Score clusterings that you already have, by any of the indices."""
-    arguments = dict(locals())
+    arguments = options.collect(locals())
     with working() as report:
-        from gpucvi.cli import batch, scoring
+        from gpucvi.cli.job import Job, check_batch_options
+        from gpucvi.cli.source import read_source
 
-        batch.check_options(scheduler, resume, out)
-        finish = scoring.run(arguments, report)
-    finish()
+        check_batch_options(scheduler, resume, out)
+        names = _read_names(indices, metric.value, bool(truth or example))
+        source = read_source(arguments, report, "--labels", labels, by_path=True)
+        settings = {
+            key: arguments[key] for key in ("metric", "noise", "seed", "neighbors", "backend")
+        }
+        settings = {"indices": names, **settings}
+        job = Job("score", arguments, source, settings, [_SCORES])
+        if job.was_finished():
+            return
+        with job.computing() as tasks:
+            table = _score(source, settings, progress=report, **tasks)
+    _deliver(job, table)
+
+
+def _read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> list[str]:
+    """Return the indices that --indices asks for."""
+    from gpucvi.evaluation.evaluate import read_indices
+    from gpucvi.indices.registry import EXTERNAL
+    from gpucvi.io.table import split_names
+
+    names = [name.lower().replace("-", "_") for name in split_names(given or (), ())]
+    if "all" in names or not names:
+        wanted = read_indices("all" if names else None, metric, False, has_truth)
+    else:
+        wanted = read_indices(names, metric, False, True)
+    for index, _ in wanted:
+        if index.name in EXTERNAL and not has_truth:
+            raise ValueError(f"The {index.name} index compares with known classes; give --truth.")
+    return [index.name for index, _ in wanted]
+
+
+def _score(source: "Source", settings: dict[str, Any], **options: Any) -> "pd.DataFrame":
+    """Do as `evaluate` does, with the external indices on the rows that have a class."""
+    import pandas as pd
+
+    from gpucvi.backend import get_backend
+    from gpucvi.evaluation.evaluate import evaluate
+    from gpucvi.indices.registry import EXTERNAL, INTERNAL
+    from gpucvi.io.labels import UNLABELLED
+
+    X, names, parts = source.features.X, settings["indices"], []
+    backend = get_backend(settings["backend"], X).name
+    options |= {key: settings[key] for key in ("metric", "noise", "neighbors")}
+    options |= {"random_state": settings["seed"], "backend": backend}
+    if inner := [name for name in names if name in INTERNAL]:
+        parts.append(evaluate(X, source.partitions, indices=inner, **options))
+    if source.truth is not None and (outer := [name for name in names if name in EXTERNAL]):
+        known = source.truth != UNLABELLED
+        given = {name: labels[known] for name, labels in source.partitions.items()}
+        parts.append(evaluate(X[known, :1], given, indices=outer, truth=source.truth[known]))
+    table = pd.DataFrame(index=parts[0].index)
+    table["n_clusters"] = [len(pd.unique(a[a >= 0])) for a in source.partitions.values()]
+    table["n_noise"] = [int((labels < 0).sum()) for labels in source.partitions.values()]
+    for name in names:
+        table[name] = parts[0 if name in INTERNAL else -1][name]
+    reasons = zip(*(part.reason for part in parts), strict=True)
+    table["reason"] = [" ".join(filter(None, both)) for both in reasons]
+    best = parts[0].attrs["best"] | parts[-1].attrs["best"]
+    table.attrs = {"best": best, "neighbors": parts[0].attrs["neighbors"], "backend": backend}
+    table.attrs["indices"] = names
+    return table
+
+
+def _deliver(job: "Job", table: "pd.DataFrame") -> None:
+    from gpucvi.indices.registry import find_index
+    from gpucvi.io.encoding import encode_frame
+    from gpucvi.io.labels import UNLABELLED
+    from gpucvi.report.summary import Summary, by_reason, data_facts, run_facts
+
+    truth, flat, noise = job.source.truth, table.reset_index(), job.arguments["noise"]
+    n_known = None if truth is None else int((truth != UNLABELLED).sum())
+    indices = {
+        name: {"better": find_index(name).better, "best": table.attrs["best"][name]}
+        for name in table.attrs["indices"]
+    }
+    answer = {"candidates": flat.to_dict("records"), "indices": indices, "noise": noise}
+    answer |= {key: table.attrs[key] for key in ("neighbors", "backend")}
+    record = job.record(answer | {"truth": n_known and {"n_rows": n_known}})
+
+    facts = data_facts(record, "score")
+    if table.n_noise.any():
+        facts.append(("Noise", f"rows labelled -1 {_NOISE[noise]}"))
+    if n_known and n_known < len(job.source.features.X):
+        facts.append(("Truth", f"known for {count(n_known, 'row')}"))
+    facts += [("Undefined", f"{names}: {why}") for why, names in by_reason(dict(table.reason))]
+    facts += run_facts(record)
+    legend = "; * marks each index's choice" * (len(table) > 1)
+    headline = f"Scores of {count(len(table), 'clustering')}{legend}"
+    summary = Summary(headline, facts, _lay_out(table, indices))
+    job.finish(record, summary, lambda: {_SCORES: encode_frame(flat)})
+
+
+def _lay_out(table: "pd.DataFrame", indices: dict[str, Any]) -> list[list[str]]:
+    """Put the indices down and the candidates across, in as many blocks as the width takes."""
+    from gpucvi.report.summary import format_number
+
+    across = max(_ROOM // max(13, *(len(name) + 4 for name in table.index)), 1)
+    across = math.ceil(len(table) / math.ceil(len(table) / across))
+    rows: list[list[str]] = []
+    for start in range(0, len(table), across):
+        block = table.iloc[start : start + across]
+        rows += [[]] * bool(start)
+        rows.append(["", "better", *block.index])
+        rows.append(["clusters", "", *(f"{n:,}" for n in block.n_clusters)])
+        if table.n_noise.any():
+            rows.append(["noise rows", "", *(f"{n:,}" for n in block.n_noise)])
+        for name, entry in indices.items():
+            best = entry["best"] if len(table) > 1 else ()
+            cells = [
+                "* " * (key in best) + format_number(v, ".5g") for key, v in block[name].items()
+            ]
+            rows.append([name, entry["better"], *cells])
+    return rows

@@ -12,6 +12,7 @@ from gpucvi.cli.terminal import computing, show, working
 
 if TYPE_CHECKING:
     from gpucvi.imaging.segmentation import Segmentation
+    from gpucvi.report.summary import Summary
 
 MethodName = StrEnum("MethodName", ["kmeans", "density_peaks"])
 
@@ -66,7 +67,7 @@ def segment(
     """Split a CT scan or another image into classes of value."""
     with working() as report:
         from gpucvi.imaging.segment import segment as segment_image
-        from gpucvi.io.encoding import encode_csv, encode_json
+        from gpucvi.io.encoding import encode_csv
         from gpucvi.io.folder import ResultFolder, fingerprint
 
         settings: dict[str, Any] = {
@@ -98,10 +99,7 @@ def segment(
             files = dict(zip(_FILES, [found.to_tiff(), found.to_png(), table], strict=True))
     if out is not None:
         record = folder.write(files, record)
-    if as_json:
-        print(encode_json(record))
-    else:
-        _show(found, record, saved=out is not None)
+    show(_summarise(found, record, saved=out is not None), record, as_json)
 
 
 def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
@@ -121,8 +119,9 @@ def _record(found: "Segmentation", warnings: list[str]) -> dict[str, Any]:
     return make_record("segment", answer)
 
 
-def _show(found: "Segmentation", record: dict[str, Any], saved: bool) -> None:
+def _summarise(found: "Segmentation", record: dict[str, Any], saved: bool) -> "Summary":
     from gpucvi._runtime.wording import count
+    from gpucvi.report.summary import Summary
 
     facts = [("Image", f"{' x '.join(map(str, record['shape']))} pixels of {found.source}")]
     if record["n_left_out"]:
@@ -137,4 +136,4 @@ def _show(found: "Segmentation", record: dict[str, Any], saved: bool) -> None:
         values = f"{row.low:.6g}", f"{row.high:.6g}", f"{row.mean:.5g}"
         rows.append([str(row.Index), *values, f"{row.pixels:,}", f"{row.share:.1%}"])
     noun = "class" if found.n_classes == 1 else "classes"
-    show(f"{found.n_classes} {noun}, {_REASONS[found.chosen_by]}", facts, rows)
+    return Summary(f"{found.n_classes} {noun}, {_REASONS[found.chosen_by]}", facts, rows)

@@ -1,15 +1,24 @@
 """`gpucvi select`."""
 
 import re
+from dataclasses import replace
 from enum import StrEnum
-from typing import Annotated, Any
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
 
+import gpucvi
 from gpucvi.cli import options
 from gpucvi.cli.terminal import working
+from gpucvi.selection.choices import ALGORITHMS, SCALE_WORDS, SCALES
 
-ScaleName = StrEnum("ScaleName", ["auto", "raw", "standard", "pca"])
+if TYPE_CHECKING:
+    from gpucvi.cli.job import Job
+    from gpucvi.cli.source import Source
+    from gpucvi.selection.result import Selection
+
+ScaleName = StrEnum("ScaleName", ["auto", *SCALES])  # type: ignore[misc]
 
 Criterion = Annotated[
     str,
@@ -28,13 +37,11 @@ Algorithms = Annotated[
     list[str] | None,
     Option(
         metavar="A,B",
-        help="Those that may win: KMeans, GraphLinkage, HDBSCAN, TreeCut, DensityPeaks, DBSCAN.",
+        help=f"Those that may win: {', '.join(ALGORITHMS)}.",
     ),
 ]
 LeastSize = Annotated[int | None, Option(min=1, metavar="N", help="The fewest rows of a cluster.")]
-Scale = Annotated[
-    ScaleName, Option(help="Take the columns as given, standardised, or on 10 principal axes.")
-]
+Scale = Annotated[ScaleName, Option(help=f"Take the columns {', or '.join(SCALE_WORDS.values())}.")]
 Budget = Annotated[
     float | None, Option(metavar="SECONDS", help="Start no further setting after this long.")
 ]
@@ -75,7 +82,7 @@ def select(
     resume: options.Resume = False,
 ) -> None:
     """Choose the algorithm, settings and number of clusters."""
-    arguments = dict(locals())
+    arguments = options.collect(locals())
     if candidates and algorithms:
         raise BadParameter("--algorithms limits the default pool; leave out it or --candidates.")
     if time_budget is not None and not time_budget > 0:
@@ -90,11 +97,64 @@ def select(
         "time_budget": time_budget,
     }
     with working() as report:
-        from gpucvi.cli import batch, selecting
+        import pandas as pd
 
-        batch.check_options(scheduler, resume, out)
-        finish = selecting.run(arguments, choices, report)
-    finish()
+        from gpucvi.cli.job import CLUSTERING_FILES, Job, check_batch_options
+        from gpucvi.cli.source import read_source
+        from gpucvi.io.saving import SELECTION_FILES
+        from gpucvi.selection.options import read_options
+
+        check_batch_options(scheduler, resume, out)
+        read_options(**choices)  # before a large file is read
+        source = read_source(arguments, report, "--candidates", candidates)
+        choices |= {"neighbors": neighbors.value, "backend": backend.value}
+        files = *CLUSTERING_FILES, *SELECTION_FILES
+        job = Job("select", arguments, source, {"seed": seed, **choices}, files)
+        if job.was_finished():
+            return
+        X = pd.DataFrame(source.features.X, columns=source.features.names, copy=False)
+        with job.computing() as tasks:
+            given = source.partitions or None
+            best = gpucvi.select(
+                X, candidates=given, random_state=seed, progress=report, **choices, **tasks
+            )
+            agreement = source.compare(best.labels)
+    _deliver(job, best, agreement)
+
+
+def _deliver(job: "Job", best: "Selection", truth: dict[str, Any] | None) -> None:
+    from gpucvi.cli.source import write_reading
+    from gpucvi.io import saving
+    from gpucvi.io.folder import count_labels
+    from gpucvi.report.code import write_command
+    from gpucvi.report.selection import make_page, summarise
+    from gpucvi.report.summary import clustering_facts
+
+    source, arguments = job.source, job.arguments
+    answer = count_labels(best.labels, best.noise) | saving.describe(best)
+    record = job.record(answer | {"truth": truth})
+    summary, facts = summarise(best), clustering_facts(record)
+
+    def encode() -> dict[str, bytes]:
+        page = make_page(best, source.features.X, best.columns, write_reading(source, arguments))
+        if source.partitions:
+            page = replace(page, code=write_command("select", arguments))
+        columns = {"cluster": best.labels, "noise": best.noise}
+        files = job.encode_clustering(columns, saving.list_candidates(best), page.with_facts(facts))
+        named = replace(best, columns=_frame_names(source, arguments["header"]))
+        return files | saving.encode_selection(named, source.features.complete)
+
+    job.finish(record, summary._replace(facts=summary.facts + facts), encode)
+
+
+def _frame_names(source: "Source", header: bool | None) -> list[str]:
+    """Name the clustered columns as pandas does, which counts unnamed ones from 0 and not 1."""
+    names, table = source.features.names, source.table
+    has_names = header or Path(table.source).suffix.lower() in (".parquet", ".pq")
+    places = {name: place for place, name in enumerate(table.columns)}
+    if has_names or any(name != str(places.get(name, -1) + 1) for name in names):
+        return names
+    return [str(places[name]) for name in names]
 
 
 def _read_counts(text: str | None) -> tuple[int, int] | None:

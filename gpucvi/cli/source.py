@@ -1,6 +1,6 @@
 """From a command's input options to the rows that it works on."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -8,7 +8,9 @@ from typing import Any
 import numpy as np
 from typer import BadParameter
 
+import gpucvi
 from gpucvi._runtime.progress import Report
+from gpucvi.cli.options import Arguments
 from gpucvi.io.cells import read_text
 from gpucvi.io.encoding import encode_csv
 from gpucvi.io.examples import TRUTH, make_example
@@ -17,11 +19,10 @@ from gpucvi.io.folder import fingerprint
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import UNLABELLED, Labelings, find_labelings, read_labelings
 from gpucvi.io.table import Table, list_names
-
-Arguments = Mapping[str, Any]
-"""A command's arguments, by the names of its parameters."""
+from gpucvi.report.code import write_call
 
 LAYOUT = "part", "header", "decimal"
+_MOST_LISTED = 24
 
 
 @dataclass(frozen=True)
@@ -41,6 +42,19 @@ class Source:
         arrays += [] if self.truth is None else [self.truth]
         arrays += [np.frombuffer(encode_csv(self.ids), np.uint8)] if self.ids else []
         return fingerprint([settings, self.features.names, list(self.partitions)], arrays)
+
+    def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
+        """Score labels against the truth, on the rows that have one."""
+        if self.truth is None:
+            return None
+        known = self.truth != UNLABELLED
+        pair = self.truth[known], labels[known]
+        return {
+            "n_rows": int(known.sum()),
+            "ari": gpucvi.adjusted_rand_score(*pair, backend="cpu"),
+            "nmi": gpucvi.normalized_mutual_info_score(*pair, backend="cpu"),
+            "ca": gpucvi.purity_score(*pair, backend="cpu"),
+        }
 
     def check_metric(self, metric: str) -> None:
         """Name a row that has no direction by its place in the file, which the library cannot."""
@@ -76,6 +90,18 @@ def read_source(
                 f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
             )
     return _gather(arguments, table, features, ids, known, given)
+
+
+def write_reading(source: Source, given: Arguments) -> str:
+    """Write the Python that reads the same rows and columns."""
+    features, file = source.features, given["file"]
+    options = {"example": given["example"] and str(given["example"])}
+    options |= {name: given[name] for name in LAYOUT} | {"part": source.table.part}
+    if given["columns"] or len(features.names) <= max(_MOST_LISTED, len(features.left_out)):
+        options["columns"] = features.names
+    elif features.left_out:
+        options["ignore"] = list(features.left_out)
+    return write_call("X = gpucvi.read_features", [repr(str(file))] if file else [], options)
 
 
 def read_members(arguments: Arguments, report: Report) -> Source:

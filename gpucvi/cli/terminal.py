@@ -5,12 +5,13 @@ import threading
 import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 from gpucvi._runtime.progress import Report
-from gpucvi.cli.stopping import exiting_on_signals
+from gpucvi.cli.signals import exiting_on_signals
 
-Facts = list[tuple[str, str]]  # titles and texts
+if TYPE_CHECKING:
+    from gpucvi.report.summary import Record, Summary
 
 
 def one_line(text: str) -> str:
@@ -62,13 +63,14 @@ def computing() -> Iterator[list[str]]:
         yield messages
 
 
-def format_number(value: float, spec: str) -> str:
-    """Format a number for the terminal, with a dash for NaN."""
-    return "-" if value != value else format(value, spec)
+def show(summary: "Summary", record: "Record", as_json: bool) -> None:
+    """Print a result: its summary, or under --json its record."""
+    from gpucvi.io.encoding import encode_json
+
+    print(encode_json(record) if as_json else _lay_out(*summary))
 
 
-def show(headline: str, facts: Facts, rows: Sequence[Sequence[str]] = ()) -> None:
-    """Print a headline, facts under their titles, and a table whose first row is its header."""
+def _lay_out(headline: str, facts: Sequence[Sequence[str]], rows: Sequence[Sequence[str]]) -> str:
     from rich.console import Console
     from rich.table import Table
     from rich.text import Text
@@ -94,4 +96,4 @@ def show(headline: str, facts: Facts, rows: Sequence[Sequence[str]] = ()) -> Non
         for part in parts:
             console.print(part)
     text = "\n".join(line.rstrip() for line in capture.get().splitlines())
-    print(text.encode(console.encoding, "backslashreplace").decode(console.encoding))
+    return text.encode(console.encoding, "backslashreplace").decode(console.encoding)

@@ -11,8 +11,7 @@ import numpy as np
 import pyarrow as pa
 
 from gpucvi.io.limits import CELL_BYTES, check_columns, check_expansion
-from gpucvi.io.reading import choose_part, reading
-from gpucvi.io.table import Column, Table, number_names, unique_names
+from gpucvi.io.table import Column, Table, choose_part, number_names, reading, unique_names
 
 
 def read_npy(path: Path, part: str | None) -> Table:

@@ -7,8 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi.selection.choices import SCALES
 from gpucvi.selection.result import Selection
-from gpucvi.selection.views import SCALES
 
 _KINDS = {"iu": "whole numbers", "b": "booleans", "f": "float32 or float64 numbers"}
 

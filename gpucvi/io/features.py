@@ -1,7 +1,10 @@
 """Choosing the columns and rows of a table that can be clustered."""
 
+import os
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pyarrow as pa
@@ -10,8 +13,13 @@ import pyarrow.compute as pc
 from gpucvi._runtime.wording import count
 from gpucvi.data import roles
 from gpucvi.io.cells import is_text, read_numbers
+from gpucvi.io.examples import EXAMPLES, TRUTH, make_example
+from gpucvi.io.formats import read_table
 from gpucvi.io.stacking import is_arrow_float64, stack
 from gpucvi.io.table import Column, Table, list_names, list_reasons
+
+if TYPE_CHECKING:
+    import pandas as pd
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
 
@@ -25,6 +33,47 @@ class Features:
     left_out: dict[str, str]  # the reason for each other column
     complete: np.ndarray  # (rows of the table,) bool: the rows that X holds
     gaps: dict[str, int]  # missing values by column
+
+
+def read_features(
+    file: str | os.PathLike[str] | None = None,
+    *,
+    example: str | None = None,
+    columns: Sequence[str] = (),
+    ignore: Sequence[str] = (),
+    part: str | None = None,
+    header: bool | None = None,
+    decimal: str | None = None,
+) -> "pd.DataFrame":
+    """Read the columns and rows that `gpucvi select` would cluster. The options are the command's.
+
+    Returns
+    -------
+    DataFrame
+        The rows without missing values, indexed by their `row` in labels.csv. Its
+        `attrs["part"]` names the sheet, array or embedding that was read.
+
+    Examples
+    --------
+    >>> read_features(example="moons").shape
+    (1500, 2)
+    """
+    import pandas as pd
+
+    if file is not None and example is None:
+        table = read_table(Path(file).expanduser(), part=part, header=header, decimal=decimal)
+    elif file is None and example in EXAMPLES:
+        table = make_example(example)
+    else:
+        raise ValueError(f"Give either a file, or as example one of {', '.join(EXAMPLES)}.")
+    columns, ignore = ([names] if isinstance(names, str) else names for names in (columns, ignore))
+    reserved = {TRUTH: "the true clusters"} if example else None
+    found = choose_features(table, columns=columns, ignore=ignore, reserved=reserved)
+    rows = pd.RangeIndex(table.n_rows, name="row")
+    rows = rows[found.complete] if len(found.X) < table.n_rows else rows
+    frame = pd.DataFrame(found.X, rows, found.names, copy=False)
+    frame.attrs["part"] = table.part
+    return frame
 
 
 def choose_features(

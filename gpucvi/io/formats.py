@@ -16,8 +16,7 @@ import pyarrow.compute as pc
 from gpucvi.io import compression, limits
 from gpucvi.io.arrays import read_npy, read_npz
 from gpucvi.io.h5ad import read_h5ad
-from gpucvi.io.reading import choose_part, reading, require
-from gpucvi.io.table import Table, unique_names
+from gpucvi.io.table import Table, choose_part, reading, require, unique_names
 from gpucvi.io.text import read_text_table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")

@@ -12,8 +12,15 @@ import pyarrow as pa
 from gpucvi._runtime.errors import TooLargeError
 from gpucvi.io.arrays import annotate, expanded_size, view_array
 from gpucvi.io.limits import MOST_COLUMNS, check_columns, check_expansion
-from gpucvi.io.reading import choose_part, reading, require
-from gpucvi.io.table import Column, OptionNeededError, Table, list_names
+from gpucvi.io.table import (
+    Column,
+    OptionNeededError,
+    Table,
+    choose_part,
+    list_names,
+    reading,
+    require,
+)
 
 # Such as X_pca, PCA and X_pca_harmony, but no picture or positions made from them.
 _PRINCIPAL = re.compile(r"(x_)?pca(?![a-z]|.*(umap|tsne|spatial)).*", re.IGNORECASE)

@@ -5,6 +5,8 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 _LINE = 84
+_OF_OUTPUT = "file", "out", "as_json", "force", "backend", "scheduler", "resume"
+_FLAGS = {"ids": "id", "part": "sheet"}  # the parameters that are not named as their options
 
 
 def write_call(start: str, arguments: Sequence[str], options: Mapping[str, Any]) -> str:
@@ -27,3 +29,20 @@ def write_value(value: Any) -> str:
             lines.append("")
         lines[-1] += f"{item}, "
     return "[\n" + "".join(f"    {line.rstrip()}\n" for line in lines) + "]"
+
+
+def write_command(command: str, given: Mapping[str, Any]) -> str:
+    """Write the command as Python, where it does more than one call of the library."""
+    words = [command, *([str(given["file"])] if given["file"] else [])]
+    for name, value in given.items():
+        flag = "--" + _FLAGS.get(name, name).replace("_", "-")
+        if name in _OF_OUTPUT or value is None:
+            continue
+        if isinstance(value, bool):
+            words.append(flag if value else f"--no-{flag[2:]}")
+        else:
+            words += [
+                f"{flag}={item}" for item in (value if isinstance(value, list | tuple) else [value])
+            ]
+    words.append("--out=again")
+    return f"from gpucvi.cli import main\n\nmain({write_value(words)})"

@@ -1,22 +1,22 @@
-"""The report: one HTML file that needs nothing else."""
+"""The report, one HTML file that needs nothing else, and the cards that a notebook shows."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, fields, is_dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucvi import __version__
 from gpucvi.report.colours import colour
-from gpucvi.report.notebook import without_blanks
-from gpucvi.report.rows import choose_rows, describe_share
-from gpucvi.report.scene import Scene
+from gpucvi.report.scene import Scene, choose_rows, describe_share
+from gpucvi.report.summary import Facts
 from gpucvi.report.svg import draw
-from gpucvi.report.templating import render, tabulate
+from gpucvi.report.templating import render, tabulate, write
 from gpucvi.report.traits import find_traits, rows_for_traits
 
 _PICTURE_ROWS = 20_000
 _THUMBNAIL_ROWS = 3000
+_ROWS_IN_CARD = 30
 _MOST_CLUSTERS, _CLUSTERS_IN_NOTEBOOK, _MOST_CANDIDATES = 100, 12, 2000
 
 
@@ -33,7 +33,7 @@ class Sample(NamedTuple):
     columns: Sequence[str]
 
 
-class Rival(NamedTuple):
+class OtherAnswer(NamedTuple):
     """Another answer, with its labels of the rows in the scene."""
 
     headline: str
@@ -59,24 +59,51 @@ class Page:
     verdict: tuple[str, str] | None = None  # a few words on how sure the answer is, and more
     doubtful: bool = False
     notes: Sequence[str] = ()
-    rivals: Sequence[Rival] | None = None  # None if none were sought
+    alternatives: Sequence[OtherAnswer] | None = None  # None if none were sought
     chosen: int | None = None  # the answer's row in the table
     facts: Sequence[tuple[str, str]] = ()
+
+    def with_facts(self, facts: Facts) -> "Page":
+        """Put a summary's facts ahead of the page's own, without what the page says elsewhere."""
+        told = {title for title, _ in facts}
+        new = [fact for fact in facts if fact[0] != "Sizes" and fact[1] not in self.notes]
+        return replace(self, facts=new + [fact for fact in self.facts if fact[0] not in told])
 
 
 def write_page(page: Page) -> str:
     """Return the whole report."""
-    rivals = [(rival, _thumbnail(page.scene, rival.labels)) for rival in page.rivals or ()]
+    others = [(each, _thumbnail(page.scene, each.labels)) for each in page.alternatives or ()]
     facts = [*page.facts, ("Report by", f"gpucvi {__version__}")]
-    table = tabulate(without_blanks(page.table), _MOST_CANDIDATES)
+    table = tabulate(_without_blanks(page.table), _MOST_CANDIDATES)
     return render(
-        "report.html", **_essentials(page, _MOST_CLUSTERS), rivals=rivals, table=table, facts=facts
+        "report.html", **_essentials(page, _MOST_CLUSTERS), others=others, table=table, facts=facts
     )
 
 
 def write_summary(page: Page) -> str:
     """Return the answer, the picture and the clusters, as a fragment without scripts."""
     return render("summary.html", **_essentials(page, _CLUSTERS_IN_NOTEBOOK))
+
+
+def write_card(result: Any, table_name: str) -> str:
+    """Return the HTML of a result's short fields and one of its tables."""
+    declared = fields(result) if is_dataclass(result) else ()
+    values = {field.name: getattr(result, field.name) for field in declared if field.repr}
+    facts = [
+        (name, text)
+        for name, value in values.items()
+        if value is not None and not getattr(value, "ndim", 0) and (text := write(value))
+    ]
+    frame = getattr(result, table_name)
+    frame = frame.reset_index() if frame.index.name else frame
+    table = tabulate(_without_blanks(frame), _ROWS_IN_CARD)
+    return render("card.html", title=type(result).__name__, facts=facts, table=table)
+
+
+def _without_blanks(frame: Any) -> Any:
+    """Drop the parameters, which names repeat, and the reasons if there are none."""
+    blank = "reason" in frame and not frame["reason"].astype(bool).any()
+    return frame.drop(columns=["params", *["reason"] * blank], errors="ignore")
 
 
 def _essentials(page: Page, most: int) -> dict[str, Any]:

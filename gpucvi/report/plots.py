@@ -26,9 +26,8 @@ from gpucvi.indices.internal.silhouette import silhouette_samples
 from gpucvi.indices.registry import INTERNAL
 from gpucvi.report import charts, scatter
 from gpucvi.report.axes import new_axes
-from gpucvi.report.rows import choose_rows, describe_share
 from gpucvi.report.scatter import PLOTTED_ROWS
-from gpucvi.report.scene import Plane, Scene, make_scene
+from gpucvi.report.scene import Plane, Scene, choose_rows, describe_share, make_scene
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

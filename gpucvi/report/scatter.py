@@ -6,8 +6,7 @@ import numpy as np
 
 from gpucvi.report.axes import RASTERISED_ROWS, add_legend, prepare, ring, shorten
 from gpucvi.report.colours import INK, colour
-from gpucvi.report.rows import describe_share
-from gpucvi.report.scene import Scene
+from gpucvi.report.scene import Scene, describe_share
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes

@@ -1,4 +1,4 @@
-"""Laying rows out on a plane: what Matplotlib and the HTML page both draw."""
+"""Choosing rows and laying them out on a plane: what Matplotlib and the HTML page both draw."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -7,6 +7,7 @@ import numpy as np
 
 from gpucvi.report.colours import DISTINCT
 
+_LEAST_SHOWN = 200  # rows of each cluster that has as many
 _FIT_CELLS = 2_000_000
 _EXACT_COLUMNS = 100
 _MOST_TAGS = 40
@@ -131,3 +132,18 @@ def make_scene(
     """Place rows, which are all or some of `n_rows`, on the plane that shows them best."""
     plane = fit_plane(X, columns)
     return Scene(plane, plane.place(X), labels, n_rows, names)
+
+
+def choose_rows(labels: np.ndarray, most: int) -> np.ndarray:
+    """Draw about `most` rows, the same each time, and extra rows of clusters that would vanish."""
+    if len(labels) <= most:
+        return np.arange(len(labels))
+    sizes = np.bincount(labels + 1)
+    least = min(_LEAST_SHOWN, most / (2 * np.count_nonzero(sizes)))
+    chances = np.maximum(most / len(labels), least / np.maximum(sizes, 1))
+    return np.flatnonzero(np.random.default_rng(0).random(len(labels)) < chances[labels + 1])
+
+
+def describe_share(n_shown: int, n_rows: int) -> str:
+    """Say that only some rows are shown, if so."""
+    return f"{n_shown:,} of {n_rows:,} rows" if n_shown < n_rows else ""

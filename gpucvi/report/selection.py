@@ -1,4 +1,4 @@
-"""A `Selection` as a picture and as a page."""
+"""A `Selection` as a summary, a picture and a page."""
 
 import os
 from pathlib import Path
@@ -13,15 +13,16 @@ from gpucvi.data.frames import column_names, match_columns, on_host, read_frame,
 from gpucvi.data.partitions import GIVEN
 from gpucvi.data.validation import read_points
 from gpucvi.report.code import write_call
-from gpucvi.report.page import Page, Rival, Sample, picture_rows, write_page, write_summary
-from gpucvi.report.rows import choose_rows
+from gpucvi.report.page import OtherAnswer, Page, Sample, picture_rows, write_page, write_summary
 from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
-from gpucvi.report.scene import Scene, make_scene, name_columns
+from gpucvi.report.scene import Scene, choose_rows, make_scene, name_columns
+from gpucvi.report.summary import Facts, Summary, format_number, run_facts
+from gpucvi.selection.choices import SCALE_WORDS
 from gpucvi.selection.result import Selection
 
 _HIGH, _FAIR = 0.8, 0.55
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
-VIEWS = {"raw": "as given", "standard": "standardised", "pca": "projected on principal axes"}
+_SPECS = ".0f", ".1%", ".1f", ".4g"  # of the clusters, noise, support and score in a summary
 _MARK = b'<main class="gpucvi whole">'
 
 
@@ -59,6 +60,34 @@ def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -
     return file
 
 
+def summarise(best: Selection) -> Summary:
+    """Name the answer, how sure it is, and the candidates that came closest."""
+    table = best.table.rename_axis("name").reset_index()
+    title, leaders = "Best candidates", table.head(10)
+    # Many settings find the same clusters, so the best of each count says more than the top five.
+    if best.from_pool:
+        title = "Best for each number of clusters"
+        leaders = table[(table.reason == "") | (table.name == best.name)]
+        leaders = leaders.drop_duplicates("n_clusters").head(5)
+    rows = [[title, "clusters", "noise", "support", best.criterion]]
+    rows += [
+        [row.name, *map(format_number, (row.n_clusters, row.noise, row.support, row.score), _SPECS)]
+        for row in leaders.itertuples()
+    ]
+    meaning = "how well other algorithms and settings agree"
+    facts = [
+        ("Confidence", f"{format_number(best.confidence, '.2f')} of 1: {meaning}"),
+        ("Supported", "yes" if best.supported else "no; do not rely on these clusters"),
+        ("View", f"{best.scale}: the columns {SCALE_WORDS[best.scale]}"),
+    ]
+    facts += [
+        (f"Alternative {number}", f"{count(each.n_clusters, 'cluster')}, by {each.name}")
+        for number, each in enumerate(best.alternatives, 1)
+    ]
+    origin = f", found by {best.name}" * (best.name != "one cluster")
+    return Summary(count(best.n_clusters, "cluster") + origin, facts, rows)
+
+
 def make_page(
     best: Selection,
     X: Any = None,
@@ -86,8 +115,8 @@ def make_page(
         sizes=np.bincount(labels),
         scene=scene,
         sample=sample,
-        rivals=[
-            Rival(
+        alternatives=[
+            OtherAnswer(
                 count(each.n_clusters, "cluster"),
                 f"{each.name}. Support: {each.support:.1f}.",
                 on_host(each.labels, rows),
@@ -202,15 +231,12 @@ def _write_choice(best: Selection) -> str:
     return "\n".join([*lines, "labels = best.labels", *others])
 
 
-def _facts(best: Selection, n_rows: int) -> list[tuple[str, str]]:
+def _facts(best: Selection, n_rows: int) -> Facts:
     shape = f"{count(n_rows, 'row')} and {count(best.n_features, 'column')}"
     facts = [
         ("Data", shape),
         ("Winner", best.name),
-        ("Distance", f"{best.metric}, with the columns {VIEWS[best.scale]}"),
+        ("Distance", f"{best.metric}, with the columns {SCALE_WORDS[best.scale]}"),
     ]
-    if best.sample_size:
-        facts.append(("Sample", f"settings were judged on {best.sample_size:,} rows"))
-    seed = best.options["random_state"]
-    facts.append(("Ran on", f"{best.backend} ({best.engine}), seed {seed}"))
-    return facts
+    run = {key: getattr(best, key) for key in ("sample_size", "backend", "engine")}
+    return facts + run_facts(run | {"seed": best.options["random_state"]})

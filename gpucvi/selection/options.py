@@ -7,8 +7,7 @@ from typing import Any
 
 from gpucvi.data.validation import check_choice, check_integer, check_positive
 from gpucvi.indices.registry import INTERNAL
-from gpucvi.selection.settings import ALGORITHMS
-from gpucvi.selection.views import SCALES
+from gpucvi.selection.choices import ALGORITHMS, SCALES
 
 _MOST_EXTRA_COUNTS = 40
 _LEAST_ROWS = 5  # the pool calls smaller clusters noise

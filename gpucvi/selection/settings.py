@@ -19,7 +19,6 @@ from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate, name_setting
 from gpucvi.geometry.hierarchy import hierarchy
 
-ALGORITHMS = "KMeans", "GraphLinkage", "HDBSCAN", "TreeCut", "DensityPeaks", "DBSCAN"
 _EVERY_COUNT = 30  # past this, the numbers of clusters tried grow by a tenth at a time
 _CHANCE_NOISE = 0.08  # HDBSCAN's small clusters leave out more than this where they are chance
 

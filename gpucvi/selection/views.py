@@ -7,7 +7,6 @@ import numpy as np
 from gpucvi.data.dataset import Dataset, unit_rows
 from gpucvi.selection.repeats import MOST_CATEGORIES
 
-SCALES = "raw", "standard", "pca"
 _OTHER_UNITS = 10  # a column this many times as wide as the median one is in other units
 _UNEVEN = 2  # columns within this factor of each other leave nothing to standardise
 _COMPONENTS = 10
