@@ -9,11 +9,11 @@ import numpy as np
 from gpucvi._runtime.progress import Report
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
+from gpucvi.cluster.adapter import configure, fit_partition, is_estimator
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate, Candidates, one_cluster, read_partitions
 from gpucvi.data.sampling import make_seed, nearest_rows
-from gpucvi.evaluation.sweep import configure, fit_partition
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.parallel.runner import Runner
 from gpucvi.selection.options import read_options
@@ -41,7 +41,7 @@ def given_members(data: Dataset, members: Any, columns: list[str]) -> Members:
     """Read the user's members, fitting those that are estimators."""
 
     def fit(member: Any) -> Any:
-        if not hasattr(member, "fit_predict"):
+        if not is_estimator(member):
             return member
         model = configure(member, {})
         labels = fit_partition(data, model, columns).labels

@@ -6,18 +6,24 @@ from dataclasses import replace
 from typing import Any
 
 import numpy as np
-from sklearn.pipeline import Pipeline
 
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.backend.work import NEIGHBORS, PAIRS
+from gpucvi.cluster.adapter import (
+    configure,
+    fit_partition,
+    last_step_prefix,
+    name_candidate,
+    seed_names,
+    takes_precomputed,
+)
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.cluster.kmeans import KMeans
 from gpucvi.data.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.data.frames import text_columns
 from gpucvi.data.partitions import Candidate, Candidates
 from gpucvi.data.validation import check_integer, check_positive, check_range, make_random
-from gpucvi.evaluation.sweep import configure, describe, fit_partition, seed_names
 
 _MOST_CLUSTERS = 50
 
@@ -95,11 +101,13 @@ class Maker:
         self.model = configure(KMeans() if estimator is None else estimator, {})
         self.report, params = report, self.model.get_params()
         self.own = isinstance(self.model, Clusterer)
-        metric = self.model.metric if self.own else "euclidean"
-        if "precomputed" in (params.get("metric"), params.get("affinity")):
+        metric = self.model.metric_for(X) if self.own else "euclidean"
+        if takes_precomputed(self.model):
             metric = "precomputed"
             if columns < 1:
                 raise ValueError("A precomputed matrix has no columns to draw; omit column_share.")
+        if metric == "haversine" and columns < 1:
+            raise ValueError("metric='haversine' needs both columns; omit column_share.")
         chosen = self.model.backend if self.own and backend == "auto" else backend
         work = PAIRS if params.get("affinity") == "precomputed" else NEIGHBORS
         self.data = read_dataset(
@@ -108,7 +116,7 @@ class Maker:
         self.columns = text_columns(X)
         self.n_rows = _portion(rows, self.data.n_rows)
         self.n_columns = _portion(columns, self.data.n_features)
-        step = f"{self.model.steps[-1][0]}__" if isinstance(self.model, Pipeline) else ""
+        step = last_step_prefix(self.model)
         counts = f"{step}n_clusters", f"{step}n_components"
         self.count_name = next((name for name in counts if name in params), "")
 
@@ -141,7 +149,7 @@ class Maker:
             setting = {} if numbers[number] is None else {self.count_name: numbers[number]}
             setting |= dict.fromkeys(seed_names(self.model), seeds[number])
             model = configure(self.model, setting)
-            record = describe(model, setting)
+            record = name_candidate(model, setting)
             self.report(record.name)
             try:
                 return replace(record, labels=self._label(model, seeds[number]))

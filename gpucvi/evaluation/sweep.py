@@ -2,12 +2,10 @@
 
 import itertools
 from collections.abc import Hashable, Iterable, Mapping
-from copy import deepcopy
 from dataclasses import replace
 from numbers import Real
 from typing import Any
 
-import pandas as pd
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
@@ -16,11 +14,12 @@ from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
 from gpucvi.backend.work import NEIGHBORS
+from gpucvi.cluster.adapter import configure, fit_on_copy, fit_partition, name_candidate
 from gpucvi.cluster.base import Clusterer, wanted_search
 from gpucvi.data.dataset import ALL_METRICS, Dataset, export, read_dataset
 from gpucvi.data.frames import text_columns
-from gpucvi.data.labels import Partition, read_labels
-from gpucvi.data.partitions import Candidate, Candidates, name_setting
+from gpucvi.data.labels import read_labels
+from gpucvi.data.partitions import Candidates
 from gpucvi.data.validation import is_sparse
 from gpucvi.parallel.runner import Folder, Runner
 
@@ -47,7 +46,8 @@ def sweep(
     ----------
     X : array-like of shape (n_rows, n_features)
         A pipeline gets it as it is, with any text or missing values, and so does another
-        library's estimator if it is sparse. DBSCAN and HDBSCAN take a sparse graph of distances.
+        library's estimator if it is sparse. KMeans takes sparse rows, and DBSCAN and HDBSCAN a
+        sparse graph of distances.
     estimator : a gpucvi, scikit-learn or cuML clusterer
         It is left unchanged. A `random_state` of None, also in a pipeline's steps, becomes 0.
     backend : {"auto", "cpu", "cuda"}
@@ -82,21 +82,22 @@ def sweep(
     own = isinstance(estimator, Clusterer)
     if own and backend == "auto":
         backend = estimator.backend
-    keys = [(model.metric if own else "euclidean", wanted_search(model)) for model in models]
+    keys = [(model.metric_for(X) if own else "euclidean", wanted_search(model)) for model in models]
     # To the estimator, a column's type may matter, and a stored zero may be a distance.
     if not own and (is_sparse(X) or (isinstance(estimator, Pipeline) and not on_device(X))):
         device, datasets = get_backend(backend), {keys[0]: X}
     else:
         work, graph = estimator.work if own else NEIGHBORS, own and estimator.takes_graphs
+        sparse = own and estimator.takes_sparse
         datasets = {
             key: read_dataset(
-                X, key[0], backend, ALL_METRICS, neighbors=key[1], work=work, graph=graph
+                X, key[0], backend, ALL_METRICS, sparse, key[1], work=work, graph=graph
             )
             for key in dict.fromkeys(keys)
         }
         device = datasets[keys[0]].backend
     records = [
-        replace(describe(model, setting), estimator=clone(model))  # a fitted one may be large
+        replace(name_candidate(model, setting), estimator=clone(model))  # a fitted one may be large
         for model, setting in zip(models, settings, strict=True)
     ]
     columns = None if own else text_columns(X)
@@ -128,7 +129,7 @@ def _fit(*arguments: Any) -> Any:
     try:
         if isinstance(X := datasets[number], Dataset):
             return fit_partition(X, model, columns).labels
-        return read_labels(get_backend("cpu"), model.fit_predict(deepcopy(X))).labels
+        return read_labels(get_backend("cpu"), fit_on_copy(model, X)).labels
     except ValueError as error:
         return error
 
@@ -152,41 +153,6 @@ def _neighbors_needed(model: Any) -> float:
     else:
         wanted = params.get("n_neighbors")
     return float(wanted) if isinstance(wanted, Real) else 0
-
-
-def configure(estimator: Any, setting: Mapping[str, Any]) -> Any:
-    """Return a seeded copy of an estimator, with some parameters changed."""
-    if isinstance(estimator, type) or not hasattr(estimator, "fit_predict"):
-        raise TypeError(f"Expected a clusterer, such as gpucvi.DBSCAN(), not {estimator!r}.")
-    # The values are copied too: one may be a pipeline's step, which other values then change.
-    model = clone(estimator).set_params(**clone(dict(setting), safe=False))
-    params = model.get_params()
-    unseeded = [name for name in seed_names(model) if params[name] is None and name not in setting]
-    return model.set_params(**dict.fromkeys(unseeded, 0))
-
-
-def seed_names(model: Any) -> list[str]:
-    """Name a model's `random_state` parameters, those of a pipeline's steps included."""
-    return [name for name in model.get_params() if name.rpartition("__")[2] == "random_state"]
-
-
-def describe(model: Any, setting: dict[str, Any]) -> Candidate:
-    """Name the candidate that a model will make."""
-    algorithm = type(model).__name__
-    recorded = {} if wanted_search(model) == "exact" else {"neighbors": model.neighbors}
-    return Candidate(name_setting(algorithm, setting), None, algorithm, setting | recorded)
-
-
-def fit_partition(data: Dataset, model: Any, columns: list[str] | None = None) -> Partition:
-    """Cluster a dataset with any library's estimator."""
-    if isinstance(model, Clusterer):
-        return model.partition(data)
-    is_cuml = type(model).__module__.startswith("cuml")
-    X = data.X if is_cuml else data.backend.arrays.to_host(data.X)
-    if columns and not is_cuml:  # a pipeline may pick its columns by name
-        X = pd.DataFrame(X, columns=columns)
-    # A copy, because some estimators overwrite their input.
-    return read_labels(data.backend, model.fit_predict(X.copy()), data.n_rows)
 
 
 def _expand(grid: Mapping[str, Any]) -> list[dict[str, Any]]:

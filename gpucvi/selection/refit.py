@@ -1,24 +1,29 @@
 """Repeating a clustering on some of the rows. Each kind of refit is a picklable callable."""
 
-from copy import deepcopy
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 from sklearn.base import clone
-from sklearn.pipeline import Pipeline
 
 import gpucvi
 from gpucvi._runtime.errors import UndefinedScoreError
-from gpucvi.backend import get_backend, on_device
+from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName
+from gpucvi.cluster.adapter import (
+    configure,
+    fit_on_copy,
+    is_estimator,
+    last_step_prefix,
+    seed_names,
+    takes_precomputed,
+)
 from gpucvi.cluster.base import Clusterer
 from gpucvi.data.dataset import Dataset
-from gpucvi.data.frames import on_host, take_columns, take_rows, to_host
+from gpucvi.data.frames import on_host, take_columns, take_rows
 from gpucvi.data.labels import Partition, read_labels
 from gpucvi.data.noise import fill_noise
 from gpucvi.data.sampling import draw_sample, nearest_rows
-from gpucvi.evaluation.sweep import seed_names
 from gpucvi.selection.options import least_rows
 from gpucvi.selection.pool import drop_tiny_clusters
 from gpucvi.selection.repeats import jitter, rounding_steps
@@ -42,25 +47,18 @@ class UserMethod:
 
     def fit(self, X: Any, seed: int, reseed: bool = True) -> Any:
         """Return the method's labels. Without `reseed`, an estimator keeps a seed that it has."""
-        if not self.is_own:
-            X = X.copy() if hasattr(X, "copy") else deepcopy(X)  # some overwrite their input
-        if not hasattr(self.method, "fit_predict"):
-            return self.method(X)
-        model = clone(self.method)
-        if on_device(X) and not (self.is_own or type(model).__module__.startswith("cuml")):
-            X = to_host(X)
-        params = model.get_params()
-        changes: dict[str, Any] = {
-            name: seed for name in seed_names(model) if reseed or params[name] is None
-        }
+        if not is_estimator(self.method):
+            return fit_on_copy(self.method, X)
+        changes: dict[str, Any] = dict.fromkeys(seed_names(self.method), seed) if reseed else {}
         if self.is_own and self.backend != "auto":
             changes["backend"] = self.backend
-        return model.set_params(**changes).fit_predict(X)
+        model = configure(self.method, changes, seed)
+        return model.fit_predict(X) if self.is_own else fit_on_copy(model, X)
 
     def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Cluster these rows."""
         X = take_rows(self.X, rows)
-        if any(getattr(self.method, name, "") == "precomputed" for name in ("metric", "affinity")):
+        if takes_precomputed(self.method):
             X = take_columns(X, rows)
         return number_labels(self.fit(X, seed), len(rows))
 
@@ -212,7 +210,7 @@ def _with_params(estimator: Any, params: dict[str, Any]) -> Any:
     """Return a copy with these parameters; a pipeline hands its last step those it lacks."""
     model = clone(estimator)
     known = model.get_params()
-    step = f"{model.steps[-1][0]}__" if isinstance(model, Pipeline) else ""
+    step = last_step_prefix(model)
     return model.set_params(
         **{name if name in known or "__" in name else step + name: params[name] for name in params}
     )
