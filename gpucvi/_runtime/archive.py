@@ -1,10 +1,10 @@
-"""Values and arrays that come back exactly as they were saved, without pickle."""
+"""Values as JSON and arrays as .npz files, without pickle."""
 
 import io
 import json
 import math
 import zipfile
-from collections.abc import Collection, Mapping
+from collections.abc import Callable, Collection, Mapping
 from typing import Any
 
 import numpy as np
@@ -15,20 +15,43 @@ _NUMERIC = "biuf"  # kinds of dtype
 _MOST_EXPANSION, _ALWAYS_ALLOWED = 100, 1 << 26  # times its size, or bytes
 
 
-def encode_values(value: Any) -> bytes:
+def encode_json(value: Any, indent: int | None = 2) -> str:
+    """Write strict JSON for other programs, in which NaN and infinity become null."""
+    return json.dumps(_plain(value), indent=indent, allow_nan=False)
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, np.ndarray | np.generic):
+        value = value.tolist()
+    if isinstance(value, Mapping):
+        return {str(key): _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [_plain(item) for item in value]
+    return None if isinstance(value, float) and not math.isfinite(value) else value
+
+
+def _unchanged(value: Any) -> Any:
+    return value
+
+
+def encode_values(value: Any, convert: Callable[[Any], Any] = _unchanged) -> bytes:
     """Write strict JSON that keeps tuples, arrays, infinities and keys that are not text.
 
     Any other object becomes its `repr`, because bringing it back would mean running code.
+    `convert` sees each value first, and may replace it with a dict.
     """
-    return json.dumps(_tag(value), allow_nan=False).encode() + b"\n"
+    return json.dumps(_tag(value, convert), allow_nan=False).encode() + b"\n"
 
 
-def decode_values(content: bytes) -> Any:
-    """Undo `encode_values`."""
-    return json.loads(content, object_hook=_untag)
+def decode_values(content: bytes, restore: Callable[[Any], Any] = _unchanged) -> Any:
+    """Undo `encode_values`. `restore` sees each dict whose keys are text, to undo `convert`."""
+    return json.loads(
+        content, object_hook=lambda entry: _untag(entry) if _TAG in entry else restore(entry)
+    )
 
 
-def _tag(value: Any) -> Any:
+def _tag(value: Any, convert: Callable[[Any], Any]) -> Any:
+    value = convert(value)
     if isinstance(value, np.generic):
         value = value.item()
     if isinstance(value, float) and not math.isfinite(value):
@@ -36,21 +59,19 @@ def _tag(value: Any) -> Any:
     if value is None or isinstance(value, str | int | float):
         return value
     if isinstance(value, list):
-        return [_tag(item) for item in value]
+        return [_tag(item, convert) for item in value]
     if isinstance(value, tuple):
-        return {_TAG: "tuple", "value": _tag(list(value))}
+        return {_TAG: "tuple", "value": _tag(list(value), convert)}
     if isinstance(value, np.ndarray) and value.dtype.kind in _NUMERIC:
-        return {_TAG: "array", "dtype": value.dtype.name, "value": _tag(value.tolist())}
+        return {_TAG: "array", "dtype": value.dtype.name, "value": _tag(value.tolist(), convert)}
     if not isinstance(value, Mapping):
         return repr(value)
     if all(isinstance(key, str) and key != _TAG for key in value):
-        return {key: _tag(item) for key, item in value.items()}
-    return {_TAG: "dict", "value": [_tag(list(pair)) for pair in value.items()]}
+        return {key: _tag(item, convert) for key, item in value.items()}
+    return {_TAG: "dict", "value": [_tag(list(pair), convert) for pair in value.items()]}
 
 
 def _untag(entry: dict[str, Any]) -> Any:
-    if _TAG not in entry:
-        return entry
     if entry[_TAG] == "array":
         if np.dtype(entry["dtype"]).kind not in _NUMERIC:
             raise ValueError(f"an array has the type {entry['dtype']}, which is not numeric")

@@ -1,10 +1,11 @@
 """Single files that appear whole or not at all, and files that can tell if they are damaged."""
 
-import hashlib
 import os
 import uuid
 from contextlib import suppress
 from pathlib import Path
+
+from gpucvi._runtime.digests import digest_pieces
 
 PREFIX = ".gpucvi-"  # of everything that gpucvi keeps in a folder only while it writes there
 
@@ -63,4 +64,4 @@ def read_sealed(file: Path, key: str) -> bytes | None:
 
 
 def _seal(key: str, content: bytes) -> bytes:
-    return hashlib.sha256(key.encode() + content).digest()
+    return bytes.fromhex(digest_pieces([key.encode(), content]))

@@ -1,9 +1,7 @@
-"""Results as the bytes of CSV and JSON files, which other programs read."""
+"""Results as the bytes of CSV files, which other programs read."""
 
 import csv
 import io
-import json
-import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -12,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from pyarrow import csv as arrow_csv
 
+from gpucvi._runtime.archive import encode_json
 from gpucvi.io.cells import is_text
 from gpucvi.io.table import unique_names
 
@@ -64,18 +63,3 @@ def encode_frame(frame: Any) -> bytes:
             for name, column in frame.items()
         }
     )
-
-
-def encode_json(value: Any, indent: int | None = 2) -> str:
-    """Write strict JSON, in which NaN and infinity become null."""
-    return json.dumps(_plain(value), indent=indent, allow_nan=False)
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, np.ndarray | np.generic):
-        value = value.tolist()
-    if isinstance(value, Mapping):
-        return {str(key): _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    return None if isinstance(value, float) and not math.isfinite(value) else value

@@ -1,11 +1,11 @@
 """A result folder, written whole or not at all and never over what is not this run's own."""
 
-import hashlib
 import json
 import os
 from collections.abc import Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from importlib.metadata import version
+from itertools import chain
 from pathlib import Path
 from platform import python_version
 from typing import Any
@@ -13,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from gpucvi import __version__
-from gpucvi.io.encoding import encode_json
+from gpucvi._runtime.archive import encode_json
+from gpucvi._runtime.digests import array_pieces, digest_bytes, digest_pieces
 from gpucvi.io.staging import BusyError, find_file, replace_files, sole_writer
 
 FORMAT_VERSION = 1
@@ -40,11 +41,8 @@ def count_labels(labels: np.ndarray, noise: np.ndarray) -> dict[str, Any]:
 
 def fingerprint(settings: Any, arrays: Iterable[np.ndarray]) -> str:
     """Digest what decides a result: the command's settings and its data."""
-    digest = hashlib.sha256(encode_json(settings).encode())
-    for array in arrays:
-        digest.update(f"{array.dtype}{array.shape}".encode())
-        digest.update(np.ascontiguousarray(array).data)
-    return digest.hexdigest()
+    pieces = chain.from_iterable(map(array_pieces, arrays))
+    return digest_pieces(chain([encode_json(settings).encode()], pieces))
 
 
 class FolderError(ValueError):
@@ -190,8 +188,3 @@ def _read_checked(file: Path, digest: Any) -> bytes:
     if digest_bytes(content) != digest:
         raise ValueError(f"{file} is damaged, or is not the one that {RESULT} lists. {fix}")
     return content
-
-
-def digest_bytes(content: bytes) -> str:
-    """Return the digest under which result.json lists a file."""
-    return hashlib.sha256(content).hexdigest()
