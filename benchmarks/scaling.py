@@ -64,7 +64,7 @@ def time_sweeps(X, client, repeats):
 
     found = {}
     for name, case in SWEEPS.items():
-        if client:  # on every worker, whatever tasks it is dealt
+        if client:  # on every worker, whatever tasks it gets
             client.run(lambda case=case, rows=X[:5000]: len(gpucvi.sweep(rows, case[0], **case[1])))
         sweep(X[:5000], *case)
         before = clocks()
@@ -76,13 +76,13 @@ def time_sweeps(X, client, repeats):
 def time_overhead(client, repeats):
     """Return the milliseconds of tasks that do nothing, by what they are measured as."""
 
-    def bundled(checkpoint=None):
+    def batched(checkpoint=None):
         with Runner(get_backend("cpu"), client, checkpoint) as runner:
             runner.run(abs, [], range(EMPTY_TASKS))
 
     def kept():
         with tempfile.TemporaryDirectory() as folder:
-            bundled(folder)
+            batched(folder)
 
     def one_by_one():
         with Runner(get_backend("cpu"), client) as runner:
@@ -90,9 +90,9 @@ def time_overhead(client, repeats):
                 runner.run(abs, [], [number])
 
     cases = {
-        "a task in a bundle": (bundled, EMPTY_TASKS),
+        "a task in a batch": (batched, EMPTY_TASKS),
         "the same with a checkpoint": (kept, EMPTY_TASKS),
-        "a bundle's round trip": (one_by_one, ROUND_TRIPS),
+        "a batch's round trip": (one_by_one, ROUND_TRIPS),
     }
     return {name: 1000 * timed(call, repeats)[1][0] / n for name, (call, n) in cases.items()}
 

@@ -2,6 +2,7 @@
 
 import os
 import signal
+import time
 from pathlib import Path
 
 import numpy as np
@@ -47,6 +48,16 @@ class Counted:
         vars(self).update(state)
         with open(self.file, "a") as lines:
             print(os.getpid(), file=lines)
+
+
+def meet(_, folder):
+    """Wait until a second process is here too, or give up. Return this one's id."""
+    Path(folder, str(os.getpid())).touch()
+    for _ in range(3000):
+        if len(os.listdir(folder)) > 1:
+            break
+        time.sleep(0.01)
+    return os.getpid()
 
 
 def where(*_):

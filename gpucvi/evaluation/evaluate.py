@@ -18,8 +18,8 @@ from gpucvi.data.noise import NOISE_RULES, Noise
 from gpucvi.data.partitions import read_candidate, read_partitions
 from gpucvi.data.sampling import make_seed
 from gpucvi.data.validation import check_choice, is_sparse
-from gpucvi.evaluation.batches import Options, attempt
-from gpucvi.evaluation.gathering import gather_scores
+from gpucvi.evaluation.batch_scores import Options, attempt
+from gpucvi.evaluation.internal_scores import score_candidates
 from gpucvi.indices.base import InternalIndex, Score, as_numbers, option_names
 from gpucvi.indices.external import count_table
 from gpucvi.indices.registry import EXTERNAL, INTERNAL, ExternalIndex, check_options, find_index
@@ -126,7 +126,7 @@ def evaluate(
         else:
             internal.append((index, options))
     with Runner(data.backend, executor, checkpoint) as runner:
-        internal_scores, rated = gather_scores(runner, data, found, internal, noise, report)
+        internal_scores, rated = score_candidates(runner, data, found, internal, noise, report)
     scores |= internal_scores
 
     table = pd.DataFrame(index=pd.Index([record.name for record in records], name="name"))

@@ -12,7 +12,7 @@ from gpucvi.data.metrics import estimator_metric, pipeline_steps, reads_pairs, r
 from gpucvi.data.noise import NOISE_RULES
 from gpucvi.data.partitions import Candidate
 from gpucvi.data.validation import check_choice, is_sparse
-from gpucvi.evaluation.batches import attempt
+from gpucvi.evaluation.batch_scores import attempt
 from gpucvi.evaluation.evaluate import evaluate
 from gpucvi.indices.base import InternalIndex, as_numbers
 from gpucvi.indices.external.contingency import read_table

@@ -1,1 +1,1 @@
-"""Running tasks here or on an executor, and keeping the finished ones."""
+"""A map over an executor, and checkpoints. `runner.Runner` is the way in."""

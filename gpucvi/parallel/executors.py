@@ -1,11 +1,11 @@
-"""The kinds of executor, behind one interface. They differ in how data reaches a worker."""
+"""The kinds of executor. Each schedules its own work; they differ in how data reaches a worker."""
 
 import os
 import sys
 import tempfile
 import time
 import uuid
-from collections.abc import Hashable, Sequence
+from collections.abc import Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
@@ -16,70 +16,70 @@ import numpy as np
 import gpucvi
 from gpucvi._runtime.forks import CUDA_AFTER_FORK
 from gpucvi.parallel import worker
-from gpucvi.parallel.worker import Bundle
+from gpucvi.parallel.worker import MissingData, TaskBatch
 
-_PATIENCE = 600  # seconds for a cluster without workers to get one
-_LARGE = 1 << 22  # bytes of tasks that Dask would rather have scattered than submitted
-_FRESH = 1.0  # seconds for which the list of workers is trusted
+_WAIT_SECONDS = 600  # for a cluster without workers to get one
+_RECOUNT_SECONDS = 1.0
 
 
-class Crew:
-    """An executor's threads, which read the shared objects in place."""
+class Threads:
+    """An executor whose workers read the shared objects in place."""
 
     def __init__(self, executor: Any) -> None:
         self._executor = executor
 
-    def places(self) -> Sequence[Hashable]:
-        """Name the workers. Each is given one bundle at a time."""
+    def count_workers(self) -> int:
+        """Return how many batches can run at once."""
         # concurrent.futures has no public count; mpi4py has the first.
         counts = (getattr(self._executor, name, None) for name in ("num_workers", "_max_workers"))
-        return range(next(filter(None, counts), os.cpu_count() or 1))
+        return next(filter(None, counts), os.cpu_count() or 1)
 
-    def submit(self, place: Hashable, bundle: Bundle, shared: Sequence[Any]) -> Any:
-        """Return the future of a `Done`, or of None if the worker lacks the data."""
-        return self._executor.submit(worker.perform, bundle, shared)
+    def submit(self, batch: TaskBatch, shared: Sequence[Any], missing: MissingData | None) -> Any:
+        """Return the future of a batch's results, or of `MissingData`.
 
-    def resupply(self, place: Hashable, lost: bool) -> None:
-        """Note that a worker lacked the data, or that the executor has `lost` it."""
+        `missing` is what the last attempt at this batch returned; the data then goes with it.
+        """
+        return self._executor.submit(worker.run_batch, batch, shared)
+
+    def forget_copies(self) -> None:
+        """Note that the executor has lost its copies of the data."""
 
     def close(self) -> None:
         """Free the data. The executor is the user's, and stays open."""
 
 
-class _Remote(Crew):
-    """Workers in other processes, which hold each shared object once it has reached them."""
+class _Remote(Threads):
+    """Workers in other processes, which keep each shared object once it has reached them."""
 
     def __init__(self, executor: Any) -> None:
         super().__init__(executor)
-        self._run = uuid.uuid4().hex
-        self._shared: list[Any] = []  # kept alive, since their ids number them
-        self._parcels: dict[int, Any] = {}
+        self._call = uuid.uuid4().hex
+        self._shared: dict[int, Any] = {}  # kept alive, since their ids are their keys
+        self._copies: dict[int, Any] = {}
 
-    def _address(self, bundle: Bundle, shared: Sequence[Any]) -> tuple[Any, ...]:
-        """Return the first arguments of `serve`."""
-        self._shared += [each for each in shared if id(each) not in self._parcels]
-        for each in shared:
-            if id(each) not in self._parcels:
-                self._parcels[id(each)] = self._wrap(worker.pack(each))
-        return gpucvi.__version__, self._run, worker.pack(bundle), list(map(id, shared))
+    def _arguments(self, batch: TaskBatch, shared: Sequence[Any]) -> tuple[Any, ...]:
+        """Return the arguments of `run_pickled_batch`, except for the data."""
+        self._shared |= {id(each): each for each in shared}
+        return gpucvi.__version__, self._call, worker.pack(batch), list(map(id, shared))
 
-    def _wrap(self, content: bytes) -> Any:
+    def _copy(self, value: Any) -> Any:
+        if id(value) not in self._copies:
+            self._copies[id(value)] = self._store(worker.pack(value))
+        return self._copies[id(value)]
+
+    def _store(self, content: bytes) -> Any:
         raise NotImplementedError
 
 
 class Processes(_Remote):
-    """An executor that cannot address its workers, so they read the data from a private file.
-
-    One on another machine does not find the file, and its bundle is sent again with the data.
-    """
+    """Workers that read the data from a private file, or are sent it if they cannot see that."""
 
     def __init__(self, executor: Any) -> None:
         super().__init__(executor)
         self._folder = tempfile.TemporaryDirectory(prefix="gpucvi-", ignore_cleanup_errors=True)
-        self._lacking: set[Hashable] = set()
 
-    def _wrap(self, content: bytes) -> Path:
-        file = Path(self._folder.name, str(len(self._parcels)))
+    def _store(self, content: bytes) -> Path:
+        file = Path(self._folder.name, str(len(self._copies)))
         try:
             file.write_bytes(content)
         except OSError as error:
@@ -90,80 +90,75 @@ class Processes(_Remote):
             ) from error
         return file
 
-    def submit(self, place: Hashable, bundle: Bundle, shared: Sequence[Any]) -> Any:
-        arguments = self._address(bundle, shared)
-        parcels = [self._parcels[id(each)] for each in shared]
-        if place in self._lacking:
-            self._lacking.remove(place)
-            parcels = [file.read_bytes() for file in parcels]
-        return self._executor.submit(worker.serve, *arguments, *parcels)
-
-    def resupply(self, place: Hashable, lost: bool) -> None:
-        self._lacking.add(place)
+    def submit(self, batch: TaskBatch, shared: Sequence[Any], missing: MissingData | None) -> Any:
+        arguments = self._arguments(batch, shared)
+        data = [file.read_bytes() if missing else file for file in map(self._copy, shared)]
+        return self._executor.submit(worker.run_pickled_batch, *arguments, *data)
 
     def close(self) -> None:
         self._folder.cleanup()
 
 
-class Cluster(_Remote):
-    """A Dask client. Only a worker's first bundle depends on the scattered data.
+class Dask(_Remote):
+    """A Dask client. The data is scattered once, and fetched by each worker that asks for it.
 
-    Dask drops spare copies between tasks, and would otherwise send them again and again.
+    A batch does not otherwise depend on the data. If it did, Dask would prefer the worker that
+    holds the data to an idle one, and would drop and resend spare copies between batches.
     """
 
     def __init__(self, executor: Any) -> None:
         super().__init__(executor)
-        self._supplied: dict[Hashable, set[int]] = {}
-        self._workers: list[str] = []
-        self._listed = -np.inf
+        self._n_workers, self._counted = 0, -np.inf
 
-    def places(self) -> Sequence[Hashable]:
-        if time.monotonic() > self._listed + _FRESH:
-            while not (workers := sorted(self._executor.nthreads())):
+    def count_workers(self) -> int:
+        if time.monotonic() > self._counted + _RECOUNT_SECONDS:
+            while not (workers := self._executor.nthreads()):
                 try:
-                    self._executor.wait_for_workers(1, timeout=_PATIENCE)
+                    self._executor.wait_for_workers(1, timeout=_WAIT_SECONDS)
                 except TimeoutError:
                     raise RuntimeError(
-                        f"The Dask cluster has had no worker for {_PATIENCE} seconds. Start some."
+                        f"The Dask cluster has had no worker for {_WAIT_SECONDS} seconds. "
+                        "Start some."
                     ) from None
-            self._workers, self._listed = workers, time.monotonic()
-        return self._workers
+            self._n_workers, self._counted = len(workers), time.monotonic()
+        return self._n_workers
 
-    def _wrap(self, content: bytes) -> Any:
-        # Dask sends an array without copying it.
-        return self._executor.scatter([np.frombuffer(content, np.uint8)], hash=False)[0]
+    def _store(self, content: bytes) -> Any:
+        array = np.frombuffer(content, np.uint8)  # which Dask sends without copying it
+        return self._executor.scatter([array], hash=False, timeout=_WAIT_SECONDS)[0]
 
-    def submit(self, place: Hashable, bundle: Bundle, shared: Sequence[Any]) -> Any:
-        version, run, packed, numbers = self._address(bundle, shared)
-        arguments = version, run, self._wrap(packed) if len(packed) > _LARGE else packed, numbers
-        has = self._supplied.setdefault(place, set())
-        parcels = [None if id(each) in has else self._parcels[id(each)] for each in shared]
-        has.update(numbers)
-        placing = {"workers": [place], "allow_other_workers": True, "pure": False}
-        return self._executor.submit(worker.serve, *arguments, *parcels, **placing)
+    def submit(self, batch: TaskBatch, shared: Sequence[Any], missing: MissingData | None) -> Any:
+        import dask
 
-    def resupply(self, place: Hashable, lost: bool) -> None:
-        self._supplied.pop(place, None)
-        self._listed = -np.inf
-        if lost:
-            self._parcels.clear()
+        version, call, packed, keys = self._arguments(batch, shared)
+        arguments = [version, call, np.frombuffer(packed, np.uint8), keys]
+        options: dict[str, Any] = {"pure": False}
+        if missing:
+            arguments += map(self._copy, shared)
+            options |= {"workers": [missing.address], "allow_other_workers": True}
+        # A batch may hold labels. Dask would advise scattering them, but they are used only once.
+        with dask.config.set({"distributed.admin.large-graph-warning-threshold": "1 PB"}):
+            return self._executor.submit(worker.run_pickled_batch, *arguments, **options)
+
+    def forget_copies(self) -> None:
+        self._copies.clear()
 
     def close(self) -> None:
-        self._parcels.clear()
-        if self._shared or self._supplied:
+        self._copies.clear()
+        if np.isfinite(self._counted):  # otherwise nothing was submitted
             with suppress(Exception):  # a cluster that is gone holds nothing
-                self._executor.run(worker.forget, self._run, on_error="ignore")
+                self._executor.run(worker.forget, self._call, on_error="ignore")
 
 
-def hire(executor: Any, backend: str) -> Crew | None:
-    """Return the crew for an `executor=` option, or None if the work is best done here."""
+def wrap_executor(executor: Any, backend: str) -> Threads | None:
+    """Check an `executor=` option. Return None if the work is best done in this thread."""
     dask = sys.modules.get("distributed")  # whoever has a client has imported it
     if dask is not None and isinstance(executor, dask.Client):
         if executor.asynchronous:
             raise ValueError("executor is an asynchronous Dask client; give a blocking one.")
-        return Cluster(executor)
+        return Dask(executor)
     if isinstance(executor, ThreadPoolExecutor):
-        return Crew(executor) if backend == "cpu" else None  # threads would share one GPU
+        return Threads(executor) if backend == "cpu" else None  # threads would share one GPU
     if isinstance(executor, Executor):
         if backend == "cuda" and _will_fork(executor):
             raise ValueError(

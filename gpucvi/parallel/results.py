@@ -1,11 +1,10 @@
 """A task's result as bytes, without pickle: the form in which it travels and is kept."""
 
-import json
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from gpucvi._runtime.archive import decode_arrays, encode_arrays
+from gpucvi._runtime.archive import decode_arrays, decode_values, encode_arrays, encode_values
 from gpucvi._runtime.errors import TooLargeError, UndefinedScoreError
 from gpucvi.backend import get_backend, on_device
 
@@ -24,13 +23,9 @@ def encode_result(result: Any) -> Encoded:
     arrays: dict[str, np.ndarray] = {}
     errors: list[BaseException | None] = []
 
-    def describe(value: Any) -> Any:
-        if value is None or isinstance(value, str | int | float):
+    def convert(value: Any) -> Any:
+        if value is None or isinstance(value, str | int | float | np.generic | list | tuple):
             return value
-        if isinstance(value, np.generic):
-            return value.item()
-        if isinstance(value, list | tuple):
-            return [describe(item) for item in value]
         if isinstance(value, ValueError):
             errors.extend((value, value.__cause__))
             return {
@@ -41,13 +36,13 @@ def encode_result(result: Any) -> Encoded:
         arrays[name] = _narrow(get_backend(backend).arrays.to_host(value))
         return {"array": name, "dtype": value.dtype.name, "backend": backend}
 
-    layout = np.frombuffer(json.dumps(describe(result)).encode(), np.uint8)
+    layout = np.frombuffer(encode_values(result, convert), np.uint8)
     lasting = not any(isinstance(error, MemoryError) for error in errors)
     return Encoded(encode_arrays({**arrays, "layout": layout}), lasting)
 
 
 def decode_result(content: bytes) -> Any:
-    """Undo `encode_result`. Sequences come back as lists, and arrays on their backend."""
+    """Undo `encode_result`. Named tuples come back as plain ones, and arrays on their backend."""
     arrays = decode_arrays(content)
 
     def restore(entry: dict[str, Any]) -> Any:
@@ -56,7 +51,7 @@ def decode_result(content: bytes) -> Any:
         array = arrays[entry["array"]].astype(entry["dtype"], copy=False)
         return get_backend(entry["backend"]).arrays.asarray(array)
 
-    return json.loads(arrays["layout"].tobytes(), object_hook=restore)
+    return decode_values(arrays["layout"].tobytes(), restore)
 
 
 def _narrow(array: np.ndarray) -> np.ndarray:

@@ -1,18 +1,18 @@
 """The one way to run tasks under the options `executor=` and `checkpoint=`."""
 
 import os
-from collections.abc import Callable, Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from contextlib import closing
 from typing import Any, Self, TypeAlias
 
 from gpucvi.backend import Backend
 from gpucvi.data.dataset import Dataset, is_small
+from gpucvi.parallel.batches import make_batches, map_batches
 from gpucvi.parallel.checkpoint import Checkpoint
-from gpucvi.parallel.executors import hire
-from gpucvi.parallel.identity import code_digest, digest
+from gpucvi.parallel.executors import wrap_executor
+from gpucvi.parallel.keys import code_digest, digest
 from gpucvi.parallel.results import Encoded, decode_result, encode_result
-from gpucvi.parallel.scheduling import Dealer
-from gpucvi.parallel.worker import Bundle
+from gpucvi.parallel.worker import TaskBatch
 
 Folder: TypeAlias = str | os.PathLike[str] | None
 
@@ -22,18 +22,18 @@ class Runner:
 
     def __init__(self, backend: Backend, executor: Any = None, checkpoint: Folder = None) -> None:
         self.backend = backend
-        self._crew = None if executor is None else hire(executor, backend.name)
+        self._executor = None if executor is None else wrap_executor(executor, backend.name)
         self._checkpoint = None if checkpoint is None else Checkpoint(checkpoint)
         self._digests: dict[int, tuple[Any, str]] = {}  # the object keeps its id from reuse
-        self.has_workers = self._crew is not None
-        self.is_plain = self._crew is None and checkpoint is None
+        self.has_workers = self._executor is not None
+        self.is_plain = self._executor is None and checkpoint is None
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, *_: Any) -> None:
-        if self._crew is not None:
-            self._crew.close()
+        if self._executor is not None:
+            self._executor.close()
 
     def run(
         self,
@@ -52,13 +52,13 @@ class Runner:
         ----------
         work
             A function at the top level of a module, whose result rests on its arguments alone and
-            suits `encode_result`. Its tuples may come back as lists.
+            suits `encode_result`. Its named tuples may come back as plain ones.
         shared
             Large objects. Each reaches a worker once, and stays there with whatever it caches.
         group
             Gives equal keys to tasks that share costly work, and None to those that share none.
         admit
-            Called here with a task's number as it is handed out, unless the checkpoint has it.
+            Called here with a task's number as it is submitted, unless the checkpoint has it.
             If it returns False the task is skipped, and its result is None.
         side_by_side
             Whether a process may run several tasks on gpucvi's own threads, where that gains.
@@ -76,8 +76,8 @@ class Runner:
                 if key := keys[number]:
                     self._keep(key, encode_result(results[number]))
 
-        def bundle(numbers: Iterable[int]) -> Bundle:
-            return Bundle(work, [tasks[at] for at in numbers], self.backend.name, side_by_side)
+        def describe(numbers: list[int]) -> TaskBatch:
+            return TaskBatch(work, [tasks[at] for at in numbers], self.backend.name, side_by_side)
 
         left = []
         for number, key in enumerate(keys):
@@ -87,14 +87,16 @@ class Runner:
                 results[number] = decode_result(content)
         left.sort(key=lambda number: -priority(tasks[number]))
         groups = {number: group(tasks[number]) for number in left}
-        if self._crew is None:
+        if self._executor is None:
             order = _leaders_first(groups)
             if order and priority(tasks[order[0]]) > 0:
                 run_here(order.pop(0))
             list((self.backend.arrays.run_tasks if side_by_side else map)(run_here, order))
             return results
-        dealer = Dealer(groups)
-        finishing: Any = dealer.run(self._crew, shared, lambda n: admit(n) is not False, bundle)
+        batches = make_batches(groups, self._executor.count_workers()) if groups else []
+        finishing = map_batches(
+            self._executor, shared, batches, lambda n: admit(n) is not False, describe
+        )
         with closing(finishing):
             for number, encoded in finishing:
                 self._keep(keys[number], encoded)

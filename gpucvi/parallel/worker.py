@@ -2,29 +2,30 @@
 
 import multiprocessing
 import pickle
-import time
+import sys
 from collections.abc import Callable, Sequence
 from contextlib import nullcontext
 from importlib import import_module
 from importlib.util import find_spec
+from itertools import zip_longest
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import gpucvi
 from gpucvi._runtime.forks import on_new_thread, process_lock
+from gpucvi._runtime.malloc import reuse_freed_memory
 from gpucvi.backend import get_backend
 from gpucvi.data.dataset import Dataset
-from gpucvi.parallel.heap import reuse_freed_memory
 from gpucvi.parallel.results import Encoded, encode_result
 
-_RUNS_HELD = 2  # so that two jobs on one cluster do not evict each other
+_CALLS_HELD = 2  # so that two jobs on one cluster do not evict each other
 
-_held: dict[str, dict[int, Any]] = {}  # each run's shared objects, with all that they have cached
+_held: dict[str, dict[int, Any]] = {}  # each call's shared objects, with all that they have cached
 _opening = process_lock()
-_gpu = process_lock()  # a process has one GPU, which one bundle at a time fills
+_gpu = process_lock()  # a process has one GPU, which one batch at a time fills
 
 
-class Bundle(NamedTuple):
+class TaskBatch(NamedTuple):
     """Tasks that go to a worker together."""
 
     work: Callable[..., Any]
@@ -33,11 +34,10 @@ class Bundle(NamedTuple):
     side_by_side: bool
 
 
-class Done(NamedTuple):
-    """A bundle's results, and the time that they took."""
+class MissingData(NamedTuple):
+    """A worker's answer to a batch whose shared objects it does not have."""
 
-    results: list[Encoded]
-    seconds: float
+    address: str | None  # of a Dask worker
 
 
 class _Rows(NamedTuple):
@@ -75,19 +75,19 @@ def _unpack(content: Any) -> Any:
     return Dataset(data.backend, X, value.metric, approximate=value.approximate)
 
 
-def perform(bundle: Bundle, shared: Sequence[Any]) -> Done:
-    """Do a bundle's tasks."""
-    each = get_backend(bundle.backend).arrays.run_tasks if bundle.side_by_side else map
-    with _gpu if bundle.backend == "cuda" else nullcontext():
-        start = time.perf_counter()
-        results = list(each(lambda task: encode_result(bundle.work(*shared, task)), bundle.tasks))
-        return Done(results, time.perf_counter() - start)
+def run_batch(batch: TaskBatch, shared: Sequence[Any]) -> list[Encoded]:
+    """Return the results of a batch's tasks."""
+    each = get_backend(batch.backend).arrays.run_tasks if batch.side_by_side else map
+    with _gpu if batch.backend == "cuda" else nullcontext():
+        return list(each(lambda task: encode_result(batch.work(*shared, task)), batch.tasks))
 
 
-def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: Any) -> Done | None:
-    """Do a packed bundle, or return None if some shared object is neither held nor supplied.
+def run_pickled_batch(
+    version: str, call: str, packed: Any, keys: list[int], *data: Any
+) -> list[Encoded] | MissingData:
+    """Do as `run_batch` in another process, which keeps the shared objects under `keys`.
 
-    The run's shared objects are numbered. A parcel is one of them packed, its file, or None.
+    `data` is empty, or holds each shared object, packed or as the file that it was packed into.
     """
     if version != gpucvi.__version__:
         raise RuntimeError(
@@ -97,22 +97,29 @@ def serve(version: str, run: str, bundle: bytes, numbers: list[int], *parcels: A
     with _opening:
         if not _held:
             reuse_freed_memory(True)
-        held = _held[run] = _held.pop(run, {})
-        for stale in list(_held)[:-_RUNS_HELD]:
+        held = _held[call] = _held.pop(call, {})
+        for stale in list(_held)[:-_CALLS_HELD]:
             del _held[stale]
-        for number, parcel in zip(numbers, parcels, strict=True):
-            if number not in held:
-                if parcel is None or (isinstance(parcel, Path) and not parcel.exists()):
-                    return None
-                held[number] = _unpack(parcel.read_bytes() if isinstance(parcel, Path) else parcel)
-    tasks, shared = pickle.loads(bundle), [held[number] for number in numbers]
-    if tasks.backend == "cpu" and multiprocessing.get_start_method(allow_none=True) == "fork":
-        return on_new_thread(perform, tasks, shared)  # an estimator may use OpenMP
-    return perform(tasks, shared)
+        for key, copy in zip_longest(keys, data):
+            if key not in held:
+                if copy is None or (isinstance(copy, Path) and not copy.exists()):
+                    return MissingData(_dask_address())
+                held[key] = _unpack(copy.read_bytes() if isinstance(copy, Path) else copy)
+    batch, shared = pickle.loads(packed), [held[key] for key in keys]
+    if batch.backend == "cpu" and multiprocessing.get_start_method(allow_none=True) == "fork":
+        return on_new_thread(run_batch, batch, shared)  # an estimator may use OpenMP
+    return run_batch(batch, shared)
 
 
-def forget(run: str) -> None:
-    """Free what a run has left on this worker."""
+def _dask_address() -> str | None:
+    try:
+        return sys.modules["distributed"].get_worker().address
+    except (KeyError, ValueError):  # this is no Dask worker
+        return None
+
+
+def forget(call: str) -> None:
+    """Free what a call has left on this worker."""
     with _opening:
-        if _held.pop(run, None) is not None and not _held:
+        if _held.pop(call, None) is not None and not _held:
             reuse_freed_memory(False)

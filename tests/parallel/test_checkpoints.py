@@ -19,7 +19,7 @@ from gpucvi._runtime import files
 from gpucvi._runtime.errors import TooLargeError, UndefinedScoreError
 from gpucvi.cli import main
 from gpucvi.parallel import runner
-from gpucvi.parallel.identity import digest
+from gpucvi.parallel.keys import digest
 from gpucvi.parallel.results import decode_result, encode_result
 from tests.workers import Stripes
 

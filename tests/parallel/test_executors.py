@@ -16,12 +16,12 @@ from sklearn.cluster import DBSCAN, AgglomerativeClustering
 
 import gpucvi
 from gpucvi.backend import get_backend
-from gpucvi.evaluation import spread
+from gpucvi.evaluation import parallel_scores
 from gpucvi.indices.registry import INTERNAL
 from gpucvi.parallel import worker
+from gpucvi.parallel.batches import make_batches
 from gpucvi.parallel.runner import Runner
-from gpucvi.parallel.scheduling import Dealer
-from tests.workers import Counted, Stripes, local_cluster, where
+from tests.workers import Counted, Stripes, local_cluster, meet, where
 
 GROUPS = np.arange(300) % 3
 X = np.random.default_rng(0).normal(size=(300, 3)) + 5 * GROUPS[:, None]
@@ -78,7 +78,7 @@ def executor(request):
 
 @pytest.fixture(autouse=True)
 def short_ranges(monkeypatch):
-    monkeypatch.setattr(spread, "_TASK_PAIRS", 1)
+    monkeypatch.setattr(parallel_scores, "_TASK_PAIRS", 1)
 
 
 def assert_same_candidates(actual, expected):
@@ -157,7 +157,10 @@ def test_the_c_index_ranks_its_distances_on_the_workers(monkeypatch):
     executor = Elsewhere()
     table = gpucvi.evaluate(X, GIVEN, indices="c_index", executor=executor)
     assert_same_table(table, gpucvi.evaluate(X, GIVEN, indices="c_index"))
-    assert sum(pickle.loads(call[2]).work is spread._tally_run for call in executor.calls) >= 3
+    assert (
+        sum(pickle.loads(call[2]).work is parallel_scores._tally_run for call in executor.calls)
+        >= 3
+    )
 
 
 def test_a_generator_gives_the_same_draws():
@@ -190,37 +193,44 @@ def test_data_reaches_each_worker_once(kind, request, tmp_path):
     assert os.getpid() not in ids
 
 
-def test_groups_stay_together_and_a_lone_one_spreads(client):
+def test_a_group_runs_on_one_worker(client):
     with Runner(CPU, client) as runner:
-        paired = runner.run(where, [], range(40), group=lambda task: task % 2)
-        lone = runner.run(where, [], range(40), group=lambda _: "one tree")
-    assert paired[0] != paired[1]
-    assert paired[:6] == paired[:2] * 3
-    assert len(set(lone)) == 2
+        ids = runner.run(where, [], range(40), group=lambda task: task % 4)
+    assert ids == ids[:4] * 10
 
 
-def test_an_idle_worker_joins_a_group_only_if_that_saves_time():
-    dealer = Dealer(dict.fromkeys(range(50), "tree"))
-    group, _ = dealer.deal("a", "ab")
-    group.builders.add("a")
-    dealer._started = True
-    group.record(1, 10.0, first=True)
-    group.record(1, 0.1, first=False)
-    assert dealer.deal("b", "ab") is None
-    assert dealer.deal("b", "b") is not None  # its builder has died
-    group.record(1, 1.0, first=False)
-    assert dealer.deal("b", "ab") is not None
+def test_both_workers_are_used_though_one_holds_the_data(client, tmp_path):
+    with Runner(CPU, client) as runner:
+        ids = runner.run(meet, [np.zeros(1 << 20)], [tmp_path] * 2)
+    assert len(set(ids)) == 2
 
 
-def test_quick_cuts_of_a_tree_travel_together():
-    dealer = Dealer({number: number // 6 for number in range(18)})
-    sizes = []
-    while dealt := dealer.deal("a", "a"):
-        group, count, first = dealt[0], len(dealt[1]), "a" not in dealt[0].builders
-        group.builders.add("a")
-        group.record(count, 1.0 if first else 0.01 * count, first)
-        sizes.append(count)
-    assert sizes == [1, 1, 4, 1, 5, 1, 5]
+def test_a_group_is_one_batch_unless_it_would_leave_a_worker_idle():
+    trees = {number: number % 3 for number in range(9)}
+    assert make_batches(trees, 2) == [[0, 3, 6], [1, 4, 7], [2, 5, 8]]
+    assert make_batches(dict.fromkeys(range(5), "tree"), 2) == [[0, 1, 2], [3, 4]]
+
+
+@pytest.mark.parametrize("seed", range(10))
+def test_each_task_is_in_one_batch_with_its_own_kind(seed):
+    random = np.random.default_rng(seed)
+    groups = dict(enumerate(random.choice([None, None, "a", "b"], random.integers(1, 300))))
+    batches = make_batches(groups, int(random.integers(1, 9)))
+    assert sorted(number for batch in batches for number in batch) == list(groups)
+    assert all(len({groups[number] for number in batch}) == 1 for batch in batches)
+
+
+def test_a_task_is_admitted_only_when_a_worker_is_free():
+    done = []
+    with ThreadPoolExecutor(1) as pool, Runner(CPU, pool) as runner:
+        runner.run(done.append, [], range(4), admit=lambda _: len(done) < 2)
+    assert done == [0, 1]
+
+
+@pytest.mark.filterwarnings("error:Sending large graph")
+def test_large_tasks_reach_a_cluster_without_a_warning(client):
+    with Runner(CPU, client) as runner:
+        assert runner.run(len, [], [np.zeros(1 << 21)]) == [1 << 21]
 
 
 def test_a_sweep_takes_sparse_rows_to_the_workers():
@@ -241,7 +251,8 @@ def count_faults():
         np.ones(1 << 18)
     print(resource.getrusage(resource.RUSAGE_SELF).ru_minflt - before)
 
-worker.serve(gpucvi.__version__, "run", worker.pack(worker.Bundle(abs, [], "cpu", False)), [])
+batch = worker.pack(worker.TaskBatch(abs, [], "cpu", False))
+worker.run_pickled_batch(gpucvi.__version__, "run", batch, [])
 count_faults()
 worker.forget("run")
 count_faults()
@@ -285,7 +296,7 @@ def test_what_is_not_an_executor_is_refused():
 
 def test_a_worker_of_another_version_refuses():
     with pytest.raises(RuntimeError, match=r"caller has 0\.0\.0"):
-        worker.serve("0.0.0", "run", b"", [])
+        worker.run_pickled_batch("0.0.0", "run", b"", [])
 
 
 def test_a_worker_killed_midway_changes_nothing(client, tmp_path):

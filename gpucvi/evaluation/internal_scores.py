@@ -9,13 +9,13 @@ from gpucvi._runtime.progress import Report
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import Noise, treat_noise
-from gpucvi.evaluation.batches import Column, Wanted, attempt, score_batch
-from gpucvi.evaluation.spread import score_apart, spread_batch
+from gpucvi.evaluation.batch_scores import Column, Wanted, attempt, score_batch
+from gpucvi.evaluation.parallel_scores import score_in_tasks, score_separately
 from gpucvi.indices.base import Batch, Score
 from gpucvi.parallel.runner import Runner
 
 
-def gather_scores(
+def score_candidates(
     runner: Runner,
     data: Dataset,
     partitions: Sequence[Partition],
@@ -29,6 +29,7 @@ def gather_scores(
     """
     scores: dict[str, list[Score]] = {index.name: [np.nan] * len(partitions) for index, _ in wanted}
     ratings = {index.name: np.full(len(partitions), np.nan) for index, _ in wanted if index.merit}
+    # DBCV and DISCO have a rule for noise of their own, and see the partitions as they were given.
     own_rule = [pair for pair in wanted if pair[0].own_noise and noise != "assign"]
     treated = [pair for pair in wanted if not pair[0].own_noise or noise == "assign"]
 
@@ -39,8 +40,8 @@ def gather_scores(
             if rated is not None and not apart:  # a rule reads one curve, of the same rows
                 ratings[index.name][numbers] = rated
 
-    whole: dict[int, Partition] = {}
-    apart: dict[int, Partition] = {}
+    whole: dict[int, Partition] = {}  # those that keep every row
+    apart: dict[int, Partition] = {}  # those whose noise is left out
     for number, partition in enumerate(partitions if treated else ()):
         outcome = attempt(treat_noise, data, partition, noise)
         if isinstance(outcome, UndefinedScoreError):
@@ -53,14 +54,11 @@ def gather_scores(
                 batch = Batch(outcome[0], [outcome[1]])
                 record([number], treated, score_batch(batch, treated, False, report))
     if not runner.is_plain:
-        each = score_apart(runner, data, list(apart.values()), treated, noise, report)
+        each = score_separately(runner, data, list(apart.values()), treated, noise, report)
         for number, columns in zip(apart, each, strict=True):
             record([number], treated, columns)
     for members, indices in (whole, treated), (dict(enumerate(partitions)), own_rule):
         if members and indices:
             batch = Batch(data, list(members.values()))
-            if runner.is_plain:
-                record(list(members), indices, score_batch(batch, indices, True, report))
-            else:
-                record(list(members), indices, spread_batch(runner, batch, indices, report))
+            record(list(members), indices, score_in_tasks(runner, batch, indices, report))
     return scores, ratings

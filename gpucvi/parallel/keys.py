@@ -1,7 +1,6 @@
-"""Digests of what decides a result: data, settings and the code that runs."""
+"""The keys of a checkpoint: digests of the data, settings and code that decide a result."""
 
 import dataclasses
-import hashlib
 import inspect
 import platform
 import sys
@@ -14,6 +13,7 @@ from typing import Any
 import numpy as np
 
 import gpucvi
+from gpucvi._runtime.digests import array_pieces, digest_bytes, digest_pieces
 from gpucvi.backend import get_backend, on_device
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.validation import is_sparse
@@ -21,12 +21,15 @@ from gpucvi.data.validation import is_sparse
 
 def digest(value: Any) -> str:
     """Digest a value by its content. One whose content cannot be seen is refused."""
-    total = hashlib.sha256()
-    for piece in _pieces(value):
+    return digest_pieces(_with_lengths(_pieces(value)))
+
+
+def _with_lengths(pieces: Iterator[Any]) -> Iterator[Any]:
+    """Put its length before each piece, so that ["a", "b"] and ["ab"] differ."""
+    for piece in pieces:
         view = memoryview(piece.encode(errors="backslashreplace") if type(piece) is str else piece)
-        total.update(view.nbytes.to_bytes(8, "little"))
-        total.update(view)
-    return total.hexdigest()
+        yield view.nbytes.to_bytes(8, "little")
+        yield view
 
 
 @cache
@@ -46,8 +49,7 @@ def _pieces(value: Any) -> Iterator[Any]:
     elif isinstance(value, bytes):
         yield value
     elif isinstance(value, np.ndarray) and not value.dtype.hasobject:
-        yield f"{value.dtype}{value.shape}"
-        yield np.ascontiguousarray(value).reshape(-1).view(np.uint8)
+        yield from array_pieces(value)
     else:
         parts = _parts(value)
         yield str(len(parts))
@@ -104,7 +106,7 @@ def _code_parts(code: Any) -> list[Any]:
 
 @cache
 def _digest_file(file: Path) -> str:
-    return digest(file.read_bytes())
+    return digest_bytes(file.read_bytes())
 
 
 def _unknowable(value: Any) -> TypeError:

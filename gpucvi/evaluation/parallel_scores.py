@@ -1,4 +1,4 @@
-"""Dividing the scoring of a batch into tasks."""
+"""Scoring in tasks, for an executor to share out and a checkpoint to keep."""
 
 from collections.abc import Collection, Sequence
 from dataclasses import dataclass
@@ -11,7 +11,14 @@ from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import Noise, treat_noise
 from gpucvi.data.pair_sources import Source, open_source
-from gpucvi.evaluation.batches import Column, Options, Wanted, anticipate, score_batch, score_column
+from gpucvi.evaluation.batch_scores import (
+    Column,
+    Options,
+    Wanted,
+    anticipate,
+    score_batch,
+    score_column,
+)
 from gpucvi.geometry.pair_pass import PairPass, Survey, survey_pairs
 from gpucvi.geometry.pair_ranks import tally_runs
 from gpucvi.indices.base import Batch
@@ -27,12 +34,14 @@ _MOST_RANGES = 512
 _Named = list[tuple[str, Options]]  # an entry of the registry need not pickle
 
 
-def spread_batch(runner: Runner, batch: Batch, wanted: Wanted, report: Report) -> list[Column]:
-    """Do as `score_batch` does for a whole batch, in tasks.
+def score_in_tasks(runner: Runner, batch: Batch, wanted: Wanted, report: Report) -> list[Column]:
+    """Do as `score_batch` does for a whole batch, in tasks if the runner has a use for them.
 
     Indices that compare candidates are a task each. Those that read the pass over pairs run here,
     with the pass split by rows. The rest are one task a candidate.
     """
+    if runner.is_plain:
+        return score_batch(batch, wanted, True, report)
     data, partitions = batch.data, batch.partitions
     paired = [pair for pair in wanted if pair[0].name in _PAIRED]
     joint = [p for p in wanted if p not in paired and (p[0].relative or p[0].merit)]
@@ -57,13 +66,13 @@ def spread_batch(runner: Runner, batch: Batch, wanted: Wanted, report: Report) -
         side_by_side=False,
     )
     columns |= {index.name: column for (index, _), column in zip(joint, found, strict=True)}
-    each = score_apart(runner, data, partitions, single, None, report)
+    each = score_separately(runner, data, partitions, single, None, report)
     for at, (index, _) in enumerate(single):
         columns[index.name] = [own[at][0][0] for own in each], None
     return [columns[index.name] for index, _ in wanted]
 
 
-def score_apart(
+def score_separately(
     runner: Runner,
     data: Dataset,
     partitions: Sequence[Partition],
@@ -99,7 +108,7 @@ def _score_alone(data: Dataset, task: tuple[Partition, _Named, Noise | None]) ->
 
 
 @dataclass(frozen=True, eq=False)
-class _Plan:
+class _PassPlan:
     """What a pass is to find."""
 
     partitions: list[Partition]
@@ -115,7 +124,7 @@ def _split_pass(
     runner: Runner, data: Dataset, partitions: list[Partition], extremes: bool, links: list[Any]
 ) -> list[Survey]:
     """Make a pass over pairs, of which each task surveys a range of rows."""
-    plan, n = _Plan(partitions, extremes, [sorted(own) for own in links]), data.n_rows
+    plan, n = _PassPlan(partitions, extremes, [sorted(own) for own in links]), data.n_rows
     work = plan.open(data)  # first, to check the data and announce long work here
     step = whole_spans(max(_TASK_PAIRS // n, n // _MOST_RANGES, 1))
     if any(SUM in own for own in links):  # these add up over rows, so parts would round apart
@@ -136,5 +145,5 @@ def _tally_run(data: Dataset, task: tuple[range, Windows, int]) -> Any:
     return tally_runs(source, [task[0]], *task[1:])[0]
 
 
-def _survey_rows(data: Dataset, plan: _Plan, rows: tuple[int, int]) -> list[Any]:
+def _survey_rows(data: Dataset, plan: _PassPlan, rows: tuple[int, int]) -> list[Any]:
     return [(each.rows, list(each.links.items())) for each in plan.open(data).survey(*rows)]

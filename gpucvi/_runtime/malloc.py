@@ -1,4 +1,4 @@
-"""Letting a Dask worker reuse the memory that it frees, while it holds a run's data.
+"""Letting a Dask worker reuse the memory that it frees, while it holds a call's data.
 
 Dask starts workers with a setting under which glibc maps fresh pages for every array above 128 KiB.
 Kernels make many short-lived arrays, and the page faults can cost a third as much as the work.
