@@ -3,6 +3,7 @@
 Changing the import is the migration. The functions are those of `gpucvi`, except that, as in
 scikit-learn, each negative label is a cluster like any other: `noise="cluster"` is the default.
 A silhouette under a metric that gpucvi lacks is scikit-learn's own, at its speed.
+Under the cosine metric, a silhouette puts a row of zeros at distance 1 from every other row.
 
 >>> from gpucvi import metrics
 >>> metrics.calinski_harabasz_score([[0], [2], [10], [12]], [-1, -1, 0, 0])
@@ -15,9 +16,14 @@ from functools import wraps
 from importlib import import_module
 from typing import Any, TypeVar
 
+import numpy as np
+
 from gpucvi.backend import get_backend, on_device
-from gpucvi.data.dataset import ALL_METRICS, standard_metric
+from gpucvi.data.dataset import ALL_METRICS, export, standard_metric
 from gpucvi.data.labels import encode_labels, read_labels
+from gpucvi.data.noise import assign_noise
+from gpucvi.data.sparse import read_sparse
+from gpucvi.data.validation import ZeroRowError, is_sparse, read_points
 from gpucvi.indices.external import (
     adjusted_mutual_info_score,
     adjusted_rand_score,
@@ -74,6 +80,39 @@ def _keep_apart(labels: Any) -> Any:
     return read_labels(home, codes, classes=True).labels if min(lowest, default=0) < -1 else codes
 
 
+def _silhouette_with_zero_rows(wants_mean: bool, given: dict[str, Any]) -> Any:
+    """Compute cosine silhouettes in which a row of zeros is at distance 1 from every other row.
+
+    The rows of zeros are turned along a new column, which is at that distance from all the rest.
+    Their own silhouettes are 0, since every cluster is equally far from them.
+    """
+    host = get_backend("cpu")
+    X, is_zero = _mark_zero_rows(given["X"])
+    labels = read_labels(host, given["labels"], len(is_zero)).labels
+    options: dict[str, Any] = {"metric": "cosine", "backend": given.get("backend", "auto")}
+    if given.get("sample_size") is not None:
+        if given["noise"] == "assign":
+            labels = assign_noise(X, labels, **options)
+        rows = silhouette.draw_rows(len(is_zero), given["sample_size"], given["random_state"])
+        X, labels, is_zero = X[rows], labels[rows], is_zero[rows]
+    widths = silhouette.silhouette_samples(X, labels, noise=given["noise"], **options)
+    widths[is_zero & ~np.isnan(widths)] = 0
+    return float(np.nanmean(widths)) if wants_mean else export(host, widths, on_device(given["X"]))
+
+
+def _mark_zero_rows(X: Any) -> tuple[Any, np.ndarray]:
+    """Return `X` on the host with one more column, which marks its rows of zeros, and that mask."""
+    if is_sparse(X):
+        from scipy.sparse import hstack
+
+        rows = read_sparse(X, "euclidean")
+        is_zero = np.diff(rows.indptr) == 0
+        return hstack([rows, type(rows)(is_zero[:, None])], format="csr"), is_zero
+    rows = read_points(get_backend("cpu"), X)
+    is_zero = ~rows.any(axis=1)
+    return np.column_stack([rows, is_zero]), is_zero
+
+
 def _with_defaults(function: _Function, **defaults: Any) -> _Function:
     """Give a function other defaults."""
 
@@ -87,7 +126,12 @@ def _with_defaults(function: _Function, **defaults: Any) -> _Function:
         bound = signature.bind(*arguments, **defaults | kept)
         if bound.arguments["noise"] == "cluster":
             bound.arguments["labels"] = _keep_apart(bound.arguments["labels"])
-        return function(*bound.args, **bound.kwargs)
+        try:
+            return function(*bound.args, **bound.kwargs)
+        except ZeroRowError:
+            if not function.__name__.startswith("silhouette"):  # the others have no metric there
+                raise
+        return _silhouette_with_zero_rows(function is silhouette.silhouette_score, bound.arguments)
 
     signature = inspect.signature(function)
     shown = [

@@ -27,6 +27,7 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
     metrics: ClassVar[tuple[str, ...]] = ALL_METRICS
     work: ClassVar[Work] = NEIGHBORS
     takes_graphs: ClassVar[bool] = False  # sparse matrices of precomputed distances
+    takes_sparse: ClassVar[bool] = False  # sparse rows of features
     metric: str
     backend: str
 
@@ -72,9 +73,10 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
         try:
             data = read_dataset(
                 X,
-                self.metric,
+                self.metric_for(X),
                 backend,
                 self.metrics,
+                self.takes_sparse,
                 neighbors=neighbors,
                 work=self.work,
                 in_place=in_place,
@@ -82,14 +84,22 @@ class Clusterer(ClusterMixin, BaseEstimator, ABC):
             )
         except ValueError as error:
             raise with_standard_wording(error, X) from None
-        shaped = data.X if read_frame(X) is None else only_columns(X)
+        shaped = data.X[:, :2] if data.metric == "haversine" else data.X
+        if read_frame(X) is not None:
+            shaped = only_columns(X)
         validate_data(self, shaped, reset=reset, skip_check_array=True)
         return data
+
+    def metric_for(self, X: Any) -> str:
+        """Return the metric under which to read `X`."""
+        return self.metric
 
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.input_tags.pairwise = tags.input_tags.positive_only = self.metric == "precomputed"
-        tags.input_tags.sparse = self.takes_graphs and tags.input_tags.pairwise
+        tags.input_tags.sparse = (
+            self.takes_graphs if tags.input_tags.pairwise else self.takes_sparse
+        )
         return tags
 
 

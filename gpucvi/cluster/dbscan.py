@@ -5,23 +5,25 @@ from typing import Any, Self
 
 from gpucvi.backend.types import NO_ROW, Array, Neighbors, Rule
 from gpucvi.cluster._engine import ENGINES, find_cuml
-from gpucvi.cluster.base import Clusterer, number_clusters, read_weights
-from gpucvi.data.dataset import Dataset
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import number_clusters, read_weights
+from gpucvi.data.dataset import EUCLIDEAN_SEARCH_METRICS, Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.nearest import no_matches
-from gpucvi.data.radii import reduced_radius
-from gpucvi.data.validation import check_choice, check_integer, check_positive
+from gpucvi.data.radii import equal_distances, reduced_radius
+from gpucvi.data.validation import check_choice, check_integer, check_positive, read_points
 from gpucvi.geometry.distance_graph import density_clusters
 from gpucvi.geometry.hierarchy import cut, hierarchy
 from gpucvi.geometry.spanning import LONGEST_LIST, core_distances, list_length, spanning_forest
 
 
-class DBSCAN(Clusterer):
+class DBSCAN(NeighborClusterer):
     """Join the rows that have many others nearby (Ester et al., 1996).
 
     Core points, their clusters and noise are scikit-learn's. A border point joins its nearest core
     point, so the clusters do not depend on the order of the rows. Memory is linear in rows at any
-    `eps`.
+    `eps`. `predict` treats a new row as a border point: it is noise unless a core point lies
+    within `eps`.
 
     Parameters
     ----------
@@ -31,7 +33,7 @@ class DBSCAN(Clusterer):
         The rows (or weight) that a core point has in its neighbourhood, itself included.
     min_cluster_size : int, default=1
         Clusters of fewer rows, border points included, become noise.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
         With "precomputed", `X` may be a sparse graph of distances, in which an absent pair is far
         apart. A graph is clustered on the CPU.
     neighbors : {"exact", "approximate"}
@@ -46,7 +48,8 @@ class DBSCAN(Clusterer):
         Clusters numbered by first row; -1 is noise.
     core_sample_indices_ : array of shape (n_core_samples,)
     components_ : array of shape (n_core_samples, n_features)
-        The core points' rows of `X`; scaled to length 1 under the cosine metric.
+        The core points' rows of `X`; scaled to length 1 under cosine, and centred first under
+        correlation.
     n_clusters_ : int
     backend_, engine_ : str
     neighbors_ : {"exact", "approximate"}
@@ -88,13 +91,16 @@ class DBSCAN(Clusterer):
             is_core, found = self._cluster_graph(data, weights)
             self.core_sample_indices_ = data.xp.flatnonzero(is_core)
             self.components_ = data.X[self.core_sample_indices_]
-            return self._record(data, found)
+            return self._record(data, self._remember(data, found))
         by_cuml = self._connect_by_cuml(data, weights)
         is_core, components, lists = by_cuml or self._connect(data, weights)
         cores = data.xp.flatnonzero(data.by_row(is_core))
         self.core_sample_indices_ = data.export(cores)
-        self.components_ = data.export(data.backend.arrays.take(data.X, cores))
-        found = self._label(data, is_core, components, lists)
+        rows = read_points(data.backend, X) if data.metric == "haversine" else data.X
+        self.components_ = data.export(data.backend.arrays.take(rows, cores))
+        reaches = data.xp.full(data.n_rows, -1.0)
+        reaches[cores] = equal_distances(data, self.eps)[1]
+        found = self._remember(data, self._label(data, is_core, components, lists), reaches)
         return self._record(data, found, "cuml" if by_cuml else "native")
 
     def _check_parameters(self) -> None:
@@ -145,11 +151,11 @@ class DBSCAN(Clusterer):
     def _connect_by_cuml(
         self, data: Dataset, weights: Array | None
     ) -> tuple[Array, Array, Neighbors] | None:
-        """Do as `_connect`, or return None. The cosine metric is Euclidean on its unit rows."""
+        """Do as `_connect`, or return None. Rows on the unit sphere are compared by chords."""
         eps = math.sqrt(max(self._radius(data), 1e-300))
 
         def obstacle(cuml: Any) -> str | None:
-            if data.metric not in ("euclidean", "cosine"):
+            if data.metric not in EUCLIDEAN_SEARCH_METRICS:
                 return f"it is not used for metric={data.metric!r}"
             if data.approximate:
                 return "it has no approximate search"

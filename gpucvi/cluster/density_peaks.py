@@ -6,8 +6,9 @@ import numpy as np
 
 from gpucvi._runtime.errors import TooFewRowsError
 from gpucvi.backend.types import Array, BackendName, Rule
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
-from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import check_enough_rows, number_clusters
+from gpucvi.data.dataset import EUCLIDEAN_SEARCH_METRICS, Dataset
 from gpucvi.data.distinct import collapse
 from gpucvi.data.labels import Partition
 from gpucvi.data.radii import reduced_radius
@@ -37,7 +38,7 @@ class _Peaks(NamedTuple):
     labels: Array  # by row
 
 
-class DensityPeaks(Clusterer):
+class DensityPeaks(NeighborClusterer):
     """Take dense rows far from any denser row as centres; the rest follow their nearest denser row.
 
     Parameters
@@ -48,11 +49,12 @@ class DensityPeaks(Clusterer):
     density : {"gaussian", "cutoff", "neighbors"}, default="gaussian"
         The sum of exp(-(d / cutoff)²) over the other rows; the number of other rows nearer than
         `cutoff`; or CVIBI's density over `n_neighbors`, which is the fastest. Under the cosine
-        metric the Gaussian weight is exp(-d / cutoff).
+        and correlation metrics the Gaussian weight is exp(-d / cutoff). Under haversine it takes
+        the chords of d and of the cutoff.
     cutoff : float, optional
         By default the radius in which the median row has 2% of the distinct rows, at most 100.
     n_neighbors : int, default=12
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation", "haversine"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
@@ -70,7 +72,7 @@ class DensityPeaks(Clusterer):
         The search that was used.
     """
 
-    metrics = METRICS
+    metrics = EUCLIDEAN_SEARCH_METRICS
 
     def __init__(
         self,
@@ -116,7 +118,7 @@ class DensityPeaks(Clusterer):
         self.density_ = data.export(data.by_row(forest.density))
         self.distance_ = data.export(data.by_row(forest.distances))
         self.cutoff_ = forest.cutoff
-        return found
+        return self._remember(data, found)
 
     @property
     def _key(self) -> tuple[object, ...]:

@@ -3,7 +3,8 @@
 import numpy as np
 
 from gpucvi.backend.types import BackendName
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import check_enough_rows, number_clusters
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.validation import check_integer
@@ -11,7 +12,7 @@ from gpucvi.geometry.communities import communities
 from gpucvi.geometry.neighbor_graph import label_nodes
 
 
-class GraphLinkage(Clusterer):
+class GraphLinkage(NeighborClusterer):
     """Merge the communities of the neighbour graph until `n_clusters` are left.
 
     An edge joins each row to each of its neighbours, weighted by the share of neighbours that the
@@ -25,7 +26,7 @@ class GraphLinkage(Clusterer):
     ----------
     n_clusters : int, default=2
     n_neighbors : int, default=15
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}

@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import check_enough_rows, number_clusters
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.radii import equal_distances
@@ -14,8 +15,11 @@ from gpucvi.geometry.condensed import Condensed, condensed_tree, leaving_levels,
 from gpucvi.geometry.hierarchy import hierarchy, label_runs
 
 
-class HDBSCAN(Clusterer):
+class HDBSCAN(NeighborClusterer):
     """Find the clusters that persist over a range of densities (Campello et al., 2013).
+
+    `predict` gives a new row the cluster of the nearest clustered row. It is noise if the distance
+    to that row, or its own core distance, exceeds the distance at which the cluster split off.
 
     Parameters
     ----------
@@ -28,7 +32,7 @@ class HDBSCAN(Clusterer):
         Clusters that part at a smaller distance stay together.
     max_cluster_size : int, optional
         The most rows in a cluster that "eom" selects.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
         With "precomputed", `X` may be a sparse graph of distances, in which an absent pair is far
         apart. A graph is clustered on the CPU.
     cluster_selection_method : {"eom", "leaf"}, default="eom"
@@ -98,15 +102,21 @@ class HDBSCAN(Clusterer):
         return number_clusters(data, self._by_row(data, self._select(data)[2]))
 
     def _fit(self, data: Dataset) -> Partition:
-        tree, chosen, labels = self._select(data)
+        tree, chosen, labels, bounds = self._select(data)
         levels = leaving_levels(data, *self._sizes)
         deaths = np.append(tree.deaths[chosen], np.nan)[data.backend.arrays.to_host(labels)]
         shares = np.divide(levels, deaths, out=1.0 - np.isnan(deaths), where=levels < deaths)
         self.probabilities_ = data.export(self._by_row(data, data.backend.arrays.asarray(shares)))
-        return number_clusters(data, self._by_row(data, labels))
+        arrays, by_row = data.backend.arrays, self._by_row(data, labels)
+        with np.errstate(divide="ignore"):
+            reaches = arrays.take(arrays.asarray(np.append(1 / bounds, -1.0)), by_row)
+        return self._remember(data, number_clusters(data, by_row), reaches, self._sizes[0])
 
-    def _select(self, data: Dataset) -> tuple[Condensed, np.ndarray, Array]:
-        """Return the condensed tree, the clusters chosen, and which of those holds each place."""
+    def _select(self, data: Dataset) -> tuple[Condensed, np.ndarray, Array, np.ndarray]:
+        """Return the condensed tree, the clusters chosen, and which of those holds each place.
+
+        Last comes, for each of those clusters, the least level at which a row belongs to it.
+        """
         name = "min_cluster_size" if self.min_samples is None else "min_samples"
         check_enough_rows(data, name, self._sizes[0])
         if data.n_rows == 1:
@@ -129,7 +139,7 @@ class HDBSCAN(Clusterer):
         if len(chosen) == 1 and chosen[0] == 0:  # the root holds every row: keep those that last
             levels = leaving_levels(data, *self._sizes)  # 0 for a row that a graph cuts off
             labels[data.backend.arrays.asarray((levels < level) | (levels == 0))] = -1
-        return tree, chosen, labels
+        return tree, chosen, labels, np.where(chosen == 0, level, tree.births[chosen])
 
     def _by_row(self, data: Dataset, by_place: Any) -> Array:
         min_samples = self._sizes[0]

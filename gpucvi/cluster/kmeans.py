@@ -10,29 +10,36 @@ from sklearn.base import ClassNamePrefixFeaturesOutMixin, TransformerMixin
 from sklearn.exceptions import ConvergenceWarning
 from sklearn.utils.validation import check_is_fitted
 
-from gpucvi.backend import get_backend
+from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array
 from gpucvi.backend.work import CENTRES
 from gpucvi.cluster._engine import ENGINES, find_cuml
-from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml
+from gpucvi.cluster._lloyd import Solution, cluster_means, lloyd, lloyd_after_cuml
 from gpucvi.cluster._seeding import Seeding
+from gpucvi.cluster._sparse_centres import SparseRows, sparse_backend
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters, read_weights
-from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.dataset import CENTROID_METRICS, Dataset
 from gpucvi.data.labels import Partition
+from gpucvi.data.memory import check_memory
 from gpucvi.data.validation import (
     check_choice,
     check_integer,
     check_range,
+    is_sparse,
     make_random,
     read_points,
 )
 from gpucvi.geometry.centroids import summarise_whole
 
+_CENTRE_COPIES = 6  # that an iteration holds at once
 _MOST_KEPT_ROWS = 100_000  # up to which a dataset keeps each setting's labels, to start mixtures
 
 
 class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     """Split the rows into k clusters with a small sum of squared distances to their means.
+
+    `X` may be a sparse matrix, which is never made dense. Such rows are clustered on the CPU and
+    in float64, whatever `backend` is.
 
     Parameters
     ----------
@@ -46,7 +53,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     tol : float, default=1e-4
         Stop when the centres' squared moves add up to this share of the columns' mean variance.
     random_state : int, NumPy generator or None, default=0
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation"}, default="euclidean"
         "cosine" scales each row to length 1 first. Centres and distances refer to those rows.
     backend : {"auto", "cpu", "cuda"}, default="auto"
     engine : {"auto", "native", "cuml"}, default="auto"
@@ -71,8 +78,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     [[1.0], [11.0]]
     """
 
-    metrics = METRICS
+    metrics = CENTROID_METRICS
     work = CENTRES
+    takes_sparse = True
 
     def __init__(
         self,
@@ -129,7 +137,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         """Return the label of each row's nearest centre."""
         data, centres = self._read_new(X)
         arrays, numbers = data.backend.arrays, self._numbers
-        nearest = data.backend.centres.nearest(
+        nearest = _primitives(data).centres.nearest(
             _points(data, centres), arrays.asarray(centres[numbers])
         )
         return data.export(arrays.take(arrays.asarray(numbers), nearest))
@@ -139,6 +147,8 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         data, centres = self._read_new(X)
         backend, xp = data.backend, data.xp
         X, centres = _points(data, centres), backend.arrays.asarray(centres)
+        if data.is_sparse:
+            return np.sqrt(_primitives(data).centres.distances(X, centres).T)
         distances = xp.empty((len(X), len(centres)), data.X.dtype)
 
         def fill(rows: slice) -> None:
@@ -159,6 +169,18 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
         return tags
 
+    def _read(self, X: Any, reset: bool = True, in_place: bool = False) -> Dataset:
+        data = super()._read(X, reset, in_place)
+        return self._on_host(data) if data.is_sparse else data
+
+    def _on_host(self, data: Dataset) -> Dataset:
+        """Return a sparse dataset on the CPU, where its work is done."""
+        if self.engine == "cuml":
+            raise ValueError("engine='cuml' cannot be used on sparse rows; use engine='native'.")
+        if data.backend.name == "cpu":
+            return data
+        return data.shared("on the host", lambda: Dataset(get_backend("cpu"), data.X, data.metric))
+
     def _read_new(self, X: Any) -> tuple[Dataset, np.ndarray]:
         check_is_fitted(self, "cluster_centers_")
         return self._read(X, reset=False), _host_centres(self.cluster_centers_, "cluster_centers_")
@@ -174,6 +196,9 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
         check_range("tol", self.tol, 1e300)
 
     def _partition(self, data: Dataset) -> Partition:
+        if data.is_sparse and (host := self._on_host(data)) is not data:
+            labels, n_clusters = self._partition(host)
+            return Partition(data.backend.arrays.asarray(labels), n_clusters)
         cuml = find_cuml(data, "cuml") if self.engine == "cuml" else None
         is_seeded = isinstance(self.init, str) and isinstance(self.random_state, numbers.Integral)
         if cuml or not is_seeded or data.n_rows > _MOST_KEPT_ROWS:
@@ -185,15 +210,22 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     def _solve(self, data: Dataset, weights: Array | None, cuml: Any) -> Solution:
         """Run every start, and return the first of those with the least inertia."""
         check_enough_rows(data, "n_clusters", self.n_clusters)
+        if data.is_sparse:
+            check_memory(
+                data.backend,
+                _CENTRE_COPIES * 8 * int(self.n_clusters) * data.n_features,
+                f"K-means with {self.n_clusters:,} dense centres of {data.n_features:,} columns",
+                "Lower n_clusters, or drop the rare columns.",
+            )
         seed = int(make_random(self.random_state).integers(2**63))
-        mean_variance = summarise_whole(data).within / data.X.size if self.tol else 0
+        mean_variance = _mean_variance(data) if self.tol else 0
         tolerance, n_starts = self.tol * mean_variance, self._count_starts()
         iterate = partial(lloyd_after_cuml, cuml) if cuml else lloyd
         best, least = None, np.inf
         for start in range(n_starts):
             centres = self._first_centres(data, weights, (seed, start))
             X = _points(data, centres)
-            found = iterate(data.backend, X, weights, centres, self.max_iter, tolerance)
+            found = iterate(_primitives(data), X, weights, centres, self.max_iter, tolerance)
             inertia = _inertia(data, weights, found.centres, found.labels) if n_starts > 1 else 0
             if best is None or inertia < least * (1 - 1e-9):  # rounding breaks no tie
                 best, least = found, inertia
@@ -227,20 +259,41 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
             size = k if shares is None else min(k, int(np.count_nonzero(shares)))
             rows: Any = random.choice(data.n_rows, size, replace=False, p=shares)
         else:
-            seeding = Seeding(data.backend, _points(data), weights, random)
+            seeding = Seeding(_primitives(data), _points(data), weights, random)
             if weights is None and isinstance(self.random_state, numbers.Integral):
                 seeding = data.shared(("k-means seeds", seed), lambda: seeding)
             rows = seeding.first(k)
-        return arrays.to_host(data.X[arrays.asarray(np.array(rows))]).astype(np.float64)
+        return arrays.to_host(_points(data)[arrays.asarray(np.array(rows))]).astype(np.float64)
 
 
 def _host_centres(centres: Any, name: str) -> np.ndarray:
+    centres = centres.toarray() if is_sparse(centres) else centres
     return read_points(get_backend("cpu"), centres, name).astype(np.float64)
+
+
+def _primitives(data: Dataset) -> Backend:
+    """Return the backend whose `centres` take what `_points` gives."""
+    return sparse_backend() if data.is_sparse else data.backend
+
+
+def _mean_variance(data: Dataset) -> float:
+    """Return the mean of the columns' variances."""
+
+    def sparse_scatter() -> float:
+        labels, origin = np.zeros(data.n_rows, np.int32), np.zeros((1, data.n_features))
+        mean = cluster_means(_primitives(data), _points(data), None, labels, origin)
+        return _inertia(data, None, mean, labels)
+
+    if data.is_sparse:
+        return data.shared("sparse scatter", sparse_scatter) / (data.n_rows * data.n_features)
+    return summarise_whole(data).within / data.X.size
 
 
 def _points(data: Dataset, centres: np.ndarray | None = None) -> Array:
     """Return the rows, as float64 where their squared differences would leave float32's range."""
     X = data.X
+    if data.is_sparse:
+        return data.shared("sparse rows", lambda: SparseRows(X))
     if X.dtype == np.float64:
         return X
     if 1e-8 < data.largest_value < 1e15 and (centres is None or np.abs(centres).max() < 1e15):
@@ -253,5 +306,5 @@ def _inertia(
 ) -> float:
     """Add up the costs of the nearest centres, which are `labels` if those are known."""
     inputs = _points(data, centres), data.backend.arrays.asarray(centres)
-    costs = data.backend.centres.nearest_costs(*inputs, labels)
+    costs = _primitives(data).centres.nearest_costs(*inputs, labels)
     return float((costs if weights is None else costs * weights).sum())

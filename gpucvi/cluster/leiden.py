@@ -6,14 +6,15 @@ import numpy as np
 
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster._leiden import leiden
-from gpucvi.cluster.base import Clusterer, number_clusters
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import number_clusters
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.validation import check_integer, check_range, make_random
 from gpucvi.geometry.neighbor_graph import label_nodes, neighbor_graph
 
 
-class Leiden(Clusterer):
+class Leiden(NeighborClusterer):
     r"""Find the communities of the neighbour graph with the Leiden algorithm.
 
     An edge joins each row to each of its neighbours, weighted by the share of neighbours that the
@@ -30,7 +31,7 @@ class Leiden(Clusterer):
     n_iterations : int, default=2
         The most times that the algorithm runs, each time from its last result. It stops when an
         iteration changes nothing, and -1 sets no other limit.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}

@@ -23,7 +23,7 @@ from gpucvi.cluster._em import (
 )
 from gpucvi.cluster.base import Clusterer, check_enough_rows
 from gpucvi.cluster.kmeans import KMeans
-from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.dataset import CENTROID_METRICS, Dataset
 from gpucvi.data.effort import announce_work
 from gpucvi.data.labels import Partition
 from gpucvi.data.memory import check_memory
@@ -77,7 +77,7 @@ class GaussianMixture(Clusterer):
     shrinkage : float, default=0
         Each covariance is estimated as if its component had this many more rows, spread as the
         pooled covariance is. This keeps small components from collapsing.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation"}, default="euclidean"
         "cosine" scales each row to length 1 first.
     backend : {"auto", "cpu", "cuda"}, default="auto"
     random_state : int, NumPy generator or None, default=0
@@ -105,7 +105,7 @@ class GaussianMixture(Clusterer):
     ([[1.0], [12.0]], [0, 1])
     """
 
-    metrics = METRICS
+    metrics = CENTROID_METRICS
     work = ONE_PASS
 
     def __init__(

@@ -7,8 +7,9 @@ from typing import Any
 import numpy as np
 
 from gpucvi.backend.types import Array
+from gpucvi.cluster._prediction import NeighborClusterer
 from gpucvi.cluster._steep import find_valleys
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.cluster.base import check_enough_rows, number_clusters
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.radii import equal_distances
@@ -17,8 +18,11 @@ from gpucvi.geometry.hierarchy import label_runs
 from gpucvi.geometry.reachability import Ordering, optics_ordering
 
 
-class OPTICS(Clusterer):
+class OPTICS(NeighborClusterer):
     """Order the rows by density, and read clusters from that order (Ankerst et al., 1999).
+
+    `predict` calls a new row noise unless a core point of a cluster lies within `eps` of it. With
+    "xi", each cluster's largest inner reachability stands for `eps`.
 
     Parameters
     ----------
@@ -27,7 +31,7 @@ class OPTICS(Clusterer):
         the rows from 0.0 to 1.0.
     max_eps : float, default=inf
         Rows farther apart than this do not reach each other.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     cluster_method : {"xi", "dbscan"}, default="xi"
         Take the valleys of the reachability plot, or cut it at `eps`.
     eps : float, optional
@@ -117,7 +121,24 @@ class OPTICS(Clusterer):
         self.__dict__.pop("cluster_hierarchy_", None)
         if valleys is not None:
             self.cluster_hierarchy_ = data.export(asarray(valleys))
-        return found
+        return self._remember(data, found, self._reaches(data, found, ordering))
+
+    def _reaches(self, data: Dataset, found: Partition, ordering: Ordering) -> Array:
+        """Return how far each row extends its cluster: to the cut, or to its valley's height."""
+        labels = data.backend.arrays.to_host(found.labels)[ordering.rows]
+        heights = np.full(found.n_clusters + 1, -1.0)  # the last is for noise
+        if self.cluster_method == "xi":
+            # A valley's first row is reached from outside it.
+            inner = np.flatnonzero((labels[1:] == labels[:-1]) & (labels[1:] >= 0)) + 1
+            inner = inner[np.isfinite(ordering.reaches[inner])]
+            np.maximum.at(heights, labels[inner], ordering.reaches[inner])
+        else:
+            heights[:-1] = self._cut_height(data)
+        reaches = np.where(ordering.cores <= heights[labels], heights[labels], -1.0)
+        return _by_row(data, ordering, data.backend.arrays.asarray(reaches))
+
+    def _cut_height(self, data: Dataset) -> float:
+        return equal_distances(data, self.max_eps if self.eps is None else self.eps)[1]
 
     def _extract(self, data: Dataset) -> tuple[Partition, Ordering, np.ndarray | None]:
         min_samples = min_size = _count_rows(data, "min_samples", self.min_samples)
@@ -130,7 +151,7 @@ class OPTICS(Clusterer):
             )
             labels = label_runs(data, inner[:, 0], inner[:, 1] + 1)
         else:
-            _, eps = equal_distances(data, self.max_eps if self.eps is None else self.eps)
+            eps = self._cut_height(data)
             is_far, is_core = ordering.reaches > eps, ordering.cores <= eps
             counted = (is_far & is_core).cumsum(dtype=np.int32) - 1
             labels = data.backend.arrays.asarray(np.where(is_far & ~is_core, -1, counted))

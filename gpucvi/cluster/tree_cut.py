@@ -6,7 +6,8 @@ import numpy as np
 
 from gpucvi._runtime.jit import kernel
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters
+from gpucvi.cluster._prediction import NeighborClusterer
+from gpucvi.cluster.base import check_enough_rows, number_clusters
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.validation import check_integer, check_range
@@ -14,7 +15,7 @@ from gpucvi.geometry.hierarchy import sorted_edges
 from gpucvi.geometry.spanning import spanning_tree
 
 
-class TreeCut(Clusterer):
+class TreeCut(NeighborClusterer):
     """Cut the longest edges of HDBSCAN's spanning tree that leave enough rows on both sides.
 
     Outliers stay with the cluster that the tree ties them to. The idea is that of Gagolewski's
@@ -27,7 +28,7 @@ class TreeCut(Clusterer):
         The rank of the neighbour that gives a row's core distance, the row itself being first.
     min_share : float, default=0.25
         The least size of a cluster, as a share of the mean size.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}

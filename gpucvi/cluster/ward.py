@@ -5,16 +5,17 @@ import numpy as np
 from gpucvi.backend.types import BackendName
 from gpucvi.backend.work import ONE_PASS
 from gpucvi.cluster._micro_clusters import micro_clusters
+from gpucvi.cluster._prediction import NeighborClusterer
 from gpucvi.cluster._ward_tree import WardTree, link
-from gpucvi.cluster.base import Clusterer, check_enough_rows
-from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.cluster.base import check_enough_rows
+from gpucvi.data.dataset import CENTROID_METRICS, Dataset
 from gpucvi.data.effort import announce_work
 from gpucvi.data.labels import Partition
 from gpucvi.data.principal_axes import centre_rows, principal_axes
 from gpucvi.data.validation import check_integer
 
 
-class Ward(Clusterer):
+class Ward(NeighborClusterer):
     """Merge the two clusters whose union adds least to the sum of squares, until k are left.
 
     This is Ward's (1963) linkage. Time is quadratic in the rows and memory linear, and one tree
@@ -28,7 +29,7 @@ class Ward(Clusterer):
     max_leaves : int, optional
         If there are more rows, first group them into at most this many micro-clusters by bisecting
         k-means, and link those, each weighted by its size. This is approximate, and much faster.
-    metric : {"euclidean", "cosine"}, default="euclidean"
+    metric : {"euclidean", "cosine", "correlation"}, default="euclidean"
         "cosine" scales each row to length 1 first.
     backend : {"auto", "cpu", "cuda"}, default="auto"
 
@@ -45,7 +46,7 @@ class Ward(Clusterer):
     [0, 0, 1, 1, 2]
     """
 
-    metrics = METRICS
+    metrics = CENTROID_METRICS
     work = ONE_PASS
 
     def __init__(

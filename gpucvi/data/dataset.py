@@ -11,12 +11,8 @@ from gpucvi.backend.work import NEIGHBORS, PAIRS, Work
 from gpucvi.data.effort import announce_work
 from gpucvi.data.pair_matrix import check_diagonal, read_pair_matrix
 from gpucvi.data.sparse import read_graph, read_sparse, sparse_distances_error
-from gpucvi.data.validation import (
-    check_choice,
-    is_sparse,
-    read_and_measure,
-    zero_row_error,
-)
+from gpucvi.data.spheres import arcs, centred_unit_rows, globe_points, squared_chords, unit_rows
+from gpucvi.data.validation import check_choice, is_sparse, read_and_measure
 from gpucvi.neighbors.engines import check_approximate, gains_by_approximation
 from gpucvi.neighbors.ivf import InvertedFile
 from gpucvi.neighbors.search_index import SearchIndex
@@ -25,13 +21,18 @@ Item = TypeVar("Item")
 Value = TypeVar("Value")
 
 METRICS = ("euclidean", "cosine")
+CENTROID_METRICS = (*METRICS, "correlation")  # under which rows can be averaged
+EUCLIDEAN_SEARCH_METRICS = (*CENTROID_METRICS, "haversine")
 _NORMS: dict[str, Norm] = {
     "euclidean": "euclidean",
     "cosine": "euclidean",
+    "correlation": "euclidean",
+    "haversine": "euclidean",
     "manhattan": "manhattan",
     "precomputed": "precomputed",
 }
 ALL_METRICS = tuple(_NORMS)
+_ON_SPHERE = {"cosine": unit_rows, "correlation": centred_unit_rows, "haversine": globe_points}
 NEIGHBOR_SEARCHES = get_args(NeighborSearch)
 _ALIASES = {"l2": "euclidean", "l1": "manhattan", "cityblock": "manhattan"}
 _SMALL = 50_000  # values, counting 8 more for each row
@@ -66,7 +67,9 @@ class Dataset(Memo):
     """Checked rows on one backend. Whatever is computed from them alone is kept.
 
     Under the cosine metric `X` holds the rows scaled to length 1, whose squared distance is twice
-    the cosine distance. `groups` makes the index keep each group's points together.
+    the cosine distance. Under correlation the rows are centred first, and `is_cosine` holds too.
+    Under haversine `X` has three columns: the places on the unit sphere.
+    `groups` makes the index keep each group's points together.
     Where `is_sparse`, `X` is a float64 SciPy CSR array on the host, and there is no index.
     Where also `is_graph`, it holds distances, may be float32, and its positions are its rows.
     `approximate` allows an approximate index, and stays true only where that gains.
@@ -87,12 +90,18 @@ class Dataset(Memo):
         self.backend, self.xp = backend, backend.xp
         self.X, self.metric = X, metric
         self.n_rows, self.n_features = X.shape
+        self.is_cosine = metric in ("cosine", "correlation")
         self.is_sparse = is_sparse(X)
         self.is_graph = self.is_sparse and metric == "precomputed"
         self.device_output = device_output
         self.approximate = approximate and gains_by_approximation(*X.shape)
         self._groups, self._skew = groups, skew
         self._ivf: InvertedFile | None = None
+
+    @property
+    def n_given_features(self) -> int:
+        """The number of columns in the user's data."""
+        return 2 if self.metric == "haversine" else self.n_features
 
     @property
     def search(self) -> NeighborSearch:
@@ -176,13 +185,17 @@ class Dataset(Memo):
         """Turn an array of reduced distances into distances of the metric."""
         if self.metric == "euclidean":
             return self.xp.sqrt(reduced)
-        return reduced / 2 if self.metric == "cosine" else reduced
+        if self.metric == "haversine":
+            return arcs(self.xp, self.xp.sqrt(reduced))
+        return reduced / 2 if self.is_cosine else reduced
 
     def reduce(self, distance: float) -> float:
         """Turn a distance of the metric into a reduced one; for a limit, see `reduced_radius`."""
         if self.metric == "euclidean":
             return distance * distance
-        return distance * 2 if self.metric == "cosine" else distance
+        if self.metric == "haversine":
+            return float(squared_chords(distance))
+        return distance * 2 if self.is_cosine else distance
 
     def subset(self, rows: Array, groups: Array | None = None) -> "Dataset":
         """Return the dataset of some rows, in the order given."""
@@ -256,8 +269,8 @@ def read_dataset(
             "pdist, use squareform(X)."
         )
     (points, largest), skew = read_and_measure(chosen, X), 0.0
-    if metric == "cosine":
-        points = unit_rows(chosen, points)
+    if metric in _ON_SPHERE:
+        points = _ON_SPHERE[metric](chosen, points)
     elif metric == "precomputed":
         points, gap = read_pair_matrix(chosen, points, "distances")
         if work is not PAIRS:  # it is searched, so a pair must cost the same from either end
@@ -267,14 +280,6 @@ def read_dataset(
             elif gap:
                 points = chosen.squares.lesser_half(points)
     data = Dataset(chosen, points, metric, on_device(X), approximate=approximate, skew=skew)
-    if metric != "cosine":
+    if metric not in _ON_SPHERE:
         data.shared("largest value", lambda: largest)
     return data
-
-
-def unit_rows(backend: Backend, X: Array) -> Array:
-    """Scale each row to length 1, with the same rounding on every backend."""
-    scaled, largest = backend.norms.unit_rows(X)
-    if not largest.all():
-        raise zero_row_error(int(largest.argmin()))
-    return scaled

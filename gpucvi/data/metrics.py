@@ -14,6 +14,7 @@ _FUNCTIONS = {
     "pairwise_distances": "euclidean",
     "euclidean_distances": "euclidean",
     "cosine_distances": "cosine",
+    "haversine_distances": "haversine",
     "manhattan_distances": "manhattan",
 }
 # The distances behind the affinities of scikit-learn's spectral clustering and its kin.

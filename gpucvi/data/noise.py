@@ -31,7 +31,7 @@ def assign_noise(
         For "precomputed", the dense (n_rows, n_rows) distances.
     labels : array-like of shape (n_rows,)
         Negative labels are noise.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}

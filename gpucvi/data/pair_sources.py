@@ -12,12 +12,14 @@ from gpucvi.data import _sparse_pairs
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.effort import announce_work
 from gpucvi.data.pair_matrix import check_diagonal
+from gpucvi.data.spheres import arcs
 
 Tiles: TypeAlias = Callable[[int, int], Array]
 
 # Between these sizes the squares of float32 differences, and sums of this many, stay accurate.
 _SINGLE_SIZES = 2.0**-39, 2.0**50
 _SINGLE_COLUMNS = 4096
+_PACKED_AS = {"correlation": "cosine", "haversine": "euclidean"}
 _COMMON = 1 / 8  # a sparse column that this share of rows use is faster as a dense one
 _MOST_COMMON = 2048  # such columns, whose panel stays in cache
 
@@ -55,7 +57,8 @@ def open_source(data: Dataset, order: Array | None = None) -> Source:
         "Use a sample of the rows (the silhouette takes sample_size=), or a centroid index.",
         data.backend,
     )
-    kind = Sparse if data.is_sparse else Matrix if data.metric == "precomputed" else Coordinates
+    dense: dict[str, type[Source]] = {"precomputed": Matrix, "haversine": GreatCircles}
+    kind = Sparse if data.is_sparse else dense.get(data.metric, Coordinates)
     return kind(data, data.xp.arange(n) if order is None else order)
 
 
@@ -63,7 +66,7 @@ def count_columns(data: Dataset) -> int:
     """Return the number of dense columns that would make a distance cost as much."""
     if data.is_sparse:
         return 32 + data.X.nnz // data.n_rows
-    return 32 if data.metric == "precomputed" else data.n_features
+    return 32 if data.metric in ("precomputed", "haversine") else data.n_features
 
 
 class Coordinates(Source):
@@ -82,7 +85,7 @@ class Coordinates(Source):
             values[panels] = rows.reshape(-1, PANEL, d).transpose(0, 2, 1)
 
         backend.arrays.run_blocks(pack, len(values), d * PANEL)
-        self._points = Packed(values, data.metric)
+        self._points = Packed(values, _PACKED_AS.get(data.metric, data.metric))
 
     def against(self, start: int, stop: int) -> Tiles:
         distances = self.data.backend.pairs.distances
@@ -90,6 +93,17 @@ class Coordinates(Source):
 
     def fold(self, groups: Groups, start: int, stop: int, table: Array) -> None:
         self.data.backend.pairs.fold(self._points, groups, start, stop, table)
+
+
+class GreatCircles(Coordinates):
+    """Places on the unit sphere, whose chords are turned into arcs a tile at a time."""
+
+    def against(self, start: int, stop: int) -> Tiles:
+        chords = super().against(start, stop)
+        return lambda first, last: arcs(self.data.xp, chords(first, last))
+
+    def fold(self, groups: Groups, start: int, stop: int, table: Array) -> None:
+        Source.fold(self, groups, start, stop, table)
 
 
 def _suits_single(data: Dataset) -> bool:

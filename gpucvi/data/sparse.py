@@ -32,6 +32,11 @@ def read_graph(X: Any) -> Any:
 
 def read_sparse(X: Any, metric: str) -> Any:
     """Return a copy as a float64 CSR array with sorted columns; for cosine, of unit rows."""
+    if metric in ("correlation", "haversine"):
+        raise TypeError(
+            f"metric={metric!r} needs dense data, because it turns zeros into other values. "
+            "Use X.toarray(), or keep the rows sparse with metric='cosine' or 'euclidean'."
+        )
     rows = _copy_as_csr(X, np.float64)
     rows.eliminate_zeros()
     if metric == "cosine":

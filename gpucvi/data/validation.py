@@ -19,9 +19,13 @@ def is_sparse(X: Any) -> bool:
     return hasattr(type(X), "tocsr")
 
 
+class ZeroRowError(ValueError):
+    """A row of zeros met the cosine metric."""
+
+
 def zero_row_error(row: int) -> ValueError:
     """Return the complaint about a row that has no direction."""
-    return ValueError(
+    return ZeroRowError(
         f"Row {row} of X is all zeros, so it has no cosine distance. "
         "Drop such rows, or use metric='euclidean'."
     )

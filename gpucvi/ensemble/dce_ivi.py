@@ -1,5 +1,6 @@
 """DCE-IVI: an ensemble of density-based clusterings, merged under an internal index."""
 
+from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from typing import Any
 
@@ -8,9 +9,10 @@ import pandas as pd
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster.base import Clusterer
-from gpucvi.data.dataset import METRICS, Dataset
+from gpucvi.data.dataset import CENTROID_METRICS, Dataset
 from gpucvi.data.labels import Partition
-from gpucvi.data.partitions import Candidates, read_candidate
+from gpucvi.data.metrics import resolve_metric
+from gpucvi.data.partitions import Candidate, Candidates, read_candidate
 from gpucvi.ensemble.dce_ivi_members import chosen_members, given_members
 from gpucvi.ensemble.groups import group_members
 from gpucvi.ensemble.ranking import lowest_score, score_result, warn_if_all_noise
@@ -37,7 +39,8 @@ class DCEIVI(Clusterer):
         are those up to half the size of the smallest cluster that these were tuned to.
     sigma : float, optional
         For the index.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation"}, optional
+        By default that of the estimators behind the members, or else "euclidean".
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
@@ -69,7 +72,7 @@ class DCEIVI(Clusterer):
     [0, 0, 0, 0, 1, 1, 1, 1, -1]
     """
 
-    metrics = METRICS
+    metrics = CENTROID_METRICS
 
     def __init__(
         self,
@@ -78,7 +81,7 @@ class DCEIVI(Clusterer):
         scale: str | bool = "auto",
         n_neighbors: int = 3,
         sigma: float | None = None,
-        metric: str = "euclidean",
+        metric: str | None = None,
         neighbors: str = "exact",
         backend: BackendName = "auto",
         random_state: int | None = 0,
@@ -88,7 +91,7 @@ class DCEIVI(Clusterer):
         self.scale = scale
         self.n_neighbors = n_neighbors
         self.sigma = sigma
-        self.metric = metric
+        self.metric: Any = metric
         self.neighbors = neighbors
         self.backend = backend
         self.random_state = random_state
@@ -98,6 +101,9 @@ class DCEIVI(Clusterer):
         check_options(self.n_neighbors, self.sigma)
         if self.members is not None and self.scale not in ("auto", "raw", False):
             raise ValueError("scale is for the default members; with members, leave it out.")
+
+    def metric_for(self, X: Any) -> str:
+        return resolve_metric(self.metric, X, _sources(self.members), self.metrics)
 
     def _partition(self, data: Dataset) -> Partition:
         return self._solve(data)[0]
@@ -113,7 +119,10 @@ class DCEIVI(Clusterer):
         """Return the chosen partition, and the fitted attributes."""
         report, run_tasks = reporter(self.progress), data.run_tasks
         if self.members is None:
-            chosen = chosen_members(data, self.scale, self.backend, self.random_state, report)
+            seen = data
+            if data.metric == "correlation":  # on the centred rows, that is the cosine metric
+                seen = Dataset(data.backend, data.X, "cosine", approximate=data.approximate)
+            chosen = chosen_members(seen, self.scale, self.backend, self.random_state, report)
         else:
             columns = list(getattr(self, "feature_names_in_", ()))
             chosen = given_members(data, self.members, columns)
@@ -150,3 +159,15 @@ class DCEIVI(Clusterer):
             "log_score": log_score,
             "reason": reason,
         }
+
+
+def _sources(members: Any) -> Iterator[Candidate]:
+    """List the members that come from an estimator, or are one, without fitting any."""
+    if isinstance(members, Candidates):
+        yield from members.records
+    elif hasattr(members, "fit_predict"):
+        yield Candidate(repr(members), (), estimator=members)
+    elif isinstance(members, list | tuple | Mapping):
+        for member in members.values() if isinstance(members, Mapping) else members:
+            if isinstance(member, Candidates) or hasattr(member, "fit_predict"):
+                yield from _sources(member)

@@ -10,7 +10,7 @@ import numpy as np
 from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.backend.work import NEIGHBORS, Work
-from gpucvi.data.dataset import METRICS, Dataset, Memo, read_dataset, standard_metric
+from gpucvi.data.dataset import CENTROID_METRICS, Dataset, Memo, read_dataset, standard_metric
 from gpucvi.data.labels import Partition, read_labels
 from gpucvi.data.noise import Noise, treat_noise
 from gpucvi.data.sparse import sparse_distances_error
@@ -91,7 +91,7 @@ class InternalIndex:
     range: str
     cost: str
     misleads: str
-    metrics: tuple[str, ...] = METRICS
+    metrics: tuple[str, ...] = CENTROID_METRICS
     sparse: bool = False
     work: Work = NEIGHBORS
     own_noise: bool = False

@@ -23,8 +23,9 @@ each_estimator = pytest.mark.parametrize(
 @each_estimator
 @pytest.mark.filterwarnings("ignore")
 def test_scikit_learn_checks(model):
-    # scikit-learn's own KMeans fails this one too: weights and repeated rows draw other seeds.
-    excused = {"check_sample_weight_equivalence_on_dense_data": "random seeds"}
+    # scikit-learn's own KMeans fails these too: weights and repeated rows draw other seeds.
+    kinds = "dense", "sparse"
+    excused = {f"check_sample_weight_equivalence_on_{kind}_data": "random seeds" for kind in kinds}
     expected = excused if isinstance(model, KMeans) else {}
     check_estimator(type(model)(backend="cpu"), expected_failed_checks=expected)
 

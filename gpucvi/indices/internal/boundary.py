@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import Any
 
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
-from gpucvi.data.dataset import read_dataset
+from gpucvi.data.dataset import EUCLIDEAN_SEARCH_METRICS, read_dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import Noise
 from gpucvi.indices.base import Batch, InternalIndex, Score
@@ -29,7 +29,7 @@ def boundary_points(
     X : array-like of shape (n_rows, n_features)
     n_neighbors : int, optional
         By default 6 for one column and 12 for more.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation", "haversine"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}
@@ -43,7 +43,7 @@ def boundary_points(
     >>> boundary_points([[0], [4], [5], [6], [10]], n_neighbors=2).tolist()
     [True, True, False, True, True]
     """
-    data = read_dataset(X, metric, backend, neighbors=neighbors)
+    data = read_dataset(X, metric, backend, EUCLIDEAN_SEARCH_METRICS, neighbors=neighbors)
     return data.export(shared_densities(data, n_neighbors).boundary_rows())
 
 
@@ -116,6 +116,7 @@ BOUNDARY_MATCHING = InternalIndex(
     range="0 to 1",
     cost="one neighbour search",
     misleads="Merging clusters costs nothing, so every coarse split scores 1.",
+    metrics=EUCLIDEAN_SEARCH_METRICS,
 )
 CHAIN_CONNECTIVITY = InternalIndex(
     "chain_connectivity",
@@ -124,5 +125,6 @@ CHAIN_CONNECTIVITY = InternalIndex(
     range="0 to ∞",
     cost="one neighbour search",
     misleads="Tends to grow with the number of clusters, and depends on the units.",
+    metrics=EUCLIDEAN_SEARCH_METRICS,
 )
 INDICES = [BOUNDARY_MATCHING, CHAIN_CONNECTIVITY]

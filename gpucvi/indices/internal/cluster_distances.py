@@ -25,7 +25,7 @@ def cluster_distances(batch: Batch, number: int) -> Array:
     """Return the (2, n) distances for one of a batch's partitions."""
     require_pairs(batch, number)
     data, partition = batch.data, batch.partitions[number]
-    if data.metric == "cosine":
+    if data.is_cosine:
         return _from_centroids(batch, number)
     if points := data.shared("repeated points", lambda: _find_repeats(data)):
         alike, rows = group_like_rows(data.backend, [points, partition])
@@ -40,7 +40,7 @@ def pairs_within(batch: Batch, number: int) -> tuple[np.ndarray, np.ndarray]:
     require_pairs(batch, number)
     to_host, labels = batch.data.backend.arrays.to_host, batch.partitions[number].labels
     sizes = to_host(cluster_sizes(batch, number))
-    if batch.data.metric == "cosine":  # half a squared distance, whose sum the scatter gives
+    if batch.data.is_cosine:  # half a squared distance, whose sum the scatter gives
         sums = sizes * summarise(batch, number).square_sums
     else:
         sums = np.bincount(to_host(labels), to_host(cluster_distances(batch, number)[OWN_SUM]))

@@ -13,7 +13,7 @@ import pandas as pd
 from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi._runtime.notebook import Shown
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
-from gpucvi.data.dataset import METRICS, Dataset, read_dataset
+from gpucvi.data.dataset import EUCLIDEAN_SEARCH_METRICS, Dataset, read_dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.noise import fill_noise
@@ -51,7 +51,7 @@ class CVIBIResult(Shown):
         What computed it.
     neighbors : {"exact", "approximate"}
         The search that was used.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation", "haversine"}
         The metric by which the partitions were judged.
     """
 
@@ -91,7 +91,7 @@ def cvibi(
     partitions : list, dict, DataFrame or the result of `sweep`
         Label arrays, or `{algorithm: label arrays}`. Noise is assigned first. The largest number
         of clusters has no F, so go past the one that you expect.
-    metric : {"euclidean", "cosine"}, optional
+    metric : {"euclidean", "cosine", "correlation", "haversine"}, optional
         By default the metric of the sweep's estimator, and "euclidean" for plain labels.
     n_neighbors, neighbors, backend
         As for `boundary_points`.
@@ -108,8 +108,8 @@ def cvibi(
     3
     """
     records = read_partitions(partitions)
-    metric = resolve_metric(metric, X, records, METRICS)
-    data = read_dataset(X, metric, backend, neighbors=neighbors)
+    metric = resolve_metric(metric, X, records, EUCLIDEAN_SEARCH_METRICS)
+    data = read_dataset(X, metric, backend, EUCLIDEAN_SEARCH_METRICS, neighbors=neighbors)
     return choose_by_cvibi(data, records, n_neighbors)
 
 
@@ -167,6 +167,7 @@ CVIBI = InternalIndex(
     cost="one neighbour search",
     misleads="Over-splits a single column, hardly ever answers 1, and cannot choose the largest k.",
     relative=True,
+    metrics=EUCLIDEAN_SEARCH_METRICS,
 )
 INDICES = [CVIBI]
 

@@ -43,7 +43,7 @@ def cvnn(
     partitions : list, dict or DataFrame of label arrays, or the result of `sweep`
     n_neighbors : int
         A row is not its own neighbour, and the lowest row wins a tie.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}, optional
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
         By default the metric of the sweep's estimator, and "euclidean" for plain labels.
         `attrs["metric"]` records what was used.
     noise : {"assign", "cluster"}

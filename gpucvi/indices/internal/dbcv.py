@@ -8,14 +8,18 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi._runtime.threads import run_ranges
+from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName, Norm, Rule
 from gpucvi.data.dataset import ALL_METRICS, Dataset
 from gpucvi.data.effort import announce_work
 from gpucvi.data.labels import Partition
+from gpucvi.data.spheres import arcs, squared_chords
 from gpucvi.data.validation import check_integer
 from gpucvi.indices.base import Batch, InternalIndex, Score, contrast
 from gpucvi.indices.internal._prim import prim_trees
 
+_TILE = 1 << 17  # great-circle distances that a thread holds at a time
 _CORE_BITS = 40
 
 
@@ -42,7 +46,7 @@ def dbcv_score(
         Or a symmetric matrix of distances (not squared), with `metric="precomputed"`.
     labels : array-like of shape (n_rows,)
         -1 is noise, and so is a row alone in its cluster. Fewer than two clusters score 0.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     n_features : int, optional
         The number of features behind a precomputed matrix, which needs it.
     backend : {"auto", "cpu", "cuda"}
@@ -77,7 +81,7 @@ def _read_exponent(batch: Batch, n_features: int | None = None) -> int:
     if data.metric != "precomputed":
         if n_features is not None:
             raise ValueError("n_features is only for metric='precomputed'; leave it out.")
-        n_features = data.n_features
+        n_features = data.n_given_features
     elif n_features is None:
         raise ValueError(
             "DBCV's exponent is the number of features, which a precomputed matrix does not "
@@ -126,9 +130,14 @@ def _score(data: Dataset, partition: Partition, n_features: int) -> float:
     degree = 1 if data.metric == "euclidean" else 2  # s is a reduced distance to this power
     norm: Norm = data.index.tree.norm
     clusters = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
-    cores = _core_distances(data, norm, members, sizes, degree * n_features)
+    if data.metric == "haversine":
+        cores = _great_circle_cores(X[members], sizes, degree * n_features)
+    else:
+        cores = _core_distances(data, norm, members, sizes, degree * n_features)
     internal, sparseness = _interiors(clusters, sizes, *prim_trees(X, norm, members, sizes, cores))
     separation = _separations(data, members[internal], clusters[internal], cores[internal])
+    if data.metric == "haversine":  # chords order the edges as arcs do, but have other ratios
+        separation, sparseness = arcs(np, np.sqrt([separation, sparseness]))
     contrasts = contrast(separation, sparseness)
     if degree == 2:  # 1 - x² from 1 - x, with no square to overflow
         contrasts *= 2 - np.abs(contrasts)
@@ -177,6 +186,26 @@ def _core_distances(
     fractions, exponents = np.frexp(nearest * factors)
     rounded = np.ldexp(np.rint(fractions * 2.0**_CORE_BITS), exponents - _CORE_BITS)
     return np.where(factors == 1, nearest, rounded)
+
+
+def _great_circle_cores(points: np.ndarray, sizes: np.ndarray, power: int) -> np.ndarray:
+    """Do as `_core_distances` for the members' places on the sphere, on the host."""
+    measure, cores = get_backend("cpu").centres.distances, np.empty(len(points))
+
+    def fill(start: int, stop: int, cluster: np.ndarray, found: np.ndarray) -> None:
+        squares = measure(cluster, cluster[start:stop])
+        squares[squares == 0] = np.inf  # a row's copies add nothing
+        least = squares.min(axis=1)
+        least[least == np.inf] = 0
+        nearest = arcs(np, np.sqrt(least))
+        sums = ((nearest[:, None] / arcs(np, np.sqrt(squares))) ** power).sum(axis=1)
+        factors = ((len(cluster) - 1) / np.maximum(sums, 1.0)) ** (1 / power)
+        found[start:stop] = np.where(factors == 1, least, squared_chords(nearest * factors))
+
+    for stop, size in zip(sizes.cumsum().tolist(), sizes.tolist(), strict=True):
+        run = slice(stop - size, stop)
+        run_ranges(fill, size, max(_TILE // size, 1), points[run], cores[run])
+    return cores
 
 
 def _interiors(

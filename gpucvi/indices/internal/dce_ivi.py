@@ -56,7 +56,7 @@ def dce_ivi_score(
     affinity : {"rbf", "precomputed"}
     log : bool, default=False
         Return the index's logarithm, which neither underflows nor overflows.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation"}
         Under "cosine", d is the Euclidean distance between the rows scaled to length 1.
     noise : {"exclude", "assign", "cluster"}
     neighbors : {"exact", "approximate"}
@@ -77,7 +77,7 @@ def dce_ivi_score(
     check_choice("affinity", affinity, ("rbf", "precomputed"))
     check_options(n_neighbors, sigma)
     if affinity == "rbf":
-        data = read_dataset(X, metric, backend, neighbors=neighbors)
+        data = read_dataset(X, metric, backend, DCE_IVI.metrics, neighbors=neighbors)
     elif neighbors != "exact":
         raise ValueError(f"affinity='precomputed' needs neighbors='exact', not {neighbors!r}.")
     elif sigma is None:

@@ -41,7 +41,7 @@ def dcsi_score(
     labels : array-like of shape (n_rows,)
     min_samples : int, default=5
         The paper's MinPts. A row is not its own neighbour.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     noise : {"exclude", "assign", "cluster"}
     backend : {"auto", "cpu", "cuda"}
 

@@ -26,7 +26,7 @@ def shared_densities(
     With `counts`, the rows are distinct and each stands for that many, in later calls too.
     """
     if n_neighbors is None:
-        n_neighbors = min(int(2 * math.pi * data.n_features), _MOST_NEIGHBORS)
+        n_neighbors = min(int(2 * math.pi * data.n_given_features), _MOST_NEIGHBORS)
     check_integer("n_neighbors", n_neighbors)
     k = min(n_neighbors, max(data.n_rows - 1, 1))
     return data.shared(("densities", k), lambda: Densities(data, k, counts))

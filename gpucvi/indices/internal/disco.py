@@ -66,7 +66,7 @@ def disco_samples(
         -1 is noise. If all rows are noise, each scores -1; in one cluster without noise, 0.
     min_samples : int, default=5
         A row's core distance is to this nearest row, counting itself as the first.
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
         "approximate" is much faster on large data of many columns, and needs FAISS.
     backend : {"auto", "cpu", "cuda"}

@@ -82,7 +82,7 @@ def gap_statistic(
         The starts of each k-means, on the data and on the references.
     random_state : int, NumPy generator or None, default=0
         A seed gives the same references on every backend.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation"}
         "cosine" scales each row to length 1 first; the references fill the box around those rows.
     backend : {"auto", "cpu", "cuda"}
 
@@ -102,7 +102,7 @@ def gap_statistic(
     check_integer("max_clusters", max_clusters)
     references = _References.read(n_references, reference, n_init, random_state)
     GAP.check_input(metric, is_sparse(X))
-    data = read_dataset(X, metric, backend, work=CENTRES)
+    data = read_dataset(X, metric, backend, GAP.metrics, work=CENTRES)
     _require_extent(data)
     ks = range(1, min(max_clusters, data.n_rows - 1) + 1)
     logs = references.log_within(data, list(ks))

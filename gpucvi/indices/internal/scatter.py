@@ -34,7 +34,7 @@ def calinski_harabasz_score(
     X : array-like or sparse matrix of shape (n_rows, n_features)
     labels : array-like of shape (n_rows,)
         Negative labels are noise.
-    metric : {"euclidean", "cosine"}
+    metric : {"euclidean", "cosine", "correlation"}
         "cosine" scales each row to length 1, and then measures Euclidean distances.
     noise : {"exclude", "assign", "cluster"}
         Leave noise out, give it to the nearest cluster, or score it as one more cluster.

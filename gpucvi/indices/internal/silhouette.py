@@ -38,7 +38,7 @@ def silhouette_score(
     X : array-like or sparse matrix of shape (n_rows, n_features)
         For "precomputed", the dense (n_rows, n_rows) distances.
     labels : array-like of shape (n_rows,)
-    metric : {"euclidean", "cosine", "manhattan", "precomputed"}
+    metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
         "l2", "l1" and "cityblock" are also understood.
     sample_size : int, optional
         Score only this many random rows, among themselves. They are the rows that scikit-learn
@@ -101,14 +101,18 @@ def silhouette_samples(
 def _draw(
     data: Dataset, partition: Partition, size: int, random_state: Any
 ) -> tuple[Dataset, Partition]:
-    # These are the streams that scikit-learn uses.
+    rows = data.backend.arrays.asarray(draw_rows(data.n_rows, size, random_state))
+    return data.subset(rows), Partition(*data.backend.tables.renumber(partition.labels[rows]))
+
+
+def draw_rows(n_rows: int, size: int, random_state: Any) -> np.ndarray:
+    """Return the sample of rows that scikit-learn's silhouette draws for this `random_state`."""
     if random_state is None:
         random_state = np.random
     elif not isinstance(random_state, np.random.RandomState | np.random.Generator):
         check_integer("random_state", random_state, 0)
         random_state = np.random.RandomState(random_state)
-    rows = data.backend.arrays.asarray(random_state.permutation(data.n_rows)[:size])
-    return data.subset(rows), Partition(*data.backend.tables.renumber(partition.labels[rows]))
+    return random_state.permutation(n_rows)[:size]
 
 
 def _widths(batch: Batch, number: int) -> Array:

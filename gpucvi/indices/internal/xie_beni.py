@@ -79,7 +79,7 @@ def xie_beni_score(
         return XIE_BENI.score(X, labels, metric, noise, backend)
     XIE_BENI.check_input(metric)
     check_choice("noise", noise, NOISE_RULES)
-    data = read_dataset(X, metric, backend, sparse=True, work=ONE_PASS)
+    data = read_dataset(X, metric, backend, XIE_BENI.metrics, sparse=True, work=ONE_PASS)
     return _fuzzy(data, labels, float(fuzziness), centers)
 
 
