@@ -9,9 +9,9 @@ import numba
 import pytest
 from numba.core import caching
 
-from gpucvi._runtime import kernel_cache as _cache
+from gpucvi._runtime import kernel_cache
 
-CHANGED = f"numba {numba.__version__} has changed what backend/cpu/_cache.py builds on"
+CHANGED = f"numba {numba.__version__} has changed what _runtime/kernel_cache.py builds on"
 
 
 def sample(x):
@@ -52,16 +52,18 @@ def test_numba_has_the_attributes_that_are_replaced():
 
 
 def test_code_is_reused_until_its_source_or_anything_it_imports_changes(tmp_path, monkeypatch):
-    source, direct, indirect = (tmp_path / f"{name}.py" for name in ("sample", "errors", "other"))
+    names = "sample", "_runtime/errors", "other"
+    source, direct, indirect = (tmp_path / f"{name}.py" for name in names)
+    direct.parent.mkdir()
     imports = "from gpucvi._runtime.jit import kernel\nfrom gpucvi._runtime.errors import *\n"
     source.write_text(imports + "@kernel\ndef f(x): return x\n")
     direct.write_text("from gpucvi.other import CONSTANT\n")
     indirect.write_text("from gpucvi._runtime.errors import A_RING\n")
-    monkeypatch.setattr(_cache, "_PACKAGE", tmp_path)
+    monkeypatch.setattr(kernel_cache, "_PACKAGE", tmp_path)
 
     def is_reused():
-        _cache._digest.cache_clear()
-        _cache._read.cache_clear()
+        kernel_cache._digest.cache_clear()
+        kernel_cache._read.cache_clear()
         function = runpy.run_path(str(source), run_name=__name__)["f"]
         assert function(3) == 3
         return bool(function.stats.cache_hits)
