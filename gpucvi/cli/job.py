@@ -13,11 +13,12 @@ from typing import Any
 import numpy as np
 from typer import BadParameter
 
+from gpucvi._runtime.archive import encode_json
 from gpucvi.backend import get_backend
 from gpucvi.cli.options import Arguments
 from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import computing, one_line, show
-from gpucvi.io.encoding import encode_frame, encode_json, encode_rows
+from gpucvi.io.encoding import encode_frame, encode_rows
 from gpucvi.io.folder import CANDIDATES, LABELS, RESULT, ResultFolder, make_record, versions
 from gpucvi.report.page import Page, write_page
 from gpucvi.report.summary import Summary

@@ -65,7 +65,7 @@ def computing() -> Iterator[list[str]]:
 
 def show(summary: "Summary", record: "Record", as_json: bool) -> None:
     """Print a result: its summary, or under --json its record."""
-    from gpucvi.io.encoding import encode_json
+    from gpucvi._runtime.archive import encode_json
 
     print(encode_json(record) if as_json else _lay_out(*summary))
 

@@ -12,8 +12,9 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 
+from gpucvi._runtime.archive import encode_json
 from gpucvi.io.cells import read_text
-from gpucvi.io.encoding import encode_csv, encode_json
+from gpucvi.io.encoding import encode_csv
 from gpucvi.io.features import choose_features
 from gpucvi.io.folder import ResultFolder
 from gpucvi.io.formats import read_table
