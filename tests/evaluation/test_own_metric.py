@@ -47,7 +47,7 @@ def test_a_given_metric_wins_and_plain_labels_follow_the_sweep():
     assert gpucvi.evaluate(X, [found, TOPICS]).attrs["metric"] == "cosine"
     assert gpucvi.evaluate(X, [TOPICS]).attrs["metric"] == "euclidean"
     scorer = gpucvi.make_scorer("silhouette", metric="euclidean")
-    assert scorer(gpucvi.TreeCut(3, metric="cosine"), X) == silhouette(TOPICS, "euclidean")
+    assert scorer(gpucvi.TreeCut(3, metric="cosine").fit(X), X) == silhouette(TOPICS, "euclidean")
 
 
 def linkage(metric):

@@ -165,7 +165,7 @@ def test_sparse_rows_go_to_an_estimator_that_takes_them(backend):
     for k, labels in zip([2, 3], found.values(), strict=True):
         expected = clone(model).set_params(n_clusters=k).fit_predict(X)
         np.testing.assert_array_equal(labels, pd.factorize(expected)[0])
-    for refusing in gpucvi.KMeans(), cluster.AgglomerativeClustering():
+    for refusing in gpucvi.TreeCut(), cluster.AgglomerativeClustering():
         with pytest.raises(TypeError, match="toarray"):
             gpucvi.sweep(X, refusing, n_clusters=[2], backend=backend)
 
