@@ -4,12 +4,17 @@ This is the only module that tells those libraries apart. Arrays and lists pass 
 without importing narwhals.
 """
 
+import numbers
+import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from gpucvi.backend import get_backend, on_device
+
+_NUMBER = r"[-+]?(\d+\.?\d*|\.\d+)(e[-+]?\d+)?"
+_WRITTEN_VECTOR = re.compile(rf"\s*\[\s*{_NUMBER}([,\s]+({_NUMBER}|nan|\.\.\.))+\s*\]\s*", re.I)
 
 
 class Frame(NamedTuple):
@@ -170,6 +175,192 @@ def column_labels(series: Any) -> Any:
     if kind.is_integer():
         return np.ma.array(series.fill_null(0).to_numpy(), mask=series.is_null().to_numpy())
     return _to_pandas(series)
+
+
+def as_table(data: Any) -> Any:
+    """Return a series of vectors as a dataframe of one column, and anything else as it is."""
+    series = read_series(data) if read_frame(data) is None else None
+    if series is None or column_kind(series) != "vector":
+        return data
+    return series.alias(str(series.name or "vector")).to_frame().to_native()
+
+
+def column_kind(series: Any) -> str:
+    """Say what a narwhals series holds.
+
+    That is "number", "category" (booleans too), "text", "vector" (lists of numbers, also written
+    out as text), "nested" (other lists and records), "time" or "empty".
+    """
+    import narwhals.stable.v2 as nw
+
+    kind = series.dtype
+    if kind.is_numeric():
+        return "number"
+    if kind.is_temporal():
+        return "time"
+    if kind in (nw.Boolean, nw.Categorical, nw.Enum):
+        return "category"
+    if kind in (nw.List, nw.Array):
+        while kind in (nw.List, nw.Array):
+            kind = kind.inner
+        # Some versions of narwhals do not know half precision.
+        return "vector" if kind.is_numeric() or kind in (nw.Boolean, nw.Unknown) else "nested"
+    cells = _first_cells(series.head(1000)) or _first_cells(series)
+    if not cells:
+        return "empty"
+    if isinstance(cells[0], str):
+        return "vector" if _WRITTEN_VECTOR.fullmatch(cells[0]) else "text"
+    if isinstance(cells[0], numbers.Complex) and not isinstance(cells[0], numbers.Real):
+        return "number"  # which is refused when it is read
+    if _is_list(cells[0]):
+        return "vector" if np.asarray(cells[0][0]).dtype.kind in "biuf" else "nested"
+    return "nested" if isinstance(cells[0], dict | set | bytes) else "text"
+
+
+def _first_cells(series: Any) -> list[Any]:
+    """Return the first few cells that are neither gaps nor empty."""
+    present = series.drop_nulls()
+    for part in present.head(1), present:
+        native = part.to_native()
+        cells = native.to_pylist() if _is_arrow(native) else _to_pandas(part).tolist()
+        cells = [
+            cell for cell in cells if (len(cell) if _is_list(cell) else cell not in ("", "[]"))
+        ]
+        if cells:
+            break
+    return cells[:1]
+
+
+def _is_list(cell: Any) -> bool:
+    return isinstance(cell, list | tuple) or getattr(cell, "ndim", 0) > 0
+
+
+def column_levels(series: Any) -> tuple[np.ndarray, list[str], bool]:
+    """Return a narwhals series as codes, with -1 for gaps; their levels; and if these are ordered.
+
+    Levels are trimmed text, in which 1 and 1.0 are one, and so are true and "TRUE".
+    """
+    import narwhals.stable.v2 as nw
+    import pandas as pd
+
+    if series.implementation.is_pandas_like():
+        column = _to_pandas(series)
+        if isinstance(column.dtype, pd.CategoricalDtype):
+            codes, found = column.cat.codes.to_numpy(), column.cat.categories.tolist()
+            ordered = bool(column.cat.ordered)
+        else:
+            codes, distinct = pd.factorize(column)
+            found, ordered = distinct.tolist(), False
+    else:
+        import pyarrow as pa
+
+        array = _to_arrow(series)
+        array = array if pa.types.is_dictionary(array.type) else array.dictionary_encode()
+        codes, found = array.indices.cast(pa.int64()).fill_null(-1).to_numpy(), array.dictionary
+        found, ordered = found.to_pylist(), array.type.ordered or series.dtype == nw.Enum
+    levels: dict[str, int] = {}
+    places = [levels.setdefault(text, len(levels)) if text else -1 for text in map(_spell, found)]
+    return np.array([*places, -1], np.int32)[codes], list(levels), ordered
+
+
+def _spell(level: Any) -> str:
+    if isinstance(level, float | np.floating):
+        return "" if np.isnan(level) else str(int(level) if float(level).is_integer() else level)
+    text = "" if level is None else str(level).strip()
+    return text.title() if text.lower() in ("true", "false") else text
+
+
+def vector_lengths(series: Any) -> np.ndarray:
+    """Return the number of entries in each cell of a column of vectors; 0 for a gap."""
+    if (cells := _object_cells(series)) is not None:
+        sizes = (np.size(c) if hasattr(c, "ndim") else len(c) if c else 0 for c in cells)
+        return np.fromiter(sizes, np.int64, len(cells))
+    return _flatten(series)[1]
+
+
+def column_vectors(series: Any, heading: Any, width: int) -> np.ndarray:
+    """Return a column of vectors as a matrix, with a row of NaN where one is missing or empty.
+
+    Entries of up to 16 bits become float32.
+    """
+    if len(series) and column_kind(series) not in ("vector", "empty"):
+        raise ValueError(f"Column {heading!r} must hold vectors of {width} numbers.")
+    try:
+        if (cells := _object_cells(series)) is None:
+            entries, lengths = _flatten(series)
+            flat = _parse_entries(entries)
+        else:
+            parts = [np.ravel(cell) for cell in cells]
+            lengths = np.array([len(part) for part in parts], np.int64)
+            flat = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])
+        single = flat.dtype == np.float32 or flat.dtype.itemsize <= 2
+        flat = flat.astype(np.float32 if single else np.float64, copy=False)
+    except (TypeError, ValueError) as error:
+        raise ValueError(
+            f"The vectors of column {heading!r} hold something that is not a number ({error}). "
+            "If they were shortened with '...' when they were saved, save them again in full."
+        ) from None
+    if (wrong := (lengths > 0) & (lengths != width)).any():
+        row = int(wrong.argmax())
+        raise ValueError(
+            f"The vector in {name_cell(row, 0, [heading])} has {lengths[row]} entries, but the "
+            f"others have {width}. Correct it, or make it a gap."
+        )
+    if lengths.all():
+        return flat.reshape(-1, width)
+    matrix = np.full((len(lengths), width), np.nan, flat.dtype)
+    matrix[lengths > 0] = flat.reshape(-1, width)
+    return matrix
+
+
+def _object_cells(series: Any) -> list[Any] | None:
+    """Return the cells of a column of Python lists or arrays, with () for gaps; else None."""
+    native = series.to_native()
+    if str(series.dtype) != "Object" and not (
+        series.implementation.is_pandas() and native.dtype == object
+    ):
+        return None
+    if (first := _first_cells(series.head(1000))) and isinstance(first[0], str):
+        return None
+    return [cell if _is_list(cell) else () for cell in native.to_list()]
+
+
+def _flatten(series: Any) -> tuple[Any, np.ndarray]:
+    """Return the entries of Arrow lists, tensors or written vectors, and each row's number."""
+    import pyarrow as pa
+    import pyarrow.compute as pc
+
+    array = _to_arrow(series)
+    array = array.storage if isinstance(array, pa.ExtensionArray) else array
+    if pa.types.is_null(array.type) or array.null_count == len(array):
+        return pa.array([], pa.float32()), np.zeros(len(array), np.int64)
+    if not pa.types.is_nested(array.type):
+        text = pc.utf8_trim(pc.replace_substring(array.cast(pa.large_string()), ",", " "), "[] \n")
+        array = pc.utf8_split_whitespace(pc.if_else(pc.equal(text, ""), None, text))
+    ends = np.arange(len(array) + 1)
+    while pa.types.is_nested(array.type):
+        sizes = pc.list_value_length(array).fill_null(0).to_numpy()
+        array, ends = array.flatten(), np.r_[0, sizes.cumsum(dtype=np.int64)][ends]
+    return array, np.diff(ends)
+
+
+def _parse_entries(entries: Any) -> np.ndarray:
+    import pyarrow as pa
+
+    if pa.types.is_large_string(entries.type) or pa.types.is_decimal(entries.type):
+        entries = entries.cast(pa.float64())
+    return entries.to_numpy(zero_copy_only=False)
+
+
+def _to_arrow(series: Any) -> Any:
+    """Return a narwhals series as one Arrow array, in a type that Arrow can compute with."""
+    import pyarrow as pa
+
+    native = series.to_native()
+    array = native if _is_arrow(native) else series.to_arrow()
+    if isinstance(array, pa.ChunkedArray):
+        array = array.chunk(0) if array.num_chunks == 1 else array.combine_chunks()
+    return array.cast(pa.large_string()) if array.type == pa.string_view() else array
 
 
 def _column_numbers(column: Any, heading: Any, name: str) -> np.ndarray:

@@ -31,6 +31,12 @@ DAY_ZERO = np.datetime64("1899-12-30")
 _DAYS_1920_TO_2050, _DAYS_2000_TO_2040 = (7306, 54789), (36526, 51136)
 _MOST_CLASSES = 100
 _FEWEST_COUNTED = 10
+MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?")  # among numbers
+_WRITTEN_TIME = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3(\d\d){1,2}|\d\d?[- ][A-Za-z]{3,9}[- ]\d{2,4}"
+    r"|[A-Za-z]{3,9} \d\d?, \d{4}|\d\d?:\d\d(:[\d.]+)?)([ T].*)?|(19|20)\d\d-(0\d|1[012])"
+)
+_LATITUDE, _LONGITUDE = r"\b(lat|latitude)\b", r"\b(lon|lng|long|longitude)\b"
 GLANCE = 64  # rows that settle most questions, so that a long column is rarely scanned
 
 
@@ -74,6 +80,42 @@ def reason_by_values(name: str, values: np.ndarray) -> str | None:
     if _KIND.fullmatch(words) and is_whole(values) and len(np.unique(values)) <= _MOST_CLASSES:
         return "class column"
     return None
+
+
+def reason_by_levels(name: str, levels: list[str], counts: np.ndarray, ordered: bool) -> str | None:
+    """Say why a column of text or categories, with these counts, is none to cluster by."""
+    words, n_rows = _words(name), int(counts.sum())
+    present = [level for level, count in zip(levels, counts, strict=True) if count]
+    # "Valid ID" may be yes or no.
+    if (_IDENTIFIER.fullmatch(words) and len(present) > 2) or is_index_name(name):
+        return "identifier"
+    if _KIND.fullmatch(words) and len(present) <= _MOST_CLASSES:
+        return "class column"
+    if ordered or not present:
+        return None
+    some = present[:GLANCE]
+    if sum(_WRITTEN_TIME.fullmatch(level) is not None for level in some) > 0.8 * len(some):
+        return "dates or times"
+    is_prose = np.median([level.count(" ") for level in some]) >= 3
+    if len(present) > max(n_rows / 2, 2):
+        return "free text" if is_prose else "identifier"
+    # Pooling the rare levels would leave little but the pool.
+    if len(present) > _MOST_CLASSES and np.sort(counts)[-_MOST_CLASSES:].sum() < n_rows / 2:
+        return "free text" if is_prose else "too many categories"
+    return None
+
+
+def find_coordinates(names: list[str]) -> list[tuple[int, int]]:
+    """Pair each latitude with its longitude, such as "pickup_lat" with "pickup_lon"."""
+    norths, easts = (
+        {
+            re.sub(pattern, "", words) + re.sub(r"\D", "", name): place
+            for place, name in enumerate(names)
+            if re.search(pattern, words := _words(name))
+        }
+        for pattern in (_LATITUDE, _LONGITUDE)
+    )
+    return [(place, easts[rest]) for rest, place in norths.items() if rest in easts]
 
 
 def starts_as_measurement(name: str, column: Any) -> bool:

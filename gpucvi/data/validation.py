@@ -45,7 +45,7 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
         )
     frame = read_frame(X)
     columns, values = (None, X) if frame is None else (frame.names, frame_numbers(frame, name))
-    points = backend.arrays.asarray(values if on_device(values) else _numbers(values, name))
+    points = backend.arrays.asarray(values if on_device(values) else host_numbers(values, name))
     if points.ndim != 2:
         fix = _reshaping(X, name) if points.ndim == 1 else ""
         raise ValueError(f"{name} must have shape (rows, columns), not {points.shape}{fix}.")
@@ -69,7 +69,7 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
     )
 
 
-def _numbers(X: Any, name: str) -> np.ndarray:
+def host_numbers(X: Any, name: str) -> np.ndarray:
     """Convert host data to an array, naming the first cell that is not a number."""
     if np.ma.isMaskedArray(X):
         X = np.ma.filled(X.astype(np.float64), np.nan)

@@ -7,6 +7,8 @@ from typing import Any
 
 import numpy as np
 
+from gpucvi.data.preprocessing import METRICS, Encoder
+from gpucvi.data.preprocessing.parts import CATEGORY, KINDS, NUMBER, ORDERED, PLACE
 from gpucvi.selection.choices import SCALES
 from gpucvi.selection.result import Selection
 
@@ -15,17 +17,17 @@ _KINDS = {"iu": "whole numbers", "b": "booleans", "f": "float32 or float64 numbe
 
 def check_selection(best: Selection) -> None:
     """Raise a ValueError that names the first part of the wrong shape, type or range."""
-    for name in "n_clusters", "n_features":
-        if type(count := getattr(best, name)) is not int or count < 1:
-            raise ValueError(f"{name} is {count!r}, which is not a count")
-    if best.columns is not None and len(best.columns) != best.n_features:
-        raise ValueError(f"it names {len(best.columns)} columns, but has {best.n_features}")
-    _check_labels("labels", best.labels, None, best.n_clusters)
+    _check_count("n_clusters", best.n_clusters)
+    _check_encoder(best.encoder)
+    _check_array("labels", best.labels, "iu", None)
     n_rows = len(best.labels)
     _check_array("noise", best.noise, "b", n_rows)
+    labelled = (best.labels != -1) | ~best.noise  # a row without a usable value is also noise
+    _check_labels("labels", best.labels[labelled], None, best.n_clusters)
     _check_array("certainty", best.certainty, "f", n_rows)
     for number, other in enumerate(best.alternatives, 1):
-        _check_labels(f"alternative_{number}", other.labels, n_rows, other.n_clusters)
+        _check_array(f"alternative_{number}", other.labels, "iu", n_rows)
+        _check_labels(f"alternative_{number}", other.labels[labelled], None, other.n_clusters)
     marks = best.landmarks
     _check_labels("landmark_rows", marks.rows, None, n_rows)
     _check_labels("landmark_labels", marks.labels, len(marks.rows), best.n_clusters)
@@ -34,14 +36,62 @@ def check_selection(best: Selection) -> None:
     _check_coordinates("landmark_points", marks.points, len(marks.rows), _check_view(best))
 
 
+def _check_count(name: str, count: Any) -> None:
+    if type(count) is not int or count < 1:
+        raise ValueError(f"{name} is {count!r}, which is not a count")
+
+
+def _check_encoder(encoder: Encoder) -> None:
+    """Check the encoder. Its compiled loops trust these shapes and codes."""
+    _check_count("n_inputs", encoder.n_inputs)
+    if encoder.inputs is not None and len(encoder.inputs) != encoder.n_inputs:
+        raise ValueError(f"it names {len(encoder.inputs)} columns, but has {encoder.n_inputs}")
+    if encoder.metric not in METRICS:
+        raise ValueError(f"metric is {encoder.metric!r}, which is none of {METRICS}")
+    for part in encoder.parts:
+        _check_count("a part's width", part.width)
+        _check_labels("a part's places", np.array(part.places), None, encoder.n_inputs)
+        shape = {NUMBER: (part.width,) * 2, PLACE: (2, 3), ORDERED: (1, 1)}.get(part.kind)
+        fits = (len(part.places), part.width) == (shape or (1, part.width))
+        has_levels = part.kind != CATEGORY or len(part.levels) >= part.width
+        if not (part.kind in KINDS and fits and has_levels and 0 < part.scale < np.inf):
+            raise ValueError(f"its part of the kind {part.kind!r} does not fit its columns")
+    if (imputer := encoder.imputer) is not None:
+        sizes = [part.n_values for part in encoder.parts]
+        _check_array("imputer_donors", imputer.donors, "f", None, sum(sizes))
+        _check_array("imputer_is_category", imputer.is_category, "b", sum(sizes))
+        _check_count("the imputer's window", imputer.window)
+        codes = imputer.donors[:, encoder.is_category]
+        widths = [part.width for part in encoder.parts if part.kind == CATEGORY]
+        if (
+            imputer.window > len(imputer.donors)
+            or (imputer.is_category != encoder.is_category).any()
+            or np.isinf(imputer.donors).any()
+            or ((codes < 0) | (codes >= widths)).any()
+        ):
+            raise ValueError("its imputer does not fit its columns")
+    if (reduction := encoder.reduction) is not None:
+        _check_labels("reduction_features", reduction.features, None, encoder.n_inputs)
+        size = len(reduction.features)
+        _check_coordinates("reduction_components", reduction.components, size, encoder.width)
+        if reduction.idf is not None:
+            _check_coordinates("reduction_idf", reduction.idf, size)
+    if encoder.cells is not None and (loadings := encoder.cells.loadings) is not None:
+        _check_labels("loadings_used", loadings.used, None, len(loadings.genes))
+        size = len(loadings.used)
+        _check_coordinates("loadings_mean", loadings.mean, size)
+        _check_coordinates("loadings_components", loadings.components, size, encoder.n_inputs)
+
+
 def _check_view(best: Selection) -> int:
     """Check the view, and return the number of columns that it gives."""
-    view, width = best.view, best.n_features
+    view, width = best.view, best.encoder.width
+    is_cosine = best.encoder.encoded_metric == "cosine"
     if view.name not in SCALES:
         raise ValueError(f"scale is {view.name!r}, which is none of {SCALES}")
     needs = {
-        "center": view.name != "raw" and best.metric != "cosine",
-        "scale": view.name == "standard" and best.metric != "cosine",
+        "center": view.name != "raw" and not is_cosine,
+        "scale": view.name == "standard" and not is_cosine,
         "components": view.name == "pca",
     }
     for part, is_needed in needs.items():

@@ -17,7 +17,7 @@ from gpucvi._runtime.archive import encode_json
 from gpucvi._runtime.digests import array_pieces, digest_bytes, digest_pieces
 from gpucvi.io.staging import BusyError, find_file, replace_files, sole_writer
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 RESULT, LABELS, CANDIDATES = "result.json", "labels.csv", "candidates.csv"
 _READINGS = 4  # tries at a folder, which another program may be overwriting
 

@@ -2,6 +2,7 @@
 
 import os
 import zlib
+from dataclasses import fields
 from pathlib import Path
 from typing import Any
 from zipfile import BadZipFile
@@ -11,6 +12,8 @@ import pandas as pd
 
 from gpucvi._runtime import archive
 from gpucvi.data.frames import on_host
+from gpucvi.data.preprocessing import Encoder
+from gpucvi.data.preprocessing.storage import ENCODER_ARRAYS, pack_encoder, unpack_encoder
 from gpucvi.io.consistency import check_selection
 from gpucvi.io.encoding import encode_frame, encode_rows
 from gpucvi.io.folder import (
@@ -43,12 +46,11 @@ _SHOWN = (
     "sample_size",
     "backend",
     "engine",
-    "metric",
     "notes",
 )
-_FIELDS = (*_SHOWN, "n_clusters", "columns", "n_features", "from_pool", "n_small_groups")
+_FIELDS = (*_SHOWN, "n_clusters", "from_pool", "n_small_groups")
 _PER_ROW = "labels", "noise", "certainty"
-_VIEW = "center", "scale", "components"
+_VIEW = tuple(part.name for part in fields(View))
 _LANDMARKS = "rows", "points", "labels"
 
 # What decoding raises for files that match their digests, yet that gpucvi did not write.
@@ -85,7 +87,7 @@ def load(folder: str | os.PathLike[str]) -> Selection:
     Returns
     -------
     Selection
-        With NumPy arrays. From the command, they cover the rows that had no missing value.
+        With NumPy arrays.
 
     Raises
     ------
@@ -120,7 +122,7 @@ def load(folder: str | os.PathLike[str]) -> Selection:
 
 def describe(best: Selection) -> dict[str, Any]:
     """Return what result.json says of a selection."""
-    shown = {name: getattr(best, name) for name in _SHOWN}
+    shown = {name: getattr(best, name) for name in (*_SHOWN, "metric", "column_uses")}
     shown["neighbors"] = best.options.get("neighbors", "exact")
     return _storable({**shown, "alternatives": _list_alternatives(best)})
 
@@ -135,15 +137,20 @@ def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
     """Return `SELECTION_FILES`. `complete` marks the input's rows that were clustered."""
     per_row = {name: on_host(getattr(best, name)) for name in _PER_ROW}
     others = {f"alternative_{n}": on_host(a.labels) for n, a in enumerate(best.alternatives, 1)}
-    view = {f"view_{name}": getattr(best.view, name) for name in _VIEW}
+    view = {name: getattr(best.view, name) for name in _VIEW}
+    view_arrays = {name: part for name, part in view.items() if isinstance(part, np.ndarray)}
+    encoder, encoder_arrays = pack_encoder(best.encoder)
     arrays = {
         **per_row,
         **others,
-        **{name: part for name, part in view.items() if part is not None},
+        **{f"view_{name}": part for name, part in view_arrays.items()},
+        **encoder_arrays,
         **{f"landmark_{name}": getattr(best.landmarks, name) for name in _LANDMARKS},
     }
     values = {
         **{name: getattr(best, name) for name in _FIELDS},
+        "encoder": encoder,
+        "view": {name: part for name, part in view.items() if name not in view_arrays},
         "alternatives": _list_alternatives(best),
         "candidates": best.table.index.tolist(),
         "table": {
@@ -165,8 +172,11 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         *(f"alternative_{number + 1}" for number in range(len(values["alternatives"]))),
         *(f"view_{name}" for name in _VIEW),
         *(f"landmark_{name}" for name in _LANDMARKS),
+        *ENCODER_ARRAYS,
     }
     arrays = archive.decode_arrays(packed, names)
+    view = {"name": values["scale"], **values.get("view", {})}
+    view |= {name: arrays[f"view_{name}"] for name in _VIEW if f"view_{name}" in arrays}
     index = pd.Index(values["candidates"], name="name")
     table = {
         name: pd.Series(column["values"], index, column["dtype"])
@@ -181,9 +191,25 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
             for number, entry in enumerate(values["alternatives"], 1)
         ],
         table=pd.DataFrame(table, index),
-        view=View(values["scale"], *(arrays.get(f"view_{name}") for name in _VIEW)),
+        view=View(**view),
+        encoder=_read_encoder(values, arrays),
         landmarks=Landmarks(*(arrays[f"landmark_{name}"] for name in _LANDMARKS)),
     )
+
+
+def _read_encoder(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Encoder:
+    if "n_features" not in values:
+        return unpack_encoder(values["encoder"], arrays)
+    # Format 1 took every column as numbers.
+    width, names = values["n_features"], values["columns"]
+    widths = [
+        arrays[name].shape[0]
+        for name in ("view_center", "view_scale", "view_components")
+        if name in arrays
+    ]
+    if type(width) is not int or not 0 < width <= max([*widths, arrays["landmark_points"].size]):
+        raise ValueError(f"n_features is {width!r}, which is not a count of its columns")
+    return Encoder.for_numbers(width, names, values["metric"])
 
 
 def _list_alternatives(best: Selection) -> list[dict[str, Any]]:

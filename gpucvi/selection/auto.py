@@ -1,6 +1,7 @@
 """`select` as a scikit-learn estimator."""
 
 import copy
+from dataclasses import replace
 from typing import Any, Self
 
 import numpy as np
@@ -12,7 +13,8 @@ from gpucvi._runtime.progress import Report
 from gpucvi.backend import in_gpu_memory
 from gpucvi.backend.types import Array, BackendName, NeighborSearch
 from gpucvi.cluster.base import with_standard_wording
-from gpucvi.data.frames import only_columns
+from gpucvi.data.frames import as_table, only_columns
+from gpucvi.data.preprocessing.cells import is_anndata
 from gpucvi.parallel.runner import Folder
 from gpucvi.selection.select import select
 
@@ -26,7 +28,8 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     Attributes
     ----------
     labels_ : array of shape (n_rows,)
-        Every row's cluster, from 0. `selection_.noise` marks the rows that the winner calls noise.
+        Every row's cluster, from 0, or -1 for a row without a usable value. `selection_.noise`
+        marks the rows that the winner calls noise.
     n_clusters_ : int
     selection_ : Selection
         The winner and the evidence for it; `selection_.save(folder)` keeps it without pickle.
@@ -44,11 +47,12 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     def __init__(
         self,
         *,
+        columns: Any = None,
         criterion: str = "agreement",
         n_clusters: int | range | tuple[int, int] | None = None,
         algorithms: Any = None,
         min_cluster_size: int | None = None,
-        metric: str = "euclidean",
+        metric: str | None = None,
         scale: str | bool = "auto",
         time_budget: float | None = None,
         neighbors: NeighborSearch = "exact",
@@ -60,6 +64,7 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         executor: Any = None,
         checkpoint: Folder = None,
     ) -> None:
+        self.columns = columns
         self.criterion = criterion
         self.n_clusters = n_clusters
         self.algorithms = algorithms
@@ -84,7 +89,7 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
             raise with_standard_wording(error, X) from None
         self._match_columns(X, reset=True)
         self.selection_, self.labels_, self.n_clusters_ = best, best.labels, best.n_clusters
-        self.n_features_in_ = best.n_features
+        self.n_features_in_ = best.encoder.n_inputs
         return self
 
     def predict(self, X: Any) -> Array:
@@ -96,11 +101,12 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         return self._apply("transform", X)
 
     def get_feature_names_out(self, input_features: Any = None) -> np.ndarray:
-        """Name the columns of `transform`: the input's own, or autocluster0... if projected."""
-        names = super().get_feature_names_out(input_features)
-        if (axes := self.selection_.view.components) is None:
-            return names
-        return np.array([f"autocluster{number}" for number in range(axes.shape[1])], object)
+        """Name the columns of `transform`: after the input's, or autocluster0... if projected."""
+        names, best = super().get_feature_names_out(input_features), self.selection_
+        encoder, width = best.encoder, best.landmarks.points.shape[1]
+        if best.view.components is not None or encoder.reduction or encoder.cells:
+            return np.array([f"autocluster{number}" for number in range(width)], object)
+        return np.array(replace(encoder, inputs=list(names)).names, object)
 
     def _apply(self, method: str, X: Any) -> Array:
         check_is_fitted(self)
@@ -113,7 +119,9 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
 
     def _match_columns(self, X: Any, reset: bool) -> None:
         """Record or compare the columns; other shapes are left to the check of the data."""
-        X = only_columns(X)
+        if is_anndata(X):  # whose genes are matched by name
+            return
+        X = only_columns(as_table(X))
         if len(getattr(X, "shape", ())) == 2 or (reset and not in_gpu_memory(X)):
             validate_data(self, X, reset=reset, skip_check_array=True)
 
@@ -125,4 +133,5 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
     def __sklearn_tags__(self) -> Any:
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float64", "float32"]
+        tags.input_tags.allow_nan = tags.input_tags.sparse = True
         return tags

@@ -24,6 +24,8 @@ class Sample(NamedTuple):
     least: int  # the fewest of these rows that make a cluster
     seed: int
     random: np.random.Generator
+    sources: np.ndarray  # of each column, as the encoder gives them
+    weighted: np.ndarray
 
     def views(self, scale: str) -> Iterator[View]:
         """Yield the views of all columns, the likeliest first."""
@@ -36,7 +38,14 @@ class Sample(NamedTuple):
             yield fit_view(measured, name).without(self.categorical)
 
 
-def prepare(data: Dataset, options: Options, seed: int, backend: Backend) -> Sample:
+def prepare(
+    data: Dataset,
+    options: Options,
+    seed: int,
+    backend: Backend,
+    sources: np.ndarray | None = None,
+    weighted: np.ndarray | None = None,
+) -> Sample:
     """Draw the sample, and keep repeated and rounded values from passing for clusters."""
     random = np.random.default_rng(seed)
     rows = draw_sample(data, random)
@@ -52,4 +61,6 @@ def prepare(data: Dataset, options: Options, seed: int, backend: Backend) -> Sam
         least_rows(len(rows), data.n_rows, options.min_cluster_size, options.fewest),
         seed,
         random,
+        np.arange(data.n_features) if sources is None else sources,
+        np.zeros(data.n_features, bool) if weighted is None else weighted,
     )

@@ -3,15 +3,19 @@
 import os
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal, NamedTuple, overload
 
 import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.data.dataset import Dataset, read_dataset
-from gpucvi.data.frames import match_columns
+from gpucvi.data.frames import on_host
+from gpucvi.data.preprocessing import Encoded, Encoder
+from gpucvi.data.preprocessing.cells import write_labels
+from gpucvi.data.preprocessing.encoder import like
 from gpucvi.data.sampling import nearest_rows
+from gpucvi.selection.novelty import find_far_rows
 from gpucvi.selection.views import View
 
 
@@ -34,6 +38,24 @@ class Landmarks:
     labels: np.ndarray
 
 
+class Prediction(NamedTuple):
+    """What `Selection.predict` tells of each row with `details=True`.
+
+    Attributes
+    ----------
+    labels : array of shape (n_rows,)
+        The cluster of the nearest landmark, or -1 for a row without a usable value.
+    certainty : array of shape (n_rows,)
+        From 0 to 1: that of the nearest landmark, and 0 for a row that is far or has no label.
+    far : bool array of shape (n_rows,)
+        The rows that lie much farther from every cluster than its own rows lie from each other.
+    """
+
+    labels: Array
+    certainty: Array
+    far: Array
+
+
 @dataclass(frozen=True, eq=False)
 class Selection:
     """The chosen clustering, and the evidence for it.
@@ -41,9 +63,9 @@ class Selection:
     Attributes
     ----------
     labels : array of shape (n_rows,)
-        Every row's cluster, from 0, numbered by first row.
+        Every row's cluster, from 0, numbered by first row; -1 for a row without a usable value.
     noise : bool array of shape (n_rows,)
-        The rows that the chosen algorithm calls noise.
+        The rows that the chosen algorithm calls noise, and those without a label.
     certainty : array of shape (n_rows,)
         From 0 to 1: how far the other algorithms keep each row with the rest of its cluster.
     n_clusters : int
@@ -74,7 +96,11 @@ class Selection:
     sample_size : int or None
         The number of rows that the default pool was fitted to, if not all of them.
     columns : list of str or None
-        The names of a DataFrame's columns.
+        The names of the columns of a table that were used, which `predict` needs.
+    column_uses : dict
+        Each column of a table, with how it was used or why it was left out.
+    encoder : Encoder
+        What turns rows into numbers, before the view. `encoder.names` names its columns.
     options : dict
         The options of `select` that were used, apart from the candidates.
     landmarks : Landmarks
@@ -101,30 +127,80 @@ class Selection:
     skipped: list[str] = field(repr=False)
     view: View = field(repr=False)
     landmarks: Landmarks = field(repr=False)
-    columns: list[str] | None = field(repr=False)
-    n_features: int = field(repr=False)
+    encoder: Encoder = field(repr=False)
     options: dict[str, Any] = field(repr=False)
-    metric: str = field(repr=False)
     engine: str = field(repr=False)
     from_pool: bool = field(repr=False)
     n_small_groups: int = field(repr=False)
     estimator: Any = field(default=None, repr=False)
 
-    def transform(self, X: Any, *, backend: BackendName = "auto") -> Array:
-        """Return rows in the view that was scored. A DataFrame's columns are matched by name."""
-        seen = self._see(X, backend)
-        return seen.export(seen.X.copy())
+    @property
+    def columns(self) -> list[str] | None:
+        """The names of the columns that were used, if they have names."""
+        return self.encoder.columns
 
-    def predict(self, X: Any, *, backend: BackendName = "auto") -> Array:
-        """Give each row the cluster of the nearest landmark, in the view that was scored."""
-        seen = self._see(X, backend)
-        asarray = seen.backend.arrays.asarray
-        dtype = np.result_type(seen.X.dtype, self.landmarks.points.dtype)
+    @property
+    def column_uses(self) -> dict[str, str]:
+        """How each column of a table was used, or why it was left out."""
+        return self.encoder.uses
+
+    @property
+    def n_features(self) -> int:
+        """The number of columns that new rows need."""
+        return self.encoder.n_features
+
+    @property
+    def metric(self) -> str:
+        """The metric by which the rows were compared."""
+        return self.encoder.metric
+
+    def transform(self, X: Any, *, backend: BackendName = "auto") -> Array:
+        """Return rows in the view that was scored; NaN for a row without a usable value.
+
+        A table's columns are matched by name, and those that were left out are not needed.
+        """
+        seen, encoded = self._see(X, backend)
+        return encoded.spread(seen.export(seen.X[: len(encoded.X)].copy()), np.nan)
+
+    @overload
+    def predict(
+        self, X: Any, *, details: Literal[False] = False, backend: BackendName = "auto"
+    ) -> Array: ...
+    @overload
+    def predict(
+        self, X: Any, *, details: Literal[True], backend: BackendName = "auto"
+    ) -> Prediction: ...
+    def predict(self, X: Any, *, details: bool = False, backend: BackendName = "auto") -> Any:
+        """Give each row the cluster of the nearest landmark, in the view that was scored.
+
+        Gaps and unseen categories are filled from similar rows, and a row without a usable value
+        gets -1. With `details`, return a `Prediction`: `labels`, `certainty` and `far`.
+        """
+        seen, encoded = self._see(X, backend)
+        marks, asarray = self.landmarks, seen.backend.arrays.asarray
+        dtype = np.result_type(seen.X.dtype, marks.points.dtype)
         known, new = (
-            Dataset(seen.backend, points.astype(dtype, copy=False), self.metric)
-            for points in (asarray(self.landmarks.points), seen.X)
+            Dataset(seen.backend, points.astype(dtype, copy=False), seen.metric)
+            for points in (asarray(marks.points), seen.X)
         )
-        return seen.export(asarray(self.landmarks.labels)[nearest_rows(known, new)[0]])
+
+        def export(values: Array, fill: Any) -> Array:
+            return encoded.spread(seen.export(values[: len(encoded.X)]), fill)
+
+        nearest = nearest_rows(known, new)[0]
+        labels = export(asarray(marks.labels)[nearest], -1)
+        if not details:
+            return labels
+        far = find_far_rows(known, marks.labels, on_host(self.noise, marks.rows), new)
+        certainty = asarray(on_host(self.certainty, marks.rows))[nearest] * ~far
+        return Prediction(labels, export(certainty, 0), export(far, False))
+
+    def annotate(self, adata: Any, key: str = "gpucvi") -> None:
+        """Put the labels into `adata.obs[key]` as a categorical, in which -1 is a gap.
+
+        `adata` must hold the cells that were clustered, in that order.
+        """
+        write_labels(adata, key, on_host(self.labels), self.n_clusters, self.encoder.cells)
 
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a folder that `gpucvi.load` opens; only `force` overwrites another result.
@@ -158,15 +234,18 @@ class Selection:
 
         return to_card(self)
 
-    def _see(self, X: Any, backend: BackendName) -> Dataset:
-        return self.view.apply(read_rows(self, X, backend))
+    def _see(self, X: Any, backend: BackendName) -> tuple[Dataset, Encoded]:
+        data, encoded = read_rows(self, X, backend)
+        return self.view.apply(data), encoded
 
 
-def read_rows(best: Selection, X: Any, backend: BackendName) -> Dataset:
-    """Read rows that must have the columns that were clustered."""
-    data = read_dataset(match_columns(X, best.columns), best.metric, backend)
-    if data.n_features != best.n_features:
-        raise ValueError(
-            f"X has {data.n_features} columns, but the clustering was chosen on {best.n_features}."
-        )
-    return data
+def read_rows(best: Selection, X: Any, backend: BackendName) -> tuple[Dataset, Encoded]:
+    """Encode rows as the clustered ones were, and return the dataset of the usable ones.
+
+    A dataset cannot be empty, so it holds one row of ones if none is usable.
+    """
+    encoded = best.encoder.encode(X)
+    rows = encoded.X
+    if not len(rows):
+        rows = like(rows, np.ones((1, rows.shape[1]), rows.dtype))
+    return read_dataset(rows, best.encoder.encoded_metric, backend), encoded

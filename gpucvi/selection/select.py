@@ -10,10 +10,10 @@ from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName, NeighborSearch
 from gpucvi.backend.work import SELECTION
-from gpucvi.data.dataset import METRICS, read_dataset
-from gpucvi.data.frames import column_names
+from gpucvi.data.dataset import read_dataset
 from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.partitions import read_candidate, read_partitions
+from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
 from gpucvi.data.sampling import make_seed
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection.background import drop_background
@@ -26,6 +26,7 @@ from gpucvi.selection.prepare import prepare
 from gpucvi.selection.rank import WELL_SUPPORTED, estimate_confidence, rank, rank_alternatives
 from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.table import explain_no_winner, head_table, order_candidates
+from gpucvi.selection.unusable import restore_rows, usable_candidates
 from gpucvi.selection.view_choice import rank_best_view
 
 
@@ -33,6 +34,7 @@ from gpucvi.selection.view_choice import rank_best_view
 def select(
     X: Any,
     *,
+    columns: Any = None,
     candidates: Any = None,
     criterion: str = "agreement",
     n_clusters: int | range | tuple[int, int] | None = None,
@@ -60,7 +62,11 @@ def select(
 
     Parameters
     ----------
-    X : array-like of shape (n_rows, n_features)
+    X : array-like of shape (n_rows, n_features), dataframe, sparse matrix or AnnData
+        A table may hold categories, gaps, and a column of vectors. Identifiers, free text, dates,
+        constants and class columns are left out; `Selection.column_uses` tells which.
+    columns : list of str, optional
+        The columns to cluster, whatever their names. For AnnData, "X" or a key of `obsm`.
     candidates : list, dict, DataFrame or the result of `sweep`, optional
         Label arrays to choose from. The default pool still votes, but only these can win.
     criterion : str, default="agreement"
@@ -71,8 +77,9 @@ def select(
         "DBSCAN". The rest still vote.
     min_cluster_size : int, optional
         By default 5 of the rows voted on, and 20 to 100 rows for a group that the vote overlooked.
-    metric : {"euclidean", "cosine"}, optional
-        By default the metric of the estimator that made the candidates, or else "euclidean".
+    metric : {"euclidean", "cosine", "correlation", "haversine"}, optional
+        By default the metric of the estimator that made the candidates, or else "euclidean", with
+        columns named latitude and longitude as places. Those are degrees; an array's are radians.
     scale : {"auto", "raw", "standard", "pca"}
         The columns as given, standardised, or projected on 10 principal axes; False and True are
         the first two. "auto" chooses, and leaves out columns of a few values if the rest have
@@ -116,12 +123,23 @@ def select(
     if given and algorithms is not None:
         raise ValueError("algorithms limits the default pool; with candidates, leave it out.")
     records = read_partitions(candidates, "candidates") if given else ()
-    metric = resolve_metric(metric, X, records, METRICS)
+    if metric is not None or any(record.estimator is not None for record in records):
+        metric = resolve_metric(metric, X, records, METRICS)
     options = read_options(
-        criterion, n_clusters, algorithms, min_cluster_size, metric, scale, time_budget
+        criterion,
+        n_clusters,
+        algorithms,
+        min_cluster_size,
+        encoded_metric(metric),
+        scale,
+        time_budget,
     )
     seed, report = make_seed(random_state), reporter(progress)
-    data = read_dataset(X, metric, backend, neighbors=neighbors, work=SELECTION)
+    encoder, encoded = fit_encoder(X, columns, metric, seed)
+    data = read_dataset(
+        encoded.X, encoder.encoded_metric, backend, neighbors=neighbors, work=SELECTION
+    )
+    records = usable_candidates(records, encoded)
     if options.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
@@ -129,12 +147,12 @@ def select(
     found = [read_candidate(data, record) for record in records]
 
     with Runner(get_backend(backend), executor, checkpoint) as runner:
-        sample = prepare(data, options, seed, runner.backend)
+        sample = prepare(data, options, seed, runner.backend, encoder.sources, encoder.weighted)
         ranked = unlimited = rank_best_view(sample, options, runner, report)
         if min_cluster_size and not (given or ranked.has_structure):
             # One cluster is no sure answer if the limit is what hides the others.
             loose = replace(options, min_cluster_size=None)
-            sample = prepare(data, loose, seed, runner.backend)
+            sample = prepare(data, loose, seed, runner.backend, encoder.sources, encoder.weighted)
             unlimited = rank_best_view(sample, loose, runner, report)
     pool = ranked.pool.on(data.backend)
     seen, figures, ranking = pool.see(data), ranked.figures, ranked.ranking
@@ -173,14 +191,15 @@ def select(
     answer = finish(pool, entry, seen, options, given)
     record = answer.record
     notes = [
+        *encoder.notes,
         *["Neighbours among all rows were approximate."] * seen.approximate,
-        *note_view(ranked, column_names(X)),
+        *note_view(ranked, encoder.names),
         *note_answer(ranked, answer, supported, min_cluster_size),
         *["A candidate of more merit makes clusters of the sparse noise."]
         * (winner not in (None, *order[:1])),
     ]
     to_host, marks = data.backend.arrays.to_host, answer.landmarks
-    return Selection(
+    best = Selection(
         n_clusters=answer.partition.n_clusters,
         name=record.name,
         confidence=confidence,
@@ -200,17 +219,16 @@ def select(
         skipped=[setting.record().name for setting in pool.skipped],
         view=pool.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
-        columns=column_names(X),
-        n_features=data.n_features,
+        encoder=encoder,
         options={
             **options.as_given,
-            "metric": data.metric,
+            **encoder.options,
             "neighbors": seen.search,
             "random_state": seed,
         },
-        metric=data.metric,
         engine=pool.jittered.index.engine,
         from_pool=not given,
         n_small_groups=answer.n_small,
         estimator=record.estimator,
     )
+    return restore_rows(best, encoded)

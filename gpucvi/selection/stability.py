@@ -14,13 +14,15 @@ from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend, on_device
 from gpucvi.backend.types import BackendName
 from gpucvi.data.dataset import Dataset, is_small
-from gpucvi.data.frames import match_columns, on_host, read_frame
+from gpucvi.data.frames import as_table, column_names, match_columns, on_host, read_frame, take_rows
 from gpucvi.data.labels import label_values
+from gpucvi.data.preprocessing.cells import is_anndata
 from gpucvi.data.sampling import make_seed
 from gpucvi.data.validation import check_choice, check_integer, check_range, is_sparse
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, read_rows
+from gpucvi.selection.unusable import labelled_only
 
 Refit = Callable[[np.ndarray, int], np.ndarray]  # from row numbers and a seed to labels
 
@@ -107,6 +109,7 @@ def stability(
     Parameters
     ----------
     X : array-like of shape (n_rows, n_features)
+        For a `Selection`, whatever it was made on. Rows without a usable value take no part.
     clustering : Selection, clusterer, or function from rows to labels
         A clusterer is left unchanged, and each resample seeds its own copy. The winner of a
         `Selection` is refitted, not chosen again; to repeat the choice, pass `AutoCluster()`.
@@ -154,11 +157,18 @@ def stability(
     chosen, X = get_backend(backend, X), _indexable(X)
     again: Refit
     if isinstance(clustering, Selection):
-        again, rows, labels = _repeat_selection(X, clustering, estimator, noise, backend)
+        data, encoded = read_rows(clustering, X, backend)
+        best = labelled_only(clustering)
+        _require_same_rows(best, data, len(clustering.labels))
+        if encoded.usable is not None and not best.from_pool:
+            X = take_rows(X, np.flatnonzero(encoded.usable))
+        again, rows, labels = _repeat_selection(X, data, best, estimator, noise, backend)
     else:
         again, rows = refit.UserMethod(X, clustering, backend), np.arange(X.shape[0])
         labels = again.fit(X, seed, reseed=False)
-    codes = refit.number_labels(labels, X.shape[0])
+    codes = refit.number_labels(
+        labels, len(labels) if isinstance(clustering, Selection) else X.shape[0]
+    )
     if codes.max() < 0:
         raise UndefinedScoreError("Every row is noise, so there is no cluster to judge.")
     size = None if method == "bootstrap" else int((row_share or 0.5) * len(rows))
@@ -179,7 +189,10 @@ def stability(
             side_by_side=is_own and not is_small(X),
         )
     scores = np.column_stack(found)
-    return _summarise(scores, np.ravel(on_host(label_values(labels))), codes, len(rows))
+    result = _summarise(scores, np.ravel(on_host(label_values(labels))), codes, len(rows))
+    if isinstance(clustering, Selection):
+        return replace(result, labels=encoded.spread(result.labels, -1))
+    return result
 
 
 def _run_resample(resample: Resample, seed: int) -> np.ndarray:
@@ -214,7 +227,9 @@ def _indexable(X: Any) -> Any:
     """Return the data in a form that rows can be taken from, changed as little as may be."""
     if is_sparse(X):
         return X.tocsr()
-    if (frame := read_frame(X)) is not None:
+    if is_anndata(X):
+        return X
+    if (frame := read_frame(X := as_table(X))) is not None:
         X = X if len(frame.names) == X.shape[1] else frame.table.to_native()  # less a stored index
     else:
         X = get_backend("cuda" if on_device(X) else "cpu").arrays.asarray(X)
@@ -224,11 +239,9 @@ def _indexable(X: Any) -> Any:
 
 
 def _repeat_selection(
-    X: Any, best: Selection, estimator: Any, noise: str, backend: BackendName
+    X: Any, data: Dataset, best: Selection, estimator: Any, noise: str, backend: BackendName
 ) -> tuple[Refit, np.ndarray, np.ndarray]:
     """Return the winner's refit, the rows of X that it numbers, and the labels to judge."""
-    data = read_rows(best, X, backend)
-    _require_same_rows(best, data)
     labels, assign = on_host(best.labels), noise == "assign"
     labels = labels if assign else np.where(on_host(best.noise), -1, labels)
     if best.algorithm == "none" and best.n_clusters == 1:
@@ -240,19 +253,21 @@ def _repeat_selection(
         if estimator is not None:
             raise ValueError(f"estimator= is for your own candidates, and {best.name} is not one.")
         return *refit.pool_winner(best, data, assign), labels
-    method = refit.given_winner(best, match_columns(X, best.columns), estimator, backend)
+    inputs = best.encoder.inputs  # the user's own method may need columns that were left out
+    names = inputs if inputs and set(inputs) <= set(column_names(X) or ()) else best.columns
+    method = refit.given_winner(best, match_columns(X, names), estimator, backend)
     points = refit.Points(best.view.apply(data).X, data.metric, data.backend.name)
     return refit.NoiseAssigned(method, points) if assign else method, np.arange(len(labels)), labels
 
 
-def _require_same_rows(best: Selection, data: Dataset) -> None:
+def _require_same_rows(best: Selection, data: Dataset, n_rows: int) -> None:
     if data.n_rows == len(best.labels):
         marks, arrays = best.landmarks, data.backend.arrays
         seen = arrays.to_host(best.view.apply(data.subset(arrays.asarray(marks.rows))).X)
         if np.abs(seen - marks.points).max() <= 1e-4 * np.ptp(marks.points, axis=0).max():
             return
     raise ValueError(
-        f"X must be the {len(best.labels):,} rows that the selection was made on, in that order."
+        f"X must be the {n_rows:,} rows that the selection was made on, in that order."
     )
 
 

@@ -1,0 +1,92 @@
+"""The loops over rows that fill gaps and write one-hot columns."""
+
+import numpy as np
+
+from gpucvi._runtime.jit import inline, kernel
+
+_FARTHEST = 1e3  # deviations; squares of more would drown the other columns in float32
+OTHER_CATEGORY = np.float32(2.0)  # the mean squared difference in a standardised column
+
+
+@inline
+def _mix(state: np.uint64) -> np.uint64:
+    """Scramble 64 bits, as the generator SplitMix64 does."""
+    state = state + np.uint64(0x9E3779B97F4A7C15)
+    state = (state ^ (state >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
+    state = (state ^ (state >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
+    return state ^ (state >> np.uint64(31))
+
+
+@inline
+def _add_column(costs: np.ndarray, others: np.ndarray, own: np.float32, category: bool) -> None:
+    if category:
+        for at in range(len(costs)):
+            costs[at] += OTHER_CATEGORY * np.float32(others[at] != own)
+    else:
+        for at in range(len(costs)):
+            costs[at] += (others[at] - own) * (others[at] - own)
+
+
+@kernel
+def fill_rows(
+    rows: np.ndarray,
+    center: np.ndarray,
+    scale: np.ndarray,
+    is_category: np.ndarray,
+    points: np.ndarray,
+    values: np.ndarray,
+    reach: np.ndarray,
+    barred: np.ndarray,
+    window: int,
+) -> None:
+    """Fill the gaps of float64 `rows` in place, each from the nearest donor that has the value.
+
+    The donors' tables have the shape (columns, donors + window), and end with their first donors
+    again. `points` are their standardised `values`, `reach` bounds the jitter of each value, and
+    `barred` is a large cost where a donor lacks it. A row sees `window` donors, from a place that a
+    hash of its values gives. A filled value counts towards the next gap's distances, so that two
+    gaps are not filled from two clusters.
+    """
+    n_donors = points.shape[1] - window
+    costs, totals = np.empty(window, np.float32), np.empty(window, np.float32)
+    ranks = totals.view(np.int32)  # which order as non-negative floats do, and vectorise
+    own = np.empty(rows.shape[1], np.float32)
+    bits = own.view(np.uint32)
+    for row in rows:
+        state = np.uint64(0)
+        for j in range(len(row)):
+            if not np.isnan(row[j]):
+                own[j] = min(max((row[j] - center[j]) / scale[j], -_FARTHEST), _FARTHEST) + 0.0
+                state = _mix(state ^ np.uint64(bits[j]) ^ (np.uint64(j) << np.uint64(32)))
+        start = np.int64(state % np.uint64(n_donors))
+        costs[:] = 0
+        for j in range(len(row)):
+            if not np.isnan(row[j]):
+                _add_column(costs, points[j, start : start + window], own[j], is_category[j])
+        for j in range(len(row)):
+            if not np.isnan(row[j]):
+                continue
+            lacking = barred[j, start : start + window]
+            for at in range(window):
+                totals[at] = costs[at] + lacking[at]
+            least = ranks[0]
+            for at in range(window):
+                least = min(least, ranks[at])
+            donor = start
+            while ranks[donor - start] != least:
+                donor += 1
+            state = _mix(state)
+            shift = np.float64(state >> np.uint64(11)) * 2.0**-52 - 1
+            row[j] = values[j, donor] + shift * reach[j, donor]
+            _add_column(costs, points[j, start : start + window], points[j, donor], is_category[j])
+
+
+@kernel
+def expand_rows(rows: np.ndarray, starts: np.ndarray, heights: np.ndarray, out: np.ndarray) -> None:
+    """Copy each column to its start in `out`, which is zero; one with a height becomes one-hot."""
+    for i in range(len(rows)):
+        for j in range(len(starts)):
+            if heights[j]:
+                out[i, starts[j] + np.int64(rows[i, j])] = heights[j]
+            else:
+                out[i, starts[j]] = rows[i, j]
