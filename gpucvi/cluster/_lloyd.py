@@ -81,7 +81,7 @@ def lloyd_after_cuml(
     return found
 
 
-def cluster_means(
+def _means(
     backend: Backend, X: Array, weights: Array | None, labels: Array, origins: np.ndarray
 ) -> np.ndarray:
     """Return each cluster's mean, on the host; an empty cluster stays at its origin."""
@@ -108,4 +108,4 @@ def _fill_empty(
     rows = arrays.asarray(farthest[costs[farthest] > 0])
     filled, origins = np.flatnonzero(is_empty)[: len(rows)], centres.copy()
     labels[rows], origins[filled] = arrays.asarray(filled), arrays.to_host(X[rows])
-    return cluster_means(backend, X, weights, labels, origins)
+    return _means(backend, X, weights, labels, origins)

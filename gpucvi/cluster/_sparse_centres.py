@@ -95,7 +95,8 @@ def _change(
 
 def _lay_out(centres: Array) -> tuple[Array, Array]:
     """Return the centres column by column, with room for a last load, and their squared lengths."""
-    table, lengths = np.empty(centres.size + WIDTH), np.zeros(len(centres))
+    table = get_backend("cpu").pairs.empty((centres.size + WIDTH,), np.float64)
+    lengths = np.zeros(len(centres))
     table[centres.size :] = 0
     _transpose(np.ascontiguousarray(centres), table, lengths)
     return table, lengths

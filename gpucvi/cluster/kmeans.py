@@ -14,7 +14,7 @@ from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array
 from gpucvi.backend.work import CENTRES
 from gpucvi.cluster._engine import ENGINES, find_cuml
-from gpucvi.cluster._lloyd import Solution, cluster_means, lloyd, lloyd_after_cuml
+from gpucvi.cluster._lloyd import Solution, lloyd, lloyd_after_cuml
 from gpucvi.cluster._seeding import Seeding
 from gpucvi.cluster._sparse_centres import SparseRows, sparse_backend
 from gpucvi.cluster.base import Clusterer, check_enough_rows, number_clusters, read_weights
@@ -280,9 +280,8 @@ def _mean_variance(data: Dataset) -> float:
     """Return the mean of the columns' variances."""
 
     def sparse_scatter() -> float:
-        labels, origin = np.zeros(data.n_rows, np.int32), np.zeros((1, data.n_features))
-        mean = cluster_means(_primitives(data), _points(data), None, labels, origin)
-        return _inertia(data, None, mean, labels)
+        mean = data.X.sum(axis=0)[None] / data.n_rows
+        return _inertia(data, None, mean, np.zeros(data.n_rows, np.int32))
 
     if data.is_sparse:
         return data.shared("sparse scatter", sparse_scatter) / (data.n_rows * data.n_features)

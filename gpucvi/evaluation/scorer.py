@@ -8,6 +8,7 @@ from typing import Any
 from sklearn.base import clone
 from sklearn.pipeline import Pipeline
 
+from gpucvi.cluster.base import Clusterer
 from gpucvi.data.metrics import estimator_metric, pipeline_steps, reads_pairs, resolve_metric
 from gpucvi.data.noise import NOISE_RULES
 from gpucvi.data.partitions import Candidate
@@ -33,7 +34,9 @@ class Scorer:
         index = find_index(self.index)
         if y is None and not isinstance(index, InternalIndex):
             raise ValueError(f"The {index.name} index needs reference labels; call fit(X, y).")
-        predicts = hasattr(estimator, "predict")
+        final = pipeline_steps(estimator)[-1]
+        is_unfitted = isinstance(final, Clusterer) and not hasattr(final, "labels_")
+        predicts = hasattr(estimator, "predict") and not is_unfitted
         *transformers, last = steps = pipeline_steps(estimator if predicts else clone(estimator))
         features = X
         for step in transformers:

@@ -105,6 +105,12 @@ def test_device_rows_get_device_labels(cuda):
     np.testing.assert_array_equal(fitted.predict(cupy.asarray(NEW)).get(), fitted.predict(NEW))
 
 
+def test_a_scorer_predicts_with_a_fitted_estimator_and_fits_a_copy_of_another():
+    scorer, model = gpucvi.make_scorer("silhouette"), gpucvi.Ward(3)
+    assert scorer(model, NEW) == gpucvi.silhouette_score(NEW, clone(model).fit_predict(NEW))
+    assert scorer(model.fit(X), NEW) == gpucvi.silhouette_score(NEW, model.predict(NEW))
+
+
 def test_misuse_is_named():
     assert not hasattr(DBSCAN(metric="precomputed"), "predict")
     with pytest.raises(NotFittedError):
