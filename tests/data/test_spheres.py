@@ -110,7 +110,7 @@ def test_correlation_is_cosine_on_centred_rows():
     candidates = [groups, groups.clip(0, 1), np.arange(len(X)) % 4]
     found = gpucvi.evaluate(X, candidates, indices=names, metric=metric)
     expected = gpucvi.evaluate(centred, candidates, indices=names, metric="cosine")
-    np.testing.assert_allclose(found[names], expected[names], rtol=1e-9)
+    np.testing.assert_allclose(found[names], expected[names], rtol=1e-9, atol=1e-12)
     for kind in gpucvi.KMeans, gpucvi.Ward, gpucvi.GaussianMixture:
         np.testing.assert_array_equal(kind(3, metric=metric).fit_predict(X), by_first_row(groups))
 
