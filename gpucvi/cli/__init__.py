@@ -6,6 +6,7 @@ The commands that read a table share `source`, for their input, and `job`, for t
 """
 
 import os
+import re
 import sys
 from collections.abc import Sequence
 from typing import Annotated
@@ -16,13 +17,14 @@ from gpucvi import __version__
 from gpucvi.cli.doctor import doctor
 from gpucvi.cli.ensemble import ensemble
 from gpucvi.cli.options import with_limits
+from gpucvi.cli.predict import predict
 from gpucvi.cli.score import score
 from gpucvi.cli.segment import segment
 from gpucvi.cli.select import select
 from gpucvi.cli.terminal import one_line
 
 app = typer.Typer(add_completion=False, rich_markup_mode=None, pretty_exceptions_enable=False)
-for command in select, score, ensemble, segment, doctor:
+for command in select, predict, score, ensemble, segment, doctor:
     app.command()(with_limits(command))
 
 
@@ -65,6 +67,9 @@ def _describe(error: Exception) -> str:
         if str(error).endswith("."):  # a sentence, with the size needed
             return str(error)
         return f"Out of memory ({error}). Use fewer rows or columns."
-    if isinstance(error, ValueError | OSError | RuntimeError):
-        return str(error)
+    if isinstance(error, ValueError | OSError | RuntimeError):  # with advice in the command's terms
+        message = (
+            str(error).replace("columns='X'", "--embedding X").replace("columns=", "--columns")
+        )
+        return re.sub(r"metric='(\w+)'", r"--metric \1", message)
     return f"{type(error).__name__}: {error}. Set GPUCVI_DEBUG=1 to see where."

@@ -13,7 +13,7 @@ from gpucvi.cli.terminal import working
 
 if TYPE_CHECKING:
     from gpucvi.cli.job import Job
-    from gpucvi.cli.source import Source
+    from gpucvi.cli.source import Matrix
 
 Members = Annotated[
     list[str] | None,
@@ -59,13 +59,14 @@ def ensemble(
     ignore: options.Ignore = None,
     ids: options.Id = None,
     truth: options.Truth = None,
-    metric: options.Metric = options.MetricName.euclidean,
+    metric: options.Metric = None,
     neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
     force: options.Force = False,
 ) -> None:
@@ -88,7 +89,7 @@ def ensemble(
         raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
     with working() as report:
         from gpucvi.cli.job import CLUSTERING_FILES, Job
-        from gpucvi.cli.source import read_members, read_source
+        from gpucvi.cli.source import encode_source, read_members, read_source
 
         if members and name != "dce_ivi":
             source = read_members(arguments, report)
@@ -99,16 +100,18 @@ def ensemble(
             settings |= {"method": name, "clusters": clusters, "n_members": n_members}
         job = Job("ensemble", arguments, source, settings, CLUSTERING_FILES)
         with job.computing():
-            merged = (_by_index if name == "dce_ivi" else _by_labels)(source, settings, report)
-            merged.details["truth"] = source.compare(merged.columns["cluster"])
-    _deliver(job, merged)
+            matrix = encode_source(source, arguments)
+            merge = _by_index if name == "dce_ivi" else _by_labels
+            merged = merge(matrix, settings | {"metric": matrix.metric}, report)
+            merged.details["truth"] = source.compare(merged.columns["cluster"], matrix.usable)
+    _deliver(job, matrix, merged)
 
 
-def _by_index(source: "Source", settings: dict[str, Any], report: Report) -> _Merged:
+def _by_index(matrix: "Matrix", settings: dict[str, Any], report: Report) -> _Merged:
     """Merge by DCE-IVI, and give every row a cluster if there is any."""
     import pandas as pd
 
-    X, given, seed = source.features.X, source.partitions or None, settings["seed"]
+    X, given, seed = matrix.X, matrix.partitions or None, settings["seed"]
     options = {key: settings[key] for key in ("metric", "backend", "neighbors")}
     merged = gpucvi.DCEIVI(given, random_state=seed, progress=report, **options).fit(X)
     labels, noise = merged.labels_, merged.labels_ < 0
@@ -123,7 +126,7 @@ def _by_index(source: "Source", settings: dict[str, Any], report: Report) -> _Me
     return _Merged({"cluster": labels, "noise": noise}, details, merged.table_)
 
 
-def _by_labels(source: "Source", settings: dict[str, Any], report: Report) -> _Merged:
+def _by_labels(matrix: "Matrix", settings: dict[str, Any], report: Report) -> _Merged:
     """Merge the source's members, or k-means members fitted to its data."""
     import numpy as np
 
@@ -131,16 +134,16 @@ def _by_labels(source: "Source", settings: dict[str, Any], report: Report) -> _M
     from gpucvi.ensemble.merger import check_options
     from gpucvi.io.labels import UNLABELLED
 
-    X, method, k = source.features.X, settings["method"], settings["clusters"]
+    X, method, k = matrix.X, settings["method"], settings["clusters"]
     try:
         check_options(method, k, None, settings["metric"])
     except ImportError as error:  # the user's to mend, so it needs no traceback
         raise RuntimeError(str(error)) from None
     shared = {"backend": settings["backend"], "random_state": settings["seed"]}
-    if source.partitions:
+    if matrix.partitions:
         members = Candidates(
             Candidate(name, np.ma.masked_equal(labels, UNLABELLED))
-            for name, labels in source.partitions.items()
+            for name, labels in matrix.partitions.items()
         )
     else:
         from gpucvi.ensemble.generation import default_numbers  # it imports scikit-learn
@@ -180,40 +183,42 @@ def _count_member(labels: Any) -> dict[str, Any]:
     }
 
 
-def _deliver(job: "Job", merged: _Merged) -> None:
+def _deliver(job: "Job", matrix: "Matrix", merged: _Merged) -> None:
     from gpucvi.io.folder import count_labels
     from gpucvi.report.consensus import make_page, summarise
     from gpucvi.report.summary import clustering_facts
 
-    labels, noise, features = (
-        merged.columns["cluster"],
-        merged.columns["noise"],
-        job.source.features,
-    )
-    record = job.record(count_labels(labels, noise) | merged.details)
+    labels, noise = merged.columns["cluster"], merged.columns["noise"]
+    record = job.record(count_labels(labels, noise) | merged.details, matrix.encoder, matrix.usable)
     summary, facts = summarise(record), clustering_facts(record)
 
     def encode() -> dict[str, bytes]:
-        code = _write_code(job, record["method"])
-        page = make_page(record, merged.table, labels, noise, features.X, features.names, code)
-        return job.encode_clustering(merged.columns, merged.table, page.with_facts(facts))
+        code = _write_code(job, matrix, record)
+        rows = matrix.encoder and (matrix.X, matrix.encoded, matrix.encoder)
+        page = make_page(record, merged.table, labels, noise, rows, code)
+        return job.encode_clustering(
+            merged.columns, matrix.usable, merged.table, page.with_facts(facts)
+        )
 
     job.finish(record, summary._replace(facts=summary.facts + facts), encode)
 
 
-def _write_code(job: "Job", method: str) -> str:
-    """Write DCE-IVI of fitted members as the library's call, and the rest as the command."""
+def _write_code(job: "Job", matrix: "Matrix", record: dict[str, Any]) -> str:
+    """Write DCE-IVI of plain numbers as the library's call, and the rest as the command."""
     from gpucvi.cli.source import write_reading
     from gpucvi.report.code import write_call, write_command
 
-    given = job.arguments
-    if method != "dce_ivi" or given["members"]:
+    given, encoder = job.arguments, matrix.encoder
+    plain = encoder and not (encoder.weighted.any() or record["missing"] or record["n_missing"])
+    plain = plain and encoder and {part.kind for part in encoder.parts} == {"number"}
+    plain = plain and job.source.table.matrix is None
+    if record["method"] != "dce_ivi" or given["members"] or not (encoder and plain):
         return write_command("ensemble", given)
-    settings = {"metric": given["metric"], "random_state": given["seed"]}
+    settings = {"metric": matrix.metric, "random_state": given["seed"]}
     if given["neighbors"] != "exact":
         settings["neighbors"] = given["neighbors"]
     merging = write_call("merged = gpucvi.DCEIVI", [], settings)
     return (
-        f"import gpucvi\n\n{write_reading(job.source, given)}\n{merging}.fit(X)\n"
+        f"import gpucvi\n\n{write_reading(job.source, encoder, given)}\n{merging}.fit(X)\n"
         "labels = merged.labels_  # -1 is noise"
     )

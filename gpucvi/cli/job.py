@@ -18,10 +18,11 @@ from gpucvi.backend import get_backend
 from gpucvi.cli.options import Arguments
 from gpucvi.cli.source import Source
 from gpucvi.cli.terminal import computing, one_line, show
+from gpucvi.data.preprocessing import Encoder
 from gpucvi.io.encoding import encode_frame, encode_rows
 from gpucvi.io.folder import CANDIDATES, LABELS, RESULT, ResultFolder, make_record, versions
 from gpucvi.report.page import Page, write_page
-from gpucvi.report.summary import Summary
+from gpucvi.report.summary import Summary, other_notes
 
 _REPORT = "report.html"
 CLUSTERING_FILES = _REPORT, LABELS, CANDIDATES
@@ -45,7 +46,6 @@ class Job:
         self.folder: ResultFolder | None = None
         self.warnings: list[str] = []
         get_backend(arguments["backend"])
-        source.check_metric(arguments["metric"])
         if (out := arguments["out"]) is not None:
             kind = _ResumableFolder if arguments.get("resume") else ResultFolder
             run = source.fingerprint({"command": command, **settings})
@@ -67,30 +67,43 @@ class Job:
         with _connect(self.arguments.get("scheduler")) as client, computing() as self.warnings:
             yield {"executor": client, "checkpoint": kept}
 
-    def record(self, answer: dict[str, Any]) -> dict[str, Any]:
+    def record(
+        self, answer: dict[str, Any], encoder: Encoder | None, usable: np.ndarray
+    ) -> dict[str, Any]:
         """Return result.json: an answer, with what was read, used and left out."""
         table, features = self.source.table, self.source.features
-        notes = [*table.notes, *answer.get("notes", ()), *self.warnings]
+        uses = dict(encoder.uses) if encoder else {}
+        reasons = features.withheld | (encoder.left_out if encoder else {})
+        if encoder and not uses:  # the columns of an array
+            uses = dict.fromkeys(table.entries, "number")
+        left_out = {name: reasons[name] for name in table.columns if name in reasons}
+        uses |= {name: f"left out: {reason}" for name, reason in left_out.items()}
+        used = (encoder and encoder.columns) or [name for name in uses if name not in left_out]
+        notes = [*(encoder.notes if encoder else ()), *answer.get("notes", ())]
+        gaps = features.X.isna().sum() if hasattr(features.X, "isna") else {}
+        metric = self.arguments.get("metric") or (encoder.metric if encoder else "euclidean")
         reading = {
             "source": table.source,
             "part": table.part,
-            "n_rows": len(features.complete),
-            "n_missing": len(features.complete) - len(features.X),
-            "missing": features.gaps,
-            "columns": features.names,
-            "left_out": features.left_out,
-            "notes": list(dict.fromkeys(notes)),
-            "metric": self.arguments["metric"],
-            "seed": self.arguments["seed"],
+            "n_rows": len(usable),
+            "n_columns": len(used) or (0 if table.matrix is None else table.matrix.shape[1]),
+            "n_missing": int((~usable).sum()),
+            "missing": {name: int(gaps[name]) for name in used if gaps.get(name)},
+            "columns": used,
+            "column_uses": {name: uses[name] for name in table.columns if name in uses},
+            "left_out": left_out,
+            "notes": list(dict.fromkeys([*table.notes, *other_notes(notes), *self.warnings])),
+            "metric": metric,
+            "seed": self.arguments.get("seed"),
         }
         return make_record(self.command, answer | reading)
 
     def encode_clustering(
-        self, columns: Mapping[str, np.ndarray], candidates: Any, page: Page
+        self, columns: Mapping[str, np.ndarray], usable: np.ndarray, candidates: Any, page: Page
     ) -> dict[str, bytes]:
-        """Return `CLUSTERING_FILES`. `columns` are those of labels.csv."""
+        """Return `CLUSTERING_FILES`. `columns` are those of labels.csv, for the `usable` rows."""
         return {
-            LABELS: encode_rows(columns, self.source.features.complete, self.source.ids),
+            LABELS: encode_rows(columns, usable, self.source.ids),
             CANDIDATES: encode_frame(candidates),
             _REPORT: write_page(replace(page, subject=self.source.table.source)).encode(),
         }

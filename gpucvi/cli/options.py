@@ -16,7 +16,7 @@ from gpucvi.cli.signals import exiting_on_signals, unwinding_on_sigterm
 Arguments = Mapping[str, Any]
 """A command's arguments, by the names of its parameters."""
 
-MetricName = StrEnum("MetricName", ["euclidean", "cosine"])
+MetricName = StrEnum("MetricName", ["euclidean", "cosine", "correlation", "haversine"])
 SearchName = StrEnum("SearchName", ["exact", "approximate"])
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
 ExampleName = StrEnum("ExampleName", ["blobs", "moons", "rings", "embedding"])
@@ -25,7 +25,7 @@ File = Annotated[
     Path | None,
     Argument(
         metavar="FILE",
-        help="CSV, TSV or whitespace table (also compressed), Parquet, Excel, .npy, .npz or .h5ad.",
+        help="CSV or other text (also compressed), Parquet, Excel, .npy, .npz, .mtx or .h5ad.",
     ),
 ]
 Example = Annotated[ExampleName | None, Option(help="Use generated data instead of a file.")]
@@ -63,7 +63,11 @@ Decimal = Annotated[
     str | None,
     Option(metavar="MARK", help="The decimal mark, '.' or ','; the other separates thousands."),
 ]
-Metric = Annotated[MetricName, Option(help="How rows are compared.")]
+Encoding = Annotated[
+    str | None, Option(metavar="NAME", help="The encoding of a text file, if it is not UTF-8.")
+]
+METRIC_HELP = "How rows are compared. By default euclidean, or haversine for lat and lon columns."
+Metric = Annotated[MetricName | None, Option(help=METRIC_HELP)]
 Neighbors = Annotated[
     SearchName, Option(help="approximate is much faster on large embeddings, and needs FAISS.")
 ]
@@ -114,4 +118,6 @@ def with_limits(command: Callable[..., None]) -> Callable[..., None]:
 
 def collect(given: Arguments) -> dict[str, Any]:
     """Return a command's arguments, with each choice as the plain text that the library takes."""
+    if given.get("decimal") not in (None, ".", ","):
+        raise BadParameter(f"--decimal must be '.' or ',', not {given['decimal']!r}.")
     return {name: v.value if isinstance(v, StrEnum) else v for name, v in given.items()}

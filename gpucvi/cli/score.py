@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     import pandas as pd
 
     from gpucvi.cli.job import Job
-    from gpucvi.cli.source import Source
+    from gpucvi.cli.source import Matrix
 
 _SCORES = "scores.csv"
 _ROOM = 54  # characters that the candidates' columns share
@@ -26,7 +26,7 @@ _NOISE = {
     "cluster": "were scored as one more cluster",
 }
 
-MetricName = StrEnum("MetricName", ["euclidean", "cosine", "manhattan"])
+MetricName = StrEnum("MetricName", ["euclidean", "cosine", "correlation", "haversine", "manhattan"])
 NoiseName = StrEnum("NoiseName", ["assign", "exclude", "cluster"])
 
 Labels = Annotated[
@@ -44,7 +44,7 @@ Indices = Annotated[
         "also adjusted_rand, normalized_mutual_info and purity.",
     ),
 ]
-Metric = Annotated[MetricName, Option(help="How rows are compared.")]
+Metric = Annotated[MetricName | None, Option(help=options.METRIC_HELP)]
 Noise = Annotated[
     NoiseName,
     Option(help="Give rows labelled -1 to the nearest cluster, drop them, or make them a cluster."),
@@ -61,7 +61,7 @@ def score(
     out: Out = None,
     columns: options.Columns = None,
     ignore: options.Ignore = None,
-    metric: Metric = MetricName.euclidean,
+    metric: Metric = None,
     noise: Noise = NoiseName.assign,
     neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
@@ -69,6 +69,7 @@ def score(
     part: options.Part = None,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
     force: options.Force = False,
     scheduler: options.Scheduler = None,
@@ -78,10 +79,10 @@ def score(
     arguments = options.collect(locals())
     with working() as report:
         from gpucvi.cli.job import Job, check_batch_options
-        from gpucvi.cli.source import read_source
+        from gpucvi.cli.source import encode_source, read_source
 
         check_batch_options(scheduler, resume, out)
-        names = _read_names(indices, metric.value, bool(truth or example))
+        names = _read_names(indices, arguments["metric"] or "euclidean", bool(truth or example))
         source = read_source(arguments, report, "--labels", labels, by_path=True)
         settings = {
             key: arguments[key] for key in ("metric", "noise", "seed", "neighbors", "backend")
@@ -91,8 +92,10 @@ def score(
         if job.was_finished():
             return
         with job.computing() as tasks:
-            table = _score(source, settings, progress=report, **tasks)
-    _deliver(job, table)
+            matrix = encode_source(source, arguments)
+            known = None if source.truth is None else source.truth[matrix.usable]
+            table = _score(matrix, known, settings, progress=report, **tasks)
+    _deliver(job, matrix, known, table)
 
 
 def _read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> list[str]:
@@ -112,8 +115,11 @@ def _read_names(given: Sequence[str] | None, metric: str, has_truth: bool) -> li
     return [index.name for index, _ in wanted]
 
 
-def _score(source: "Source", settings: dict[str, Any], **options: Any) -> "pd.DataFrame":
+def _score(
+    matrix: "Matrix", truth: Any, settings: dict[str, Any], **options: Any
+) -> "pd.DataFrame":
     """Do as `evaluate` does, with the external indices on the rows that have a class."""
+    import numpy as np
     import pandas as pd
 
     from gpucvi.backend import get_backend
@@ -121,19 +127,22 @@ def _score(source: "Source", settings: dict[str, Any], **options: Any) -> "pd.Da
     from gpucvi.indices.registry import EXTERNAL, INTERNAL
     from gpucvi.io.labels import UNLABELLED
 
-    X, names, parts = source.features.X, settings["indices"], []
+    X, metric, names, parts = matrix.X, matrix.metric, settings["indices"], []
+    if settings["metric"] == "haversine" and X.shape[1] == 3:  # places alone, on the unit sphere
+        x, y, z = X.T
+        X, metric = np.c_[np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)], "haversine"
     backend = get_backend(settings["backend"], X).name
-    options |= {key: settings[key] for key in ("metric", "noise", "neighbors")}
+    options |= {key: settings[key] for key in ("noise", "neighbors")} | {"metric": metric}
     options |= {"random_state": settings["seed"], "backend": backend}
     if inner := [name for name in names if name in INTERNAL]:
-        parts.append(evaluate(X, source.partitions, indices=inner, **options))
-    if source.truth is not None and (outer := [name for name in names if name in EXTERNAL]):
-        known = source.truth != UNLABELLED
-        given = {name: labels[known] for name, labels in source.partitions.items()}
-        parts.append(evaluate(X[known, :1], given, indices=outer, truth=source.truth[known]))
+        parts.append(evaluate(X, matrix.partitions, indices=inner, **options))
+    if truth is not None and (outer := [name for name in names if name in EXTERNAL]):
+        known = truth != UNLABELLED
+        given = {name: labels[known] for name, labels in matrix.partitions.items()}
+        parts.append(evaluate(X[known, :1], given, indices=outer, truth=truth[known]))
     table = pd.DataFrame(index=parts[0].index)
-    table["n_clusters"] = [len(pd.unique(a[a >= 0])) for a in source.partitions.values()]
-    table["n_noise"] = [int((labels < 0).sum()) for labels in source.partitions.values()]
+    table["n_clusters"] = [len(pd.unique(a[a >= 0])) for a in matrix.partitions.values()]
+    table["n_noise"] = [int((labels < 0).sum()) for labels in matrix.partitions.values()]
     for name in names:
         table[name] = parts[0 if name in INTERNAL else -1][name]
     reasons = zip(*(part.reason for part in parts), strict=True)
@@ -144,13 +153,13 @@ def _score(source: "Source", settings: dict[str, Any], **options: Any) -> "pd.Da
     return table
 
 
-def _deliver(job: "Job", table: "pd.DataFrame") -> None:
+def _deliver(job: "Job", matrix: "Matrix", truth: Any, table: "pd.DataFrame") -> None:
     from gpucvi.indices.registry import find_index
     from gpucvi.io.encoding import encode_frame
     from gpucvi.io.labels import UNLABELLED
     from gpucvi.report.summary import Summary, by_reason, data_facts, run_facts
 
-    truth, flat, noise = job.source.truth, table.reset_index(), job.arguments["noise"]
+    flat, noise = table.reset_index(), job.arguments["noise"]
     n_known = None if truth is None else int((truth != UNLABELLED).sum())
     indices = {
         name: {"better": find_index(name).better, "best": table.attrs["best"][name]}
@@ -158,12 +167,14 @@ def _deliver(job: "Job", table: "pd.DataFrame") -> None:
     }
     answer = {"candidates": flat.to_dict("records"), "indices": indices, "noise": noise}
     answer |= {key: table.attrs[key] for key in ("neighbors", "backend")}
-    record = job.record(answer | {"truth": n_known and {"n_rows": n_known}})
+    record = job.record(
+        answer | {"truth": n_known and {"n_rows": n_known}}, matrix.encoder, matrix.usable
+    )
 
     facts = data_facts(record, "score")
     if table.n_noise.any():
         facts.append(("Noise", f"rows labelled -1 {_NOISE[noise]}"))
-    if n_known and n_known < len(job.source.features.X):
+    if n_known and n_known < len(matrix.X):
         facts.append(("Truth", f"known for {count(n_known, 'row')}"))
     facts += [("Undefined", f"{names}: {why}") for why, names in by_reason(dict(table.reason))]
     facts += run_facts(record)

@@ -3,7 +3,6 @@
 import re
 from dataclasses import replace
 from enum import StrEnum
-from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import BadParameter, Option
@@ -15,7 +14,6 @@ from gpucvi.selection.choices import ALGORITHMS, SCALE_WORDS, SCALES
 
 if TYPE_CHECKING:
     from gpucvi.cli.job import Job
-    from gpucvi.cli.source import Source
     from gpucvi.selection.result import Selection
 
 ScaleName = StrEnum("ScaleName", ["auto", *SCALES])  # type: ignore[misc]
@@ -69,13 +67,14 @@ def select(
     min_cluster_size: LeastSize = None,
     scale: Scale = ScaleName.auto,
     time_budget: Budget = None,
-    metric: options.Metric = options.MetricName.euclidean,
+    metric: options.Metric = None,
     neighbors: options.Neighbors = options.SearchName.exact,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,
     header: options.Header = None,
     decimal: options.Decimal = None,
+    encoding: options.Encoding = None,
     as_json: options.Json = False,
     force: options.Force = False,
     scheduler: options.Scheduler = None,
@@ -92,69 +91,68 @@ def select(
         "n_clusters": _read_counts(n_clusters),
         "algorithms": algorithms and [name.strip() for name in ",".join(algorithms).split(",")],
         "min_cluster_size": min_cluster_size,
-        "metric": metric.value,
+        "metric": arguments["metric"],
         "scale": scale.value,
         "time_budget": time_budget,
     }
     with working() as report:
-        import pandas as pd
-
         from gpucvi.cli.job import CLUSTERING_FILES, Job, check_batch_options
         from gpucvi.cli.source import read_source
+        from gpucvi.data.preprocessing import encoded_metric
         from gpucvi.io.saving import SELECTION_FILES
         from gpucvi.selection.options import read_options
 
         check_batch_options(scheduler, resume, out)
-        read_options(**choices)  # before a large file is read
+        # Mistakes are refused before a large file is read.
+        read_options(**choices | {"metric": encoded_metric(choices["metric"])})
         source = read_source(arguments, report, "--candidates", candidates)
         choices |= {"neighbors": neighbors.value, "backend": backend.value}
         files = *CLUSTERING_FILES, *SELECTION_FILES
         job = Job("select", arguments, source, {"seed": seed, **choices}, files)
         if job.was_finished():
             return
-        X = pd.DataFrame(source.features.X, columns=source.features.names, copy=False)
         with job.computing() as tasks:
-            given = source.partitions or None
             best = gpucvi.select(
-                X, candidates=given, random_state=seed, progress=report, **choices, **tasks
+                source.features.X,
+                columns=source.features.columns,
+                candidates=source.partitions or None,
+                random_state=seed,
+                progress=report,
+                **choices,
+                **tasks,
             )
-            agreement = source.compare(best.labels)
+            usable = best.labels >= 0
+            agreement = source.compare(best.labels[usable], usable)
     _deliver(job, best, agreement)
 
 
 def _deliver(job: "Job", best: "Selection", truth: dict[str, Any] | None) -> None:
+    import numpy as np
+
     from gpucvi.cli.source import write_reading
     from gpucvi.io import saving
     from gpucvi.io.folder import count_labels
+    from gpucvi.io.new_rows import number_as_pandas
     from gpucvi.report.code import write_command
     from gpucvi.report.selection import make_page, summarise
-    from gpucvi.report.summary import clustering_facts
+    from gpucvi.report.summary import clustering_facts, other_notes
 
-    source, arguments = job.source, job.arguments
-    answer = count_labels(best.labels, best.noise) | saving.describe(best)
-    record = job.record(answer | {"truth": truth})
+    source, arguments, usable = job.source, job.arguments, best.labels >= 0
+    columns = {"cluster": best.labels[usable], "noise": best.noise[usable]}
+    answer = count_labels(*columns.values()) | saving.describe(best) | {"truth": truth}
+    record = job.record(answer, best.encoder, usable)
     summary, facts = summarise(best), clustering_facts(record)
 
     def encode() -> dict[str, bytes]:
-        page = make_page(best, source.features.X, best.columns, write_reading(source, arguments))
+        page = make_page(best, source.features.X, write_reading(source, best.encoder, arguments))
         if source.partitions:
             page = replace(page, code=write_command("select", arguments))
-        columns = {"cluster": best.labels, "noise": best.noise}
-        files = job.encode_clustering(columns, saving.list_candidates(best), page.with_facts(facts))
-        named = replace(best, columns=_frame_names(source, arguments["header"]))
-        return files | saving.encode_selection(named, source.features.complete)
+        page = replace(page, notes=other_notes(page.notes)).with_facts(facts)
+        files = job.encode_clustering(columns, usable, saving.list_candidates(best), page)
+        saved = replace(best, encoder=number_as_pandas(best.encoder, source.table))
+        return files | saving.encode_selection(saved, np.ones_like(usable))
 
     job.finish(record, summary._replace(facts=summary.facts + facts), encode)
-
-
-def _frame_names(source: "Source", header: bool | None) -> list[str]:
-    """Name the clustered columns as pandas does, which counts unnamed ones from 0 and not 1."""
-    names, table = source.features.names, source.table
-    has_names = header or Path(table.source).suffix.lower() in (".parquet", ".pq")
-    places = {name: place for place, name in enumerate(table.columns)}
-    if has_names or any(name != str(places.get(name, -1) + 1) for name in names):
-        return names
-    return [str(places[name]) for name in names]
 
 
 def _read_counts(text: str | None) -> tuple[int, int] | None:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from typer import BadParameter
@@ -11,6 +11,8 @@ from typer import BadParameter
 import gpucvi
 from gpucvi._runtime.progress import Report
 from gpucvi.cli.options import Arguments
+from gpucvi.data.preprocessing import Encoder, fit_encoder
+from gpucvi.data.validation import is_sparse
 from gpucvi.io.cells import read_text
 from gpucvi.io.encoding import encode_csv
 from gpucvi.io.examples import TRUTH, make_example
@@ -21,13 +23,13 @@ from gpucvi.io.labels import UNLABELLED, Labelings, find_labelings, read_labelin
 from gpucvi.io.table import Table, list_names
 from gpucvi.report.code import write_call
 
-LAYOUT = "part", "header", "decimal"
+LAYOUT = "part", "header", "decimal", "encoding"
 _MOST_LISTED = 24
 
 
 @dataclass(frozen=True)
 class Source:
-    """The user's data. Labels cover the complete rows; `ids` cover all rows."""
+    """The user's data, with labels for its rows."""
 
     table: Table
     features: Features
@@ -37,18 +39,25 @@ class Source:
     files: list[Path]
 
     def fingerprint(self, settings: dict[str, Any]) -> str:
-        """Digest the data as it was read, with a command's settings."""
-        arrays = [self.features.X, self.features.complete, *self.partitions.values()]
-        arrays += [] if self.truth is None else [self.truth]
+        """Digest the data, with a command's settings."""
+        table, matrix = self.table, self.table.matrix
+        if is_sparse(matrix):
+            arrays = [matrix.data, matrix.indices, matrix.indptr]
+        elif matrix is not None:
+            arrays = [matrix]
+        else:  # the bytes of a table, since its columns are of many types
+            arrays = [np.memmap(file, mode="r") for file in table.files if file.stat().st_size]
+        arrays += [*self.partitions.values(), *([] if self.truth is None else [self.truth])]
         arrays += [np.frombuffer(encode_csv(self.ids), np.uint8)] if self.ids else []
-        return fingerprint([settings, self.features.names, list(self.partitions)], arrays)
+        names = [list(table.columns), self.features.columns, self.features.withheld]
+        reading = [table.part, table.decimal, None if table.files else table.source]
+        return fingerprint([settings, names, reading, list(self.partitions)], arrays)
 
-    def compare(self, labels: np.ndarray) -> dict[str, Any] | None:
-        """Score labels against the truth, on the rows that have one."""
-        if self.truth is None:
+    def compare(self, labels: np.ndarray, usable: np.ndarray) -> dict[str, Any] | None:
+        """Score the labels of the `usable` rows against the truth, where there is one."""
+        if self.truth is None or not (known := self.truth[usable] != UNLABELLED).any():
             return None
-        known = self.truth != UNLABELLED
-        pair = self.truth[known], labels[known]
+        pair = self.truth[usable][known], labels[known]
         return {
             "n_rows": int(known.sum()),
             "ari": gpucvi.adjusted_rand_score(*pair, backend="cpu"),
@@ -56,14 +65,35 @@ class Source:
             "ca": gpucvi.purity_score(*pair, backend="cpu"),
         }
 
-    def check_metric(self, metric: str) -> None:
-        """Name a row that has no direction by its place in the file, which the library cannot."""
-        if metric == "cosine" and not (nonzero := self.features.X.any(axis=1)).all():
-            row = np.flatnonzero(self.features.complete)[nonzero.argmin()]
-            raise ValueError(
-                f"{self.table.source}, {self.table.locate(int(row))} is all zeros, so it has no "
-                "cosine distance. Delete such rows, or use --metric euclidean."
-            )
+
+class Matrix(NamedTuple):
+    """The rows that have a usable value as numbers, for the commands that take no table."""
+
+    X: np.ndarray
+    metric: str  # on X
+    usable: np.ndarray  # marks its rows among the table's
+    partitions: dict[str, np.ndarray]  # of its rows
+    encoder: Encoder | None  # None if only labels were read
+    encoded: np.ndarray  # X as the encoder gave it, before any scaling
+
+
+def encode_source(source: Source, arguments: Arguments) -> Matrix:
+    """Prepare the rows as `select` does. Numbers beside categories or places are standardised."""
+    features, metric = source.features, arguments["metric"]
+    usable = np.ones(source.table.n_rows, bool)
+    if features.X is None:
+        X = np.empty((len(usable), 0))
+        return Matrix(X, metric or "euclidean", usable, source.partitions, None, X)
+    fitted = "euclidean" if metric == "manhattan" else metric
+    encoder, encoded = fit_encoder(features.X, features.columns, fitted, arguments["seed"])
+    X, usable = encoded.X, usable if encoded.usable is None else encoded.usable
+    if (weighted := encoder.weighted).any() and not weighted.all():
+        spreads = X.std(axis=0)
+        X = (X - X.mean(axis=0) * ~weighted) / np.where(weighted | (spreads == 0), 1, spreads)
+        source.table.notes.append("Numbers were standardised, to weigh as much as a category.")
+    partitions = {name: labels[usable] for name, labels in source.partitions.items()}
+    metric = metric if metric == "manhattan" else encoder.encoded_metric
+    return Matrix(X, metric, usable, partitions, encoder, encoded.X)
 
 
 def read_source(
@@ -83,24 +113,32 @@ def read_source(
         reserved[TRUTH] = "the true clusters"
     chosen = {key: arguments[key] or () for key in ("columns", "ignore")}
     features = choose_features(table, **chosen, reserved=reserved)
-    for name, labels in given.arrays.items():
-        if (gaps := (labels == UNLABELLED) & features.complete).any():
-            raise ValueError(
-                f"{option}: {name!r} has no label for {table.source}, "
-                f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
-            )
-    return _gather(arguments, table, features, ids, known, given)
+    source = _gather(arguments, table, features, ids, known, given)
+    if any((labels == UNLABELLED).any() for labels in given.arrays.values()):
+        usable = encode_source(source, arguments).usable
+        for name, labels in given.arrays.items():
+            if (gaps := (labels == UNLABELLED) & usable).any():
+                raise ValueError(
+                    f"{option}: {name!r} has no label for {table.source}, "
+                    f"{table.locate(int(gaps.argmax()))}. Give that row a label, or -1 for noise."
+                )
+    return source
 
 
-def write_reading(source: Source, given: Arguments) -> str:
+def write_reading(source: Source, encoder: Encoder, given: Arguments) -> str:
     """Write the Python that reads the same rows and columns."""
-    features, file = source.features, given["file"]
-    options = {"example": given["example"] and str(given["example"])}
-    options |= {name: given[name] for name in LAYOUT} | {"part": source.table.part}
-    if given["columns"] or len(features.names) <= max(_MOST_LISTED, len(features.left_out)):
-        options["columns"] = features.names
-    elif features.left_out:
-        options["ignore"] = list(features.left_out)
+    features, table, file = source.features, source.table, given["file"]
+    if features.X is table.cells:
+        return f"import anndata\n\nX = anndata.read_h5ad({str(file)!r})"
+    options = {"example": given["example"]} | {name: given[name] for name in LAYOUT}
+    options["part"], names = table.part, encoder.columns
+    if features.X is table.matrix:
+        as_array = ".to_numpy()" * bool(table.entries)
+        return write_call("X = gpucvi.read_features", [repr(str(file))], options) + as_array
+    if features.columns or len(names or ()) <= max(_MOST_LISTED, len(features.withheld)):
+        options["columns"] = features.columns or names
+    else:
+        options |= {"ignore": list(features.withheld) or None, "metric": given["metric"]}
     return write_call("X = gpucvi.read_features", [repr(str(file))] if file else [], options)
 
 
@@ -120,7 +158,7 @@ def read_members(arguments: Arguments, report: Report) -> Source:
     else:
         table, ids, known = _open(arguments, report, members)
         given = read_labelings(table, members, "--members")
-    features = Features(np.empty((table.n_rows, 0)), [], left_out, np.ones(table.n_rows, bool), {})
+    features = Features(None, None, left_out)
     return _gather(arguments, table, features, ids, known, given)
 
 
@@ -128,16 +166,14 @@ def _open(
     arguments: Arguments, report: Report, labels: Sequence[str]
 ) -> tuple[Table, list[str], Labelings]:
     """Return the table, its --id columns, and its one column of known classes, if any."""
-    file, example, truth, decimal = map(arguments.get, ("file", "example", "truth", "decimal"))
+    file, example, truth = map(arguments.get, ("file", "example", "truth"))
     if (file is None) == (example is None):
         raise BadParameter("give either a FILE or --example NAME, such as --example moons.")
-    if decimal not in (None, ".", ","):
-        raise BadParameter(f"--decimal must be '.' or ',', not {decimal!r}.")
     ids, truths = arguments.get("ids") or (), [truth] if truth else []
     if file is None:
         table, truths = make_example(str(example)), truths or [TRUTH]
     else:
-        if file.is_file():
+        if file.exists():
             report(f"Reading {file}")
         layout = {key: arguments[key] for key in LAYOUT}
         table = read_table(file, as_text=[*ids, *truths, *labels], **layout)
@@ -157,13 +193,15 @@ def _gather(
     known: Labelings,
     given: Labelings,
 ) -> Source:
-    truth = next((labels[features.complete] for labels in known.arrays.values()), None)
+    truth = next(iter(known.arrays.values()), None)
     if truth is not None and (truth == UNLABELLED).all():
-        rows = "complete row" if features.names else "row"
-        raise ValueError(
-            f"--truth names {arguments['truth']!r}, which has no label for any {rows}."
-        )
-    files = [*filter(None, [arguments["file"]]), *given.files, *known.files]
-    texts = {name: read_text(table, name) for name in ids}
-    partitions = {name: labels[features.complete] for name, labels in given.arrays.items()}
-    return Source(table, features, texts, truth, partitions, files)
+        raise ValueError(f"--truth names {arguments['truth']!r}, which has no label for any row.")
+    files = [*table.files, *given.files, *known.files]
+    return Source(table, features, read_ids(table, ids), truth, given.arrays, files)
+
+
+def read_ids(table: Table, names: list[str]) -> dict[str, Any]:
+    """Return the columns that labels.csv carries: the cells' barcodes, and those of --id."""
+    barcodes = [table.row_names] if table.row_names and table.row_names not in names else []
+    found = {"barcode" if n == "_index" else n: read_text(table, n) for n in barcodes}
+    return found | {name: read_text(table, name) for name in names}

@@ -1,4 +1,4 @@
-"""NumPy's arrays as tables, and its .npy and .npz files."""
+"""Arrays as tables, and their files: .npy, .npz and .mtx. Sparse rows are never made dense."""
 
 import math
 import zipfile
@@ -6,12 +6,17 @@ from collections import UserDict
 from collections.abc import Mapping
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pyarrow as pa
 
+from gpucvi.io.compression import open_bytes
 from gpucvi.io.limits import CELL_BYTES, check_columns, check_expansion
 from gpucvi.io.table import Column, Table, choose_part, number_names, reading, unique_names
+
+_SPARSE_MEMBERS = {"format", "shape", "data"}  # which scipy.sparse.save_npz always writes
+_SAVE_LESS = "Save fewer rows or columns."
 
 
 def read_npy(path: Path, part: str | None) -> Table:
@@ -27,6 +32,8 @@ def read_npz(path: Path, part: str | None) -> Table:
         members = [member for member in archive.namelist() if member.endswith(".npy")]
         headers = {m.removesuffix(".npy"): _read_header(archive, m) for m in members}
     shapes = {name: shape for name, (shape, _) in headers.items()}
+    if part is None and set(shapes) >= _SPARSE_MEMBERS:
+        return _read_sparse_npz(path, sum(expanded_size(*each) for each in headers.values()))
 
     def read(*names: str) -> list[np.ndarray]:
         size = sum(expanded_size(*headers[name]) for name in names)
@@ -44,6 +51,31 @@ def read_npz(path: Path, part: str | None) -> Table:
     table.part, table.columns = part, _LazyColumns(table.columns)
     vectors = [name for name, shape in shapes.items() if shape == (table.n_rows,)]
     return annotate(table, {n: partial(lambda name: as_column(*read(name)), n) for n in vectors})
+
+
+def _read_sparse_npz(path: Path, n_bytes: int) -> Table:
+    """Read what `scipy.sparse.save_npz` wrote, whose arrays take `n_bytes`."""
+    from scipy import sparse
+
+    check_expansion(path, n_bytes, _SAVE_LESS)
+    with reading(path, "a sparse matrix"):
+        matrix = sparse.load_npz(path)
+    check_expansion(path, CELL_BYTES * sum(matrix.shape), _SAVE_LESS)
+    return view_sparse(matrix, path.name)
+
+
+def read_mtx(path: Path, part: str | None) -> Table:
+    """Read a Matrix Market file, compressed or not, whose rows are the items to cluster."""
+    from scipy import io
+
+    with reading(path, "a Matrix Market file"), open_bytes(path) as stream:
+        n_rows, n_columns, n_stored, layout, *_ = io.mminfo(stream)
+    if layout == "array":
+        check_columns(n_columns, path.name)
+    check_expansion(path, CELL_BYTES * (3 * n_stored + n_rows + n_columns), _SAVE_LESS)
+    with reading(path, "a Matrix Market file"), open_bytes(path) as stream:
+        matrix = io.mmread(stream)
+    return (view_array if isinstance(matrix, np.ndarray) else view_sparse)(matrix, path.name)
 
 
 class _LazyColumns(UserDict[str, Column]):
@@ -92,7 +124,22 @@ def view_array(array: np.ndarray, source: str) -> Table:
     matrix = array[:, None] if array.ndim == 1 else array
     columns = dict(zip(number_names(matrix.shape[1]), map(as_column, matrix.T), strict=True))
     numeric = array.dtype.kind in "biuf"
-    return Table(source, columns, entries=tuple(columns), matrix=matrix if numeric else None)
+    table = Table(source, columns, entries=tuple(columns), has_header=False)
+    table.matrix = matrix if numeric else None
+    return table
+
+
+def view_sparse(matrix: Any, source: str) -> Table:
+    """Hold a sparse matrix as a table, in which its columns have no names."""
+    if matrix.ndim != 2 or matrix.dtype.kind not in "biuf":
+        raise ValueError(
+            f"{source} holds {matrix.dtype} values in the shape {matrix.shape}. "
+            "Save real numbers in the shape (rows, columns)."
+        )
+    if hasattr(matrix, "check_format"):
+        with reading(Path(source), "a sparse matrix"):
+            matrix.check_format()  # SciPy would otherwise write wherever a damaged index points
+    return Table(source, {}, matrix=matrix.tocsr())
 
 
 def _check_array(shape: tuple[int, ...], dtype: np.dtype, source: str) -> None:

@@ -1,14 +1,18 @@
 """Telling numbers from text, and converting a column to either."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
+from gpucvi.data.roles import MISSING
 from gpucvi.io.table import Column, Table
 
-MISSING = ("", "na", "n/a", "#n/a", "<na>", "nan", "-nan", "null", "none", "?")
+# Among words, fewer marks are gaps than among numbers: those of pandas, and "?".
+_GAPS = "", "?", "NA", "N/A", "n/a", "#N/A", "#NA", "<NA>", "NaN", "nan", "NULL", "null", "None"
+_MOST_MIXED_LEVELS = 20
 NAME_THE_MARK = "name the decimal mark with --decimal '.' or --decimal ','"
 _OTHER_MARK = {".": ",", ",": "."}
 _TRUTHS = "true", "false"
@@ -46,6 +50,42 @@ def is_word(cell: str) -> bool:
 def is_text(column: Column) -> bool:
     """Tell whether a column holds strings."""
     return not isinstance(column, np.ndarray) and column.type in (pa.string(), pa.large_string())
+
+
+def is_category(column: Column) -> bool:
+    """Tell whether text is a few values, such as 1, 2 and "3+", in which no word is a stray one."""
+    found = pc.value_counts(column.drop_null())
+    if len(found) > min(_MOST_MIXED_LEVELS, len(column) / 2):
+        return False
+    levels = [(entry["values"].strip(), entry["counts"]) for entry in found.to_pylist()]
+    words = [count for level, count in levels if is_word(level)]
+    return min(words, default=0) > 1
+
+
+def read_values(table: Table, name: str) -> Column:
+    """Return a column as numbers if it holds nothing else, and otherwise as `mark_gaps` does."""
+    column = table.columns[name]
+    if isinstance(column, np.ndarray) or column.type in (pa.float64(), pa.bool_()):
+        return column
+    numbers = None
+    if not (is_text(column) and _starts_with_truths(column)):
+        with suppress(ValueError):
+            numbers = read_numbers(table, name)
+    return mark_gaps(table, name) if numbers is None else numbers
+
+
+def _starts_with_truths(column: Column) -> bool:
+    cells = column[:_PROBES].drop_null().to_pylist()
+    return any(cell.strip().lower() in _TRUTHS for cell in cells)
+
+
+def mark_gaps(table: Table, name: str) -> Column:
+    """Return a column, with null for the marks by which a text file writes a missing value."""
+    column = table.columns[name]
+    if not (table.is_written and is_text(column)):
+        return column
+    is_gap = pc.is_in(pc.utf8_trim_whitespace(column), pa.array(_GAPS, column.type))
+    return pc.if_else(is_gap, None, column) if pc.any(is_gap).as_py() else column
 
 
 def read_numbers(table: Table, name: str, required: bool = False) -> np.ndarray | None:

@@ -1,38 +1,39 @@
-"""Choosing the columns and rows of a table that can be clustered."""
+"""Handing a file's table to the library, which decides how each column is used.
+
+Only what is particular to files happens here: columns that options name are held back, text
+becomes numbers and gaps, and a fault is named by its line.
+"""
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import Any
 
 import numpy as np
+import pandas as pd
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from gpucvi._runtime.wording import count
 from gpucvi.data import roles
-from gpucvi.io.cells import is_text, read_numbers
+from gpucvi.data.frames import column_kind, read_frame, read_series
+from gpucvi.data.preprocessing.table import choose_parts
+from gpucvi.io.cells import is_category, is_text, read_numbers, read_values
 from gpucvi.io.examples import EXAMPLES, TRUTH, make_example
 from gpucvi.io.formats import read_table
 from gpucvi.io.stacking import is_arrow_float64, stack
-from gpucvi.io.table import Column, Table, list_names, list_reasons
-
-if TYPE_CHECKING:
-    import pandas as pd
+from gpucvi.io.table import Column, Table, list_reasons
 
 _TOTALS = r"^\s*(grand |sub)?(totals?|sum|average|mean)\W*$"
 
 
 @dataclass(frozen=True)
 class Features:
-    """The measurements of a table, and an account of everything else."""
+    """What the library is given of a table, and an account of the rest."""
 
-    X: np.ndarray  # the complete rows
-    names: list[str]
-    left_out: dict[str, str]  # the reason for each other column
-    complete: np.ndarray  # (rows of the table,) bool: the rows that X holds
-    gaps: dict[str, int]  # missing values by column
+    X: Any  # every row: a DataFrame, an array, sparse rows or an AnnData object
+    columns: list[str] | None = None  # for `columns=`, if the user chose them
+    withheld: dict[str, str] = field(default_factory=dict)  # the reason for each other column
 
 
 def read_features(
@@ -41,39 +42,45 @@ def read_features(
     example: str | None = None,
     columns: Sequence[str] = (),
     ignore: Sequence[str] = (),
+    metric: str | None = None,
     part: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
-) -> "pd.DataFrame":
-    """Read the columns and rows that `gpucvi select` would cluster. The options are the command's.
+    encoding: str | None = None,
+) -> Any:
+    """Read the columns that `gpucvi select` would cluster. The options are the command's.
 
     Returns
     -------
     DataFrame
-        The rows without missing values, indexed by their `row` in labels.csv. Its
-        `attrs["part"]` names the sheet, array or embedding that was read.
+        Every row, indexed by its `row` in labels.csv, with categories, vectors and gaps as they
+        are. Its `attrs["part"]` names the sheet, array or embedding that was read. A file of
+        sparse rows gives a sparse matrix instead, and `X` of an .h5ad an AnnData object.
 
     Examples
     --------
     >>> read_features(example="moons").shape
     (1500, 2)
     """
-    import pandas as pd
-
     if file is not None and example is None:
-        table = read_table(Path(file).expanduser(), part=part, header=header, decimal=decimal)
+        path = Path(file).expanduser()
+        table = read_table(path, part=part, header=header, decimal=decimal, encoding=encoding)
     elif file is None and example in EXAMPLES:
         table = make_example(example)
     else:
         raise ValueError(f"Give either a file, or as example one of {', '.join(EXAMPLES)}.")
     columns, ignore = ([names] if isinstance(names, str) else names for names in (columns, ignore))
     reserved = {TRUTH: "the true clusters"} if example else None
-    found = choose_features(table, columns=columns, ignore=ignore, reserved=reserved)
-    rows = pd.RangeIndex(table.n_rows, name="row")
-    rows = rows[found.complete] if len(found.X) < table.n_rows else rows
-    frame = pd.DataFrame(found.X, rows, found.names, copy=False)
-    frame.attrs["part"] = table.part
-    return frame
+    features = choose_features(table, columns=columns, ignore=ignore, reserved=reserved)
+    if (frame := read_frame(X := features.X)) is not None:
+        left_out = {} if columns else choose_parts(frame, None, metric)[2]
+        X = X.drop(columns=list(left_out)) if left_out else X
+    elif table.entries and (table.cells is None or table.part != "X"):
+        X = pd.DataFrame(table.matrix, columns=table.entries, copy=False)
+    else:
+        return X
+    X.index.name, X.attrs["part"] = "row", table.part
+    return X
 
 
 def choose_features(
@@ -83,111 +90,121 @@ def choose_features(
     ignore: Sequence[str] = (),
     reserved: Mapping[str, str] | None = None,
 ) -> Features:
-    """Take the named `columns`, or else all measurements; never those ignored or `reserved`.
+    """Take the named `columns`, or else all; never those that are ignored or `reserved`.
 
     `reserved` maps a column that has another use to the reason for leaving it out.
     """
     chosen = dict.fromkeys(table.find(columns, "--columns"))
-    barred = dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
-    barred |= reserved or {}
+    if chosen:
+        withheld = {name: "not in --columns" for name in table.columns if name not in chosen}
+    else:
+        withheld = {name: "annotation" for name in table.columns if name in table.annotations}
+    withheld |= dict.fromkeys(table.find(ignore, "--ignore"), "named by --ignore")
+    withheld |= reserved or {}
+    names = [name for name in chosen or table.columns if name not in withheld]
+    if not chosen and _is_whole_matrix(table, names):
+        if table.cells is None:
+            return Features(table.matrix, None, withheld)
+        return Features(table.cells, [str(table.part)], withheld)
+    if not names:
+        raise ValueError(
+            f"{table.source} has no column left to cluster ({list_reasons(withheld)})."
+        )
     check_last_label(table)
-    kept: dict[str, Column] = {}
-    left_out: dict[str, str] = {}
-    entries = frozenset(table.entries)
-    for name in dict.fromkeys([*chosen, *table.columns]):
-        if name in barred:
-            verdict: Column | str | None = barred[name]
-        elif chosen:
-            verdict = read_numbers(table, name, required=True) if name in chosen else None
-        else:
-            verdict = _judge(table, name, name in entries)
-        if verdict is None or isinstance(verdict, str):
-            left_out[name] = verdict or "not in --columns"
-        else:
-            kept[name] = verdict
-    if not kept:
-        raise ValueError(
-            f"{table.source} has no column of measurements ({list_reasons(left_out)}). "
-            "Name columns of numbers with --columns."
-        )
-    if not chosen:
-        _check_days(table, kept)
-    X, finite = _as_matrix(table, kept)
-    X, complete, gaps = (X, np.ones(len(X), bool), {}) if finite else _drop_gaps(table, X, [*kept])
-    _check_last_sum(table, X, complete)
-    return Features(X, list(kept), left_out, complete, gaps)
+    values = {name: read_values(table, name) for name in names}
+    frame, numbers = make_frame(values)
+    others = frame.columns.difference(numbers.columns, sort=False)
+    # Beside vectors, no other column is clustered, so none can be at fault.
+    if chosen or all(column_kind(read_series(frame[name])) != "vector" for name in others):
+        for name in others:
+            _check_words(table, name, values[name], required=bool(chosen))
+        _check_numbers(table, numbers, required=bool(chosen))
+    return Features(frame, names if chosen else None, withheld)
 
 
-def _judge(table: Table, name: str, is_entry: bool) -> Column | str:
-    """Return a column's measurements, or the reason that it has none."""
-    if name in table.annotations:
-        return "annotation"
-    if reason := roles.reason_by_name(name):
-        return reason
-    column = table.columns[name]
-    if is_arrow_float64(column) and roles.starts_as_measurement(name, column):
-        return column  # joining its chunks would copy it
-    if is_entry and roles.starts_as_entry(name, column):
-        return column  # a scan of each column of a wide matrix would miss the cache at every row
-    try:
-        values = read_numbers(table, name)
-    except ValueError:
-        # Such as invoice numbers, some with a letter.
-        if roles.is_identifier_name(name) or roles.is_index_name(name):
-            return "identifier"
-        raise
-    if values is None:
-        if roles.is_identifier_name(name):
-            return "identifier"
-        if pa.types.is_temporal(column.type):
-            return "dates or times"
-        return "text" if is_text(column) or pa.types.is_dictionary(column.type) else "not numbers"
-    reason = roles.reason_by_values(name, values)
-    # Without its constant entries a vector has other angles, and no longer fits `predict`.
-    return values if reason is None or (reason == "constant" and is_entry) else reason
+def _is_whole_matrix(table: Table, names: list[str]) -> bool:
+    """Tell whether the columns are all those of an array, of which none counts the rows."""
+    if table.matrix is None or tuple(names) != table.entries:
+        return False
+    if table.cells is not None or not names:
+        return True
+    starts = np.flatnonzero(np.isin(table.matrix[0], (0, 1)))
+    return not any(roles.counts_rows(table.matrix[: roles.GLANCE, j]) for j in starts)
 
 
-def _as_matrix(table: Table, kept: dict[str, Column]) -> tuple[np.ndarray, bool]:
-    """Do as `stack`, except that an array's own columns are not copied: it may be on disk."""
-    X = table.matrix
-    if X is not None and tuple(kept) == table.entries:
-        return X, bool(np.isfinite([X.min(), X.max()]).all())
-    return stack(list(kept.values()))
+def make_frame(values: dict[str, Column]) -> tuple[pd.DataFrame, pd.DataFrame]:
+    """Return all columns, and those of numbers, which lie in one block."""
+    numeric = {
+        name: column
+        for name, column in values.items()
+        if is_arrow_float64(column) or (isinstance(column, np.ndarray) and column.dtype != bool)
+    }
+    numbers = pd.DataFrame()
+    if numeric:
+        X = stack(list(numeric.values()))
+        numbers = pd.DataFrame(X, columns=list(numeric), copy=False)
+    if len(numeric) == len(values):
+        return numbers, numbers
+    frame = {n: numbers[n] if n in numeric else _to_pandas(c) for n, c in values.items()}
+    return pd.DataFrame(frame, copy=False), numbers
 
 
-def _drop_gaps(
-    table: Table, X: np.ndarray, names: list[str]
-) -> tuple[np.ndarray, np.ndarray, dict[str, int]]:
-    if np.isinf(X).any():
-        row, column = divmod(int(np.isinf(X).argmax()), len(names))
-        raise ValueError(
-            f"{table.name_cell(row, names[column])} holds infinity. Correct the cell, or write NA "
-            "in it; or leave the column out with --ignore."
-        )
-    missing = np.isnan(X)
-    totals = missing.sum(axis=0)
-    gaps = {names[j]: int(totals[j]) for j in np.argsort(-totals, kind="stable") if totals[j]}
-    complete = ~missing.any(axis=1)
-    if 2 * complete.sum() < len(X):
-        raise ValueError(
-            f"Only {count(int(complete.sum()), 'row')} of the {len(X):,} in {table.source} would "
-            f"be clustered: the rest have missing values, most of them in {list_names(gaps, 3)}. "
-            "Leave such columns out with --ignore, or fill or delete those rows."
-        )
-    return X[complete], complete, gaps
+def _to_pandas(column: Column) -> Any:
+    if isinstance(column, np.ndarray):
+        return column
+    if pa.types.is_dictionary(column.type):
+        return column.to_pandas()
+    if isinstance(column.type, pa.BaseExtensionType):  # such as a tensor
+        column = column.cast(column.type.storage_type)
+    return pd.arrays.ArrowExtensionArray(column)
 
 
-def _check_days(table: Table, kept: dict[str, Column]) -> None:
+def _check_words(table: Table, name: str, column: Column, required: bool) -> None:
+    """Name the line of a word among numbers, unless the column is one of names or categories."""
+    names_rows = roles.is_identifier_name(name) or roles.is_index_name(name)
+    if is_text(column) and (required or not (names_rows or roles.reason_by_name(name))):
+        try:
+            read_numbers(table, name)
+        except ValueError:
+            if not is_category(column):
+                raise
+
+
+def _check_numbers(table: Table, numbers: pd.DataFrame, required: bool) -> None:
+    """Refuse infinity, a last row of totals, and numbers that may be dates."""
+    X, names = numbers.to_numpy(), numbers.columns.tolist()
+    if not names:
+        return
+    with np.errstate(all="ignore"):
+        sums = X[:-1].T @ np.ones(len(X) - 1, X.dtype)
+    for place in np.flatnonzero(~np.isfinite(sums + X[-1])):
+        if (infinite := np.isinf(X[:, place])).any():
+            raise ValueError(
+                f"{table.name_cell(int(infinite.argmax()), names[place])} holds infinity. Correct "
+                "the cell, or write NA in it; or leave the column out with --ignore."
+            )
+        sums[place] = np.nansum(X[:-1, place])
+    filled = ~np.isnan(X[-1])  # an identifier has no total
+    may_be_totals = len(X) >= 10 and 2 * filled.sum() > len(names) and X[-1].all()
+    if may_be_totals and np.allclose(sums[filled], X[-1, filled], rtol=1e-4, atol=0):
+        raise _totals_error(table, "is the sum of the rows above it")
+    if not required and len(names) > 1:
+        _check_days(table, X, names)
+
+
+def _check_days(table: Table, X: np.ndarray, names: list[str]) -> None:
     """Refuse to guess whether a column beside other measurements is dates without their format."""
-    days = [name for name, c in kept.items() if isinstance(c, np.ndarray) and roles.may_be_days(c)]
-    if days and len(days) < len(kept) and days[0] not in table.entries:
-        low, high = (int(end(kept[days[0]])) for end in (np.nanmin, np.nanmax))
-        raise ValueError(
-            f"Column {days[0]!r} of {table.source} holds whole numbers from {low} to {high}, as a "
-            f"spreadsheet writes the dates {roles.DAY_ZERO + low} to {roles.DAY_ZERO + high}. If "
-            "they are dates, leave it out with --ignore; if not, list all the columns to cluster "
-            "with --columns."
-        )
+    for name, values in zip(names, X.T, strict=True):
+        if name in table.entries or not roles.may_be_days(values):
+            continue
+        if not (roles.reason_by_name(name) or roles.reason_by_values(name, values)):
+            low, high = int(np.nanmin(values)), int(np.nanmax(values))
+            raise ValueError(
+                f"Column {name!r} of {table.source} holds whole numbers from {low} to {high}, as a "
+                f"spreadsheet writes the dates {roles.DAY_ZERO + low} to {roles.DAY_ZERO + high}. "
+                "If they are dates, leave it out with --ignore; if not, list all the columns to "
+                "cluster with --columns."
+            )
 
 
 def check_last_label(table: Table) -> None:
@@ -198,16 +215,6 @@ def check_last_label(table: Table) -> None:
         labelled = pc.match_substring_regex(column[-1], _TOTALS, ignore_case=True).as_py()
         if labelled and pc.index(column, column[-1]).as_py() == len(column) - 1:
             raise _totals_error(table, f"is labelled {column[-1].as_py()!r}")
-
-
-def _check_last_sum(table: Table, X: np.ndarray, complete: np.ndarray) -> None:
-    """Refuse a last row of totals, in whatever language it is labelled."""
-    if len(X) < 10 or not complete[-1] or not X[-1].all():
-        return
-    for rows in X[:, :1], X:  # one column usually settles it
-        if not np.allclose(rows[:-1].sum(axis=0, dtype=float), rows[-1], rtol=1e-4, atol=0):
-            return
-    raise _totals_error(table, "is the sum of the rows above it")
 
 
 def _totals_error(table: Table, sign: str) -> ValueError:

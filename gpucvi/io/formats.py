@@ -9,21 +9,18 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pyarrow as pa
-import pyarrow.compute as pc
 
 from gpucvi.io import compression, limits
-from gpucvi.io.arrays import read_npy, read_npz
+from gpucvi.io.arrays import read_mtx, read_npy, read_npz
 from gpucvi.io.h5ad import read_h5ad
-from gpucvi.io.table import Table, choose_part, reading, require, unique_names
+from gpucvi.io.parquet import read_parquet
+from gpucvi.io.table import Table, choose_part, reading, require
 from gpucvi.io.text import read_text_table
 
 _WORKBOOKS = (".xlsx", ".xlsm", ".xlsb", ".xls", ".ods")
+_PARQUET = ".parquet", ".pq"
 _SHEET_CELL_BYTES = 100  # in the reader, then as a Python object, then as text
-_SAMPLE_ROWS = 256
-_TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()
-_SAVE_LESS = "Save fewer rows or columns."
 
 
 def read_table(
@@ -32,16 +29,14 @@ def read_table(
     part: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     as_text: Sequence[str] = (),
 ) -> Table:
     """Read a file by its extension; any that is unknown is taken for a text table.
 
     `part` names a sheet, an array or an embedding. The other options are `read_text_table`'s.
     """
-    if not path.is_file():
-        problem = "is not a file" if path.exists() else "does not exist"
-        raise ValueError(f"{path} {problem}. Give the path of a table or an array.")
-    suffix = path.suffix.lower()
+    suffix = _find_format(path)
     if part is not None and suffix not in (*_WORKBOOKS, ".npz", ".h5ad"):
         raise ValueError(
             f"{path.name} has no sheets, arrays or embeddings to choose {part!r} from."
@@ -53,10 +48,21 @@ def read_table(
         table = _BINARY_READERS[suffix](path, part)
         table.decimal, table.grouped = decimal or ".", bool(decimal)  # for numbers stored as text
     else:
-        table = _read_text(path, options)
+        table = _read_text(path, options | {"encoding": encoding})
+    table.files = sorted(filter(Path.is_file, path.rglob("*"))) if path.is_dir() else [path]
     if table.n_rows == 0:
         raise ValueError(f"{path.name} has no rows of data.")
     return table
+
+
+def _find_format(path: Path) -> str:
+    """Return the extension that chooses the reader."""
+    if path.is_file():
+        return ".mtx" if path.stem.lower().endswith(".mtx") else path.suffix.lower()
+    if path.is_dir() and (path.suffix.lower() in _PARQUET or any(path.rglob("*.parquet"))):
+        return ".parquet"
+    problem = "is neither a file nor a folder of Parquet" if path.exists() else "does not exist"
+    raise ValueError(f"{path} {problem}. Give the path of a table or an array.")
 
 
 def _read_text(path: Path, options: dict[str, Any]) -> Table:
@@ -102,79 +108,9 @@ def _read_workbook(path: Path, part: str | None, options: dict[str, Any]) -> Tab
     return table
 
 
-def _read_parquet(path: Path, part: str | None) -> Table:
-    with reading(path, "Parquet"), _open_parquet(path) as file:
-        limits.check_columns(file.metadata.num_columns, path.name)
-        limits.check_expansion(path, _parquet_size(file), _SAVE_LESS)
-        arrow = file.read()
-    index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
-    table = Table(path.name, {}, annotations=frozenset(n for n in index if isinstance(n, str)))
-    for name, column in zip(unique_names(arrow.column_names), arrow.columns, strict=True):
-        if (matrix := _stack_vectors(column)) is None:
-            is_view = column.type == pa.string_view()  # which Arrow's text functions do not take
-            table.columns[name] = column.cast(pa.large_string()) if is_view else column
-        else:
-            limits.check_columns(len(table.columns) + matrix.shape[1], path.name)
-            entries = {f"{name} {place}": entry for place, entry in enumerate(matrix.T, 1)}
-            table.matrix = None if table.entries else matrix
-            table.entries += tuple(entries)
-            table.columns.update(entries)
-    return table
-
-
-def _open_parquet(path: Path) -> Any:
-    """Open a file, unless its description alone shows that it has too many columns."""
-    from pyarrow import parquet
-
-    try:  # a column of vectors takes three entries of the schema
-        return parquet.ParquetFile(path, thrift_container_size_limit=3 * limits.MOST_COLUMNS + 1)
-    except OSError as error:
-        if "size limit" in str(error):
-            raise limits.too_many_columns(path.name) from None
-        raise
-
-
-def _parquet_size(file: Any) -> float:
-    """Estimate the bytes of the decoded columns.
-
-    A file's own sizes count a repeated value once, so the values are counted, and the length of
-    text is taken from the first rows.
-    """
-    metadata, size = file.metadata, 0.0
-    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    for place, column in enumerate(file.schema):
-        n_values = metadata.num_rows
-        if column.max_repetition_level:
-            n_values = sum(group.column(place).num_values for group in groups)
-        width = 4 if column.physical_type == "FLOAT" else max(column.length, limits.CELL_BYTES)
-        size += n_values * width
-    texts = [field.name for field in file.schema_arrow if field.type in _TEXT_TYPES]
-    if texts and metadata.num_rows:
-        for cells in next(file.iter_batches(_SAMPLE_ROWS, columns=texts)).columns:
-            lengths = pc.binary_length(cells.cast(pa.large_binary())).fill_null(0)
-            size += metadata.num_rows * float(np.median(lengths))
-    return max(size, sum(group.total_byte_size for group in groups))
-
-
-def _stack_vectors(column: pa.ChunkedArray) -> np.ndarray | None:
-    """Return a column of equally long vectors, such as embeddings, as a matrix."""
-    entry = getattr(column.type, "value_type", pa.null())
-    if not (pa.types.is_nested(column.type) and pa.types.is_floating(entry)):
-        return None
-    lengths = pc.unique(pc.list_value_length(column)).drop_null().to_pylist()
-    if len(lengths) != 1 or lengths == [0]:
-        return None
-    present = pc.list_flatten(column).to_numpy().reshape(-1, lengths[0])
-    if not column.null_count:
-        return present
-    matrix = np.full((len(column), lengths[0]), np.nan, present.dtype)
-    matrix[column.is_valid().to_numpy()] = present
-    return matrix
-
-
 _BINARY_READERS: dict[str, Callable[[Path, str | None], Table]] = {
-    ".parquet": _read_parquet,
-    ".pq": _read_parquet,
+    **dict.fromkeys(_PARQUET, read_parquet),
+    ".mtx": read_mtx,
     ".npy": read_npy,
     ".npz": read_npz,
     ".h5ad": read_h5ad,

@@ -10,8 +10,8 @@ import numpy as np
 import pyarrow as pa
 
 from gpucvi._runtime.errors import TooLargeError
-from gpucvi.io.arrays import annotate, expanded_size, view_array
-from gpucvi.io.limits import MOST_COLUMNS, check_columns, check_expansion
+from gpucvi.io.arrays import annotate, expanded_size, view_array, view_sparse
+from gpucvi.io.limits import CELL_BYTES, MOST_COLUMNS, check_columns, check_expansion
 from gpucvi.io.table import (
     Column,
     OptionNeededError,
@@ -50,14 +50,21 @@ def read_h5ad(path: Path, part: str | None) -> Table:
         name = choose_part(path, list(stored), part or _default_part(path, stored), "embedding")
         with reading(path, "AnnData"):
             matrix = _read_matrix(anndata, path, name, stored[name])
-    table = view_array(matrix, path.name)
+            genes = _read_genes(anndata, file, name)
+    table = (view_array if isinstance(matrix, np.ndarray) else view_sparse)(matrix, path.name)
     if len(obs) != table.n_rows:
         raise ValueError(f"{path.name} is damaged: {name!r} and obs differ in their rows.")
     table.part = name
+    values = {"X": table.matrix} if name == "X" else {"obsm": {name: table.matrix}}
+    with warnings.catch_warnings(), reading(path, "AnnData"):
+        warnings.simplefilter("ignore")  # about names that repeat
+        table.cells = anndata.AnnData(obs=obs[[]], **values, **genes)
     if part is None and (others := [other for other in stored if other != name]):
         table.notes.append(f"Read {name!r}; --embedding can choose {list_names(others)} instead.")
     columns = {obs.index.name or "_index": obs.index, **dict(obs.items())}
-    return annotate(table, {key: _as_column(values) for key, values in columns.items()})
+    annotate(table, {key: _as_column(values) for key, values in columns.items()})
+    table.row_names = list(table.columns)[-len(columns)]
+    return table
 
 
 def _read_annotations(anndata: Any, path: Path, file: Any) -> tuple[Any, dict[str, Any]]:
@@ -72,6 +79,20 @@ def _read_annotations(anndata: Any, path: Path, file: Any) -> tuple[Any, dict[st
     data = anndata.read_h5ad(path, backed="r")
     data.file.close()
     return data.obs, dict(data.obsm)
+
+
+def _read_genes(anndata: Any, file: Any, name: str) -> dict[str, Any]:
+    """Return what new cells are matched by: the genes of X, or the record of the PCA."""
+    if name != "X":
+        for key in "uns/pca/variance", "varm/PCs":
+            if isinstance(file.get(key.partition("/")[0]), Mapping) and key in file:
+                return {"uns": {"pca": {"variance": file[key][()]}}}
+    if name != "X" or "var" not in file:
+        return {}
+    var = anndata.io.read_elem(file["var"])
+    if isinstance(var, np.ndarray):  # before anndata 0.7, records that start with the name
+        var = {"var_names": var[var.dtype.names[0]].astype(str)}
+    return {"var": var}
 
 
 def _has_values(element: Any) -> bool:
@@ -89,25 +110,25 @@ def _default_part(path: Path, stored: Mapping[str, Any]) -> str | None:
     return "X" if stored else None
 
 
-def _read_matrix(anndata: Any, path: Path, name: str, element: Any) -> np.ndarray:
-    """Read a dense or sparse matrix or a data frame, if it is within the limits when dense."""
+def _read_matrix(anndata: Any, path: Path, name: str, element: Any) -> Any:
+    """Read a dense or sparse matrix or a data frame, if it is within the limits."""
     if isinstance(element, np.ndarray):
         return element
     what = f"{name!r} of {path.name}"
     sparse = isinstance(element, Mapping) and "indptr" in element
-    lazy = anndata.io.sparse_dataset(element) if sparse else element
     size = _stored_size(element)
-    if hasattr(lazy, "shape"):
-        size = max(size, expanded_size(tuple(map(int, lazy.shape)), lazy.dtype))
-        if max(lazy.shape[1:], default=1) > MOST_COLUMNS:
+    if sparse:
+        size += CELL_BYTES * int(sum(anndata.io.sparse_dataset(element).shape))
+    elif hasattr(element, "shape"):
+        size = max(size, expanded_size(element.shape, element.dtype))
+        if max(element.shape[1:], default=1) > MOST_COLUMNS:
             raise TooLargeError(
                 f"{what} has more columns than the limit of {MOST_COLUMNS:,}. {_REDUCE}"
             )
     check_expansion(path, size, _REDUCE, what)
     values = anndata.io.read_elem(element)
     if sparse:
-        values.check_format()  # SciPy would otherwise write wherever a damaged index points
-        return values.toarray()
+        return values
     if hasattr(values, "columns"):
         return values.select_dtypes(["number", "bool"]).to_numpy(float, na_value=np.nan)
     return np.asarray(values)

@@ -13,7 +13,7 @@ import pyarrow.compute as pc
 from gpucvi._runtime.wording import count
 from gpucvi.data import roles
 from gpucvi.data.noise_labels import is_noise
-from gpucvi.io.cells import MISSING, is_number, is_text, is_word, read_numbers, read_text
+from gpucvi.io.cells import is_number, is_text, is_word, read_numbers, read_text
 from gpucvi.io.folder import LABELS
 from gpucvi.io.formats import read_table
 from gpucvi.io.layout import HeaderInDoubtError
@@ -109,14 +109,17 @@ def read_classes(table: Table, name: str, classes: bool = False) -> np.ndarray:
     encoded = pc.utf8_trim_whitespace(read_text(table, name)).dictionary_encode()
     labels = [label.replace("\N{MINUS SIGN}", "-") for label in encoded.dictionary.to_pylist()]
     if words := list(filter(is_word, labels)):
-        gaps = set(MISSING).difference(_MAY_BE_CLASSES)
+        gaps = set(roles.MISSING).difference(_MAY_BE_CLASSES)
         if 2 * len(words) < len(labels):
             table.notes.append(
                 f"Column {name!r} has {list_names(words, 3)} among numbers, taken for a class. "
                 "Only negative numbers are noise."
             )
     else:
-        gaps, labels = set(MISSING), [_drop_decimals(label, table.decimal) for label in labels]
+        gaps, labels = (
+            set(roles.MISSING),
+            [_drop_decimals(label, table.decimal) for label in labels],
+        )
     if _is_measurement(table, name, len(labels)):
         table.notes.append(f"Column {name!r} serves as labels, but looks like a measurement.")
     if not classes:
@@ -159,8 +162,8 @@ def _read_file(path: Path, data: Table, option: str, classes: bool) -> dict[str,
         table = _read_as_text(path, data.n_rows)
     except OptionNeededError as error:  # --sheet, --header and the like are about the data
         raise ValueError(
-            f"{option}: {error.args[0]} Save the labels alone, as CSV with a heading above each "
-            "column."
+            f"{option}: {error.args[0]} Save the labels alone, as UTF-8 CSV with a heading above "
+            "each column."
         ) from None
     if table.n_rows != data.n_rows:
         advice = "Give one label a row, in the same order."

@@ -28,6 +28,7 @@ class Layout(NamedTuple):
     decimal: str
     grouped: bool  # whether the other mark is known to separate thousands
     notes: list[str]
+    has_header: bool
     row_names: bool  # whether the first column, though numbers without a heading, names the rows
 
     @property
@@ -81,7 +82,7 @@ def find_layout(
         decimal = _find_decimal(numbers, separator, source)
     firsts = [row.cells[0] for row in rows]
     row_names = quoted and not heading and 0 in numeric and len(set(firsts)) == len(firsts)
-    return Layout(separator, names, skip, decimal or ".", grouped, notes, row_names)
+    return Layout(separator, names, skip, decimal or ".", grouped, notes, bool(heading), row_names)
 
 
 def _is_comment(record: Record) -> bool:

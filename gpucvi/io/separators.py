@@ -12,6 +12,7 @@ SEPARATORS = ("\t", ";", "|", ",")
 _MOST_CELLS = 100  # of a line, in judging a separator
 _MOST_CHARACTERS = 1000  # of a line, in judging whether it is a phrase
 _WORD = re.compile(r'"[^"]*"|\S+')
+_VECTOR = re.compile(r"\[[-+0-9.e,\s]*[0-9][.\s]*(\]|\Z)")  # which may run over several lines
 _NAME_AND_SPACE = re.compile(r'"[^"]*" +[^\s,;|]')  # as R's write.table starts a row
 
 
@@ -65,7 +66,8 @@ def find_separator(lines: list[str], decimal: str | None = None) -> str:
     """Return the separator under which the lines look most like a table of numbers."""
     if decimal == "," and not any(is_word(line.strip()) for line in lines[1:]):
         return ";"  # one column, whose commas separate nothing
-    text = "".join(lines)
+    text, n_vectors = _VECTOR.subn("0", "".join(lines))  # their commas and spaces part no cells
+    lines = text.splitlines(keepends=True) if n_vectors else lines
     absent = [separator for separator in SEPARATORS if separator not in text]  # all fit alike
     fits = {each: _fit(lines, each) for each in SEPARATORS if each not in absent[1:]}
     best = max(fits, key=fits.__getitem__)

@@ -18,8 +18,8 @@ def is_arrow_float64(column: Column) -> bool:
     return isinstance(column, pa.ChunkedArray) and column.type == pa.float64()
 
 
-def stack(columns: Sequence[Column]) -> tuple[np.ndarray, bool]:
-    """Return a matrix of NumPy or `is_arrow_float64` columns, and whether all of it is finite."""
+def stack(columns: Sequence[Column]) -> np.ndarray:
+    """Return a matrix of NumPy or `is_arrow_float64` columns."""
     shape = len(columns[0]), len(columns)
     step = max(_BLOCK_CELLS // len(columns), _LEAST_ROWS)
     if any(map(is_arrow_float64, columns)):
@@ -38,12 +38,11 @@ def _read_batch(batch: pa.RecordBatch) -> np.ndarray:
 
 def _fill(
     X: np.ndarray, starts: Iterable[int], blocks: Iterable[Any], read: Callable[[Any], np.ndarray]
-) -> tuple[np.ndarray, bool]:
-    def fill(start: int, block: Any) -> bool:
+) -> np.ndarray:
+    def fill(start: int, block: Any) -> None:
         rows = read(block)
         X[start : start + len(rows)] = rows
-        return bool(np.isfinite(rows).all())
 
     with ThreadPoolExecutor(pa.cpu_count()) as pool:  # as many threads as read the file
-        finite = list(pool.map(fill, starts, blocks))
-    return X, all(finite)
+        list(pool.map(fill, starts, blocks))
+    return X

@@ -9,8 +9,6 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any, TypeAlias
 
-import numpy as np
-
 Column: TypeAlias = Any
 """A one-dimensional NumPy array of numbers, or an Arrow array of any type."""
 
@@ -30,9 +28,14 @@ class Table:
     columns: MutableMapping[str, Column]
     notes: list[str] = field(default_factory=list)  # what the reader skipped or assumed
     locate: Callable[[int], str] = "row {}".format
-    entries: tuple[str, ...] = ()  # columns that came as parts of an array or of vectors
-    matrix: np.ndarray | None = None  # of which the entries are views, if there is one
+    entries: tuple[str, ...] = ()  # columns that came as parts of an array
+    matrix: Any = None  # the array of which the entries are views, or sparse rows
+    cells: Any = None  # the matrix as an AnnData object, if it is of an .h5ad
     annotations: frozenset[str] = frozenset()  # columns that describe rows and measure nothing
+    row_names: str | None = None  # the column that labels.csv always carries, such as barcodes
+    files: list[Path] = field(default_factory=list)  # from which it was read
+    has_header: bool = True  # or else the columns are numbered from 1
+    is_written: bool = False  # whether it was text, in which a gap is written as a mark
     decimal: str = "."
     grouped: bool = False  # whether the other mark is known to separate thousands
     part: str | None = None  # the sheet, array or embedding that was read
@@ -40,6 +43,8 @@ class Table:
     @property
     def n_rows(self) -> int:
         """The number of rows."""
+        if self.matrix is not None:
+            return self.matrix.shape[0]
         return len(next(iter(self.columns.values()), ()))
 
     def name_cell(self, row: int, column: str) -> str:

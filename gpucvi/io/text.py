@@ -1,5 +1,6 @@
 """Reading a text table: its layout from the first lines, then all of it with Arrow."""
 
+import codecs
 import csv
 import io
 import re
@@ -19,11 +20,12 @@ from gpucvi.io.layout import Layout, find_layout
 from gpucvi.io.limits import MOST_COLUMNS, MOST_LINE_CHARACTERS, check_columns
 from gpucvi.io.parsing import parse_rows
 from gpucvi.io.separators import SEPARATORS, SPACES, Record, split_records
-from gpucvi.io.table import Table, match_names, split_names
+from gpucvi.io.table import OptionNeededError, Table, match_names, split_names
 
 Lines = Callable[[], Iterator[str]]
 
 _SAMPLE_LINES, _WIDE_LINES, _WIDE = 200, 30, 300  # a few lines of many characters say as much
+_UTF8 = "utf-8-sig"  # with or without a byte-order mark
 _PADDING = "".join(SEPARATORS) + " \n"  # which a spreadsheet puts after a title
 _BETWEEN_SPACES = " Between spaces, write a missing value as NA, and text with spaces in quotes."
 
@@ -36,22 +38,28 @@ def read_text_table(
     separator: str | None = None,
     header: bool | None = None,
     decimal: str | None = None,
+    encoding: str | None = None,
     as_text: Sequence[str] = (),
 ) -> Table:
-    """Read UTF-8 text. The columns `as_text` keep their spelling, such as leading zeros.
+    """Read text, by default UTF-8. The columns `as_text` keep their spelling, as in "007".
 
     `open_bytes` gives the file as a stream. `read_bytes` gives all of it, and is told the number
     of columns.
     """
-    lines = partial(_read_lines, open_bytes, source)
+    codec = _find_codec(encoding)
+    lines = partial(_read_lines, open_bytes, source, codec)
     try:
         sample = _read_sample(lines)
         layout = find_layout(sample, source, separator, header, decimal)
-        arrow, quoted = _read_rows(read_bytes, lines, source, layout, sample, as_text)
+        content = read_bytes(len(layout.names))
+        if codec != _UTF8:
+            content = pa.py_buffer(str(content, codec).encode())
+        arrow, quoted = _read_rows(content, lines, source, layout, sample, as_text)
     except UnicodeError:
-        raise ValueError(
-            f"{source} is not UTF-8 text. Save it as UTF-8 (in Excel, as 'CSV UTF-8'), or as "
-            ".parquet, .npy or .xlsx."
+        raise OptionNeededError(
+            f"{source} is not {encoding or 'UTF-8'} text.",
+            "Name its encoding with --encoding, such as --encoding cp1252 or --encoding utf-16, "
+            "or save it as UTF-8 (in Excel, as 'CSV UTF-8').",
         ) from None
     except csv.Error as error:
         raise ValueError(f"{source} is not a table ({error}). Look for an open quote.") from None
@@ -66,16 +74,28 @@ def read_text_table(
     columns = dict(zip(layout.names, arrow.slice(0, n_rows).columns, strict=True))
     table = Table(source, columns, notes, locate, decimal=layout.decimal, grouped=layout.grouped)
     table.annotations = frozenset(layout.names[: layout.row_names])
+    table.has_header, table.is_written = layout.has_header, True
     if quoted:
         _check_quotes(table, layout)
     return table
 
 
+def _find_codec(encoding: str | None) -> str:
+    try:
+        "text".encode(encoding or _UTF8)
+    except LookupError:
+        raise ValueError(
+            f"--encoding names {encoding!r}, which is not a text encoding. Give a name that Python "
+            "knows, such as cp1252, latin-1 or utf-16."
+        ) from None
+    return _UTF8 if codecs.lookup(encoding or _UTF8).name in ("utf-8", _UTF8) else str(encoding)
+
+
 def _read_lines(
-    open_bytes: Callable[[], AbstractContextManager[Any]], source: str
+    open_bytes: Callable[[], AbstractContextManager[Any]], source: str, codec: str
 ) -> Iterator[str]:
     """Yield lines, and refuse one that is too wide before anything splits it into cells."""
-    with open_bytes() as stream, io.TextIOWrapper(stream, encoding="utf-8-sig") as text:
+    with open_bytes() as stream, io.TextIOWrapper(stream, encoding=codec) as text:
         while line := text.readline(MOST_LINE_CHARACTERS + 1):
             if len(line) >= MOST_COLUMNS:
                 n_words = len(line.split(maxsplit=MOST_COLUMNS))
@@ -112,14 +132,13 @@ def _records(lines: Lines, layout: Layout) -> Iterator[Record]:
 
 
 def _read_rows(
-    read_bytes: Callable[[int], pa.Buffer],
+    content: pa.Buffer,
     lines: Lines,
     source: str,
     layout: Layout,
     sample: list[str],
     as_text: Sequence[str],
 ) -> tuple[pa.Table, bool]:
-    content = read_bytes(len(layout.names))
     if layout.separator == SPACES:
         rows = content.to_pybytes().splitlines()
         content = pa.py_buffer(b"\n".join(b" ".join(row.split()) for row in rows) + b"\n")
@@ -161,7 +180,10 @@ def _check_quotes(table: Table, layout: Layout) -> None:
     for name, column in table.columns.items():
         if not is_text(column):
             continue
-        for row in pc.indices_nonzero(pc.match_substring_regex(column, r"[\r\n]")).to_pylist():
+        broken = pc.match_substring_regex(column, r"[\r\n]")
+        if pc.any(broken).as_py():  # as NumPy wraps a long vector
+            broken = pc.and_not(broken, pc.match_substring_regex(column, r"^\[[^][]*\]$"))
+        for row in pc.indices_nonzero(broken).to_pylist():
             for line in re.split(r"[\r\n]+", column[row].as_py())[1:]:
                 cells = [cell.strip() for cell in line.split(layout.separator)]
                 whole = line.strip() and len(cells) == len(layout.names)

@@ -1,14 +1,15 @@
 """A consensus as a summary and a page, from its record and its table."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from gpucvi._runtime.wording import count
-from gpucvi.report.page import Page, Sample, picture_rows
+from gpucvi.data.preprocessing import Encoder
+from gpucvi.report.page import Page, picture_rows
 from gpucvi.report.scene import choose_rows, make_scene
 from gpucvi.report.summary import Record, Summary, format_number
+from gpucvi.report.traits import decode_rows
 from gpucvi.selection.choices import SCALE_WORDS
 
 _MOST_SHOWN = 10
@@ -44,20 +45,22 @@ def make_page(
     table: Any,
     labels: np.ndarray,
     noise: np.ndarray,
-    X: np.ndarray,
-    columns: Sequence[str],
+    data: tuple[np.ndarray, np.ndarray, Encoder] | None,
     code: str,
 ) -> Page:
-    """Describe a consensus, with a picture if there are measurements."""
+    """Describe a consensus. `data` is the rows as merged and as encoded, with their encoder."""
     scene = sample = None
-    if columns:
-        rows = choose_rows(labels, picture_rows(len(columns)))
-        sample = Sample(X[rows], labels[rows], columns)
-        points = sample.X  # drawn as the members saw them, unless the columns can be the axes
-        if record.get("scale") == "standard" and len(columns) > 2:
-            spread = points.std(axis=0)
-            points = (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
-        scene = make_scene(points, np.where(noise, -1, labels)[rows], len(X), columns)
+    if data is not None:
+        X, encoded, encoder = data
+        rows = choose_rows(labels, picture_rows(X.shape[1]))
+        sample = decode_rows(encoder, encoded[rows], labels[rows])
+        points, titles = sample.X, sample.columns
+        if len(titles) > 2 or sample.levels:  # they cannot be the axes, so draw what members saw
+            points, titles = X[rows], encoder.names
+            if record.get("scale") == "standard":
+                spread = points.std(axis=0)
+                points = (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
+        scene = make_scene(points, np.where(noise, -1, labels)[rows], len(X), titles)
     headline, origin = _headline(record)
     by_index = record["method"] == "dce_ivi"
     return Page(

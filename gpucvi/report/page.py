@@ -12,7 +12,7 @@ from gpucvi.report.scene import Scene, choose_rows, describe_share
 from gpucvi.report.summary import Facts
 from gpucvi.report.svg import draw
 from gpucvi.report.templating import render, tabulate, write
-from gpucvi.report.traits import find_traits, rows_for_traits
+from gpucvi.report.traits import Sample, find_traits, rows_for_traits
 
 _PICTURE_ROWS = 20_000
 _THUMBNAIL_ROWS = 3000
@@ -23,14 +23,6 @@ _MOST_CLUSTERS, _CLUSTERS_IN_NOTEBOOK, _MOST_CANDIDATES = 100, 12, 2000
 def picture_rows(n_columns: int) -> int:
     """Return how many rows a page should be made from."""
     return min(_PICTURE_ROWS, 2 * rows_for_traits(n_columns))
-
-
-class Sample(NamedTuple):
-    """Some rows in the data's own units, with their clusters."""
-
-    X: np.ndarray
-    labels: np.ndarray
-    columns: Sequence[str]
 
 
 class OtherAnswer(NamedTuple):
@@ -110,7 +102,7 @@ def _essentials(page: Page, most: int) -> dict[str, Any]:
     sizes, sample, traits = page.sizes, page.sample, {}
     shown = np.sort(np.argsort(-sizes, kind="stable")[:most]).tolist()
     if sample is not None:
-        traits = find_traits(sample.X, sample.labels, sizes, sample.columns, shown)
+        traits = find_traits(sample.X, sample.labels, sizes, sample.columns, shown, sample.levels)
     return {
         "page": page,
         "picture": page.scene and draw(page.scene),

@@ -1,6 +1,7 @@
 """A `Selection` as a summary, a picture and a page."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -8,17 +9,20 @@ import numpy as np
 
 from gpucvi._runtime.files import remove_partials, replace_file
 from gpucvi._runtime.wording import count
-from gpucvi.backend import get_backend
-from gpucvi.data.frames import column_names, match_columns, on_host, read_frame, to_host
+from gpucvi.data.frames import as_table, on_host, to_host
 from gpucvi.data.partitions import GIVEN
-from gpucvi.data.validation import read_points
+from gpucvi.data.preprocessing.cells import is_anndata
+from gpucvi.data.roles import find_coordinates
+from gpucvi.data.validation import is_sparse
 from gpucvi.report.code import write_call
-from gpucvi.report.page import OtherAnswer, Page, Sample, picture_rows, write_page, write_summary
+from gpucvi.report.page import OtherAnswer, Page, picture_rows, write_page, write_summary
 from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
-from gpucvi.report.scene import Scene, choose_rows, make_scene, name_columns
+from gpucvi.report.scene import Scene, choose_rows, make_scene
 from gpucvi.report.summary import Facts, Summary, format_number, run_facts
+from gpucvi.report.traits import Sample, decode_rows
 from gpucvi.selection.choices import SCALE_WORDS
 from gpucvi.selection.result import Selection
+from gpucvi.selection.unusable import labelled_only
 
 _HIGH, _FAIR = 0.8, 0.55
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
@@ -29,7 +33,7 @@ _MARK = b'<main class="gpucvi whole">'
 def plot(best: Selection, X: Any, ax: Any) -> Any:
     """Do the work of `Selection.plot`."""
     title = f"{count(best.n_clusters, 'cluster')}{'' if best.supported else ', not supported'}"
-    return draw_clusters(_lay_out(best, X, best.columns, PLOTTED_ROWS)[0], ax, title)
+    return draw_clusters(_lay_out(best, X, PLOTTED_ROWS)[0], ax, title)
 
 
 def to_html(best: Selection, X: Any) -> str:
@@ -91,11 +95,11 @@ def summarise(best: Selection) -> Summary:
 def make_page(
     best: Selection,
     X: Any = None,
-    columns: list[str] | None = None,
     reading: str = "# X is the data that was clustered, with its rows in the same order.",
 ) -> Page:
     """Say all about a selection. `reading` is the Python that makes X."""
-    scene, rows, sample = _lay_out(best, X, columns or best.columns, picture_rows(best.n_features))
+    scene, rows, sample = _lay_out(best, X, picture_rows(best.encoder.width))
+    best = labelled_only(best)
     labels, table = on_host(best.labels), best.table.rename_axis("name").reset_index()
     guide = (
         "The answer is highlighted. Support is how often other settings find the same clusters; "
@@ -132,40 +136,51 @@ def make_page(
     )
 
 
-def _lay_out(
-    best: Selection, X: Any, columns: list[str] | None, most: int
-) -> tuple[Scene, np.ndarray, Sample | None]:
-    """Return a scene of X or else of the landmarks, its rows, and those in their own units."""
+def _lay_out(best: Selection, X: Any, most: int) -> tuple[Scene, np.ndarray, Sample | None]:
+    """Return a scene of X or else of the landmarks, its rows, and those in their own units.
+
+    The rows are numbered among those that have a cluster.
+    """
+    encoder, is_labelled = best.encoder, on_host(best.labels) >= 0
+    best = labelled_only(best)
     labels = on_host(best.labels)
     if X is None:
         kept = choose_rows(best.landmarks.labels, most)
         rows, seen = best.landmarks.rows[kept], best.landmarks.points[kept]
-        own = _own_units(best, seen)
+        own = _undo_view(best, seen)
     else:
-        n_rows = len(X if (frame := read_frame(X)) is None else frame.table)
-        if n_rows != len(labels):
+        if (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(is_labelled):
             raise ValueError(
-                f"X has {n_rows:,} rows, but {len(labels):,} were clustered. Give the same data."
+                f"X has {n_rows:,} rows, but {len(is_labelled):,} were clustered. "
+                "Give the same data."
             )
         rows = choose_rows(labels, most)
-        part = match_columns(to_host(X, rows), best.columns)
-        seen, own = best.transform(part, backend="cpu"), read_points(get_backend("cpu"), part)
-        columns = columns or column_names(part)
-    columns = columns or name_columns(best.n_features)
-    if own is not None and best.n_features <= 2:
-        points, titles = own, columns
+        part = _take(as_table(X), np.flatnonzero(is_labelled)[rows])
+        seen = on_host(best.transform(part, backend="cpu"))
+        uncentred = (
+            replace(encoder, metric="euclidean") if best.metric == "correlation" else encoder
+        )
+        own = on_host(uncentred.encode(part).X)
+    sample = None if own is None else decode_rows(encoder, own, labels[rows])
+    if sample is not None and len(sample.columns) <= 2 and not sample.levels:
+        points, titles = sample.X, list(sample.columns)
     else:
-        how = "{}, scaled" if best.scale != "pca" else "principal axis {1}"
-        points, titles = seen, [how.format(name, j) for j, name in enumerate(columns, 1)]
+        how = "{}, scaled" if best.view.components is None else "principal axis {1}"
+        points, titles = seen, [how.format(name, j) for j, name in enumerate(encoder.names, 1)]
     marked = np.where(on_host(best.noise, rows), -1, labels[rows])
-    scene = make_scene(points, marked, len(labels), titles[: points.shape[1]])
-    return scene, rows, None if own is None else Sample(own, labels[rows], columns)
+    return make_scene(points, marked, len(labels), titles[: points.shape[1]]), rows, sample
 
 
-def _own_units(best: Selection, seen: np.ndarray) -> np.ndarray | None:
+def _take(X: Any, rows: np.ndarray) -> Any:
+    if is_anndata(X):
+        return X[rows].to_memory() if X.isbacked else X[rows].copy()
+    return X.tocsr()[rows] if is_sparse(X) else to_host(X, rows)
+
+
+def _undo_view(best: Selection, seen: np.ndarray) -> np.ndarray | None:
     """Undo the view, unless it has lost something: the rows' lengths, axes or columns."""
     view = best.view
-    if best.metric == "cosine" or view.components is not None or view.ignored:
+    if best.encoder.encoded_metric == "cosine" or view.components is not None or view.ignored:
         return None
     return seen if view.scale is None else seen * view.scale + view.center
 
@@ -219,6 +234,8 @@ def _write_choice(best: Selection) -> str:
     """Write the call that makes this selection again."""
     given = not best.from_pool
     options = {key: value for key, value in best.options.items() if value != _DEFAULTS.get(key)}
+    if find_coordinates(best.columns or []):  # for which the default is not "euclidean"
+        options["metric"] = best.metric
     others = ["others = [each.labels for each in best.alternatives]"] if best.alternatives else []
     lines = []
     if given:

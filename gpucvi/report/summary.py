@@ -3,7 +3,8 @@
 Facts are worded from a record, which is what result.json holds, so all three say the same.
 """
 
-from collections.abc import Mapping
+import re
+from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gpucvi._runtime.wording import count
@@ -41,19 +42,28 @@ def clustering_facts(record: Record) -> Facts:
 
 
 def data_facts(record: Record, result: str) -> Facts:
-    """Say what was read; rows with gaps get no `result`."""
+    """Say what was read and how it was used; rows without a usable value get no `result`."""
     rows, names = count(record["n_rows"] - record["n_missing"], "row"), record["columns"]
     part = f" ({record['part']})" if record["part"] else ""
-    data = f"{rows} and {count(len(names), 'column')} of {record['source']}{part}: "
-    if not names:
-        data = f"{rows} of {record['source']}, with the members "
-        names = [member["name"] for member in record["members"]]
-    facts = [("Data", data + list_names(names))]
+    data = f"{rows} and {count(record['n_columns'], 'column')} of {record['source']}{part}"
+    if not record["n_columns"]:
+        members = list_names(member["name"] for member in record["members"])
+        data = f"{rows} of {record['source']}, with the members {members}"
+    facts = [("Data", data + f": {list_names(names)}" * bool(names))]
+    uses = {n: use for n, use in record["column_uses"].items() if n not in record["left_out"]}
+    if set(uses.values()) - {"number"}:
+        facts += [("Used as", f"{use}: {found}") for use, found in by_reason(uses)]
     facts += [("Left out", f"{found} ({why})") for why, found in by_reason(record["left_out"])]
     if record["n_missing"]:
-        gaps = f"{count(record['n_missing'], 'row')} with gaps in {list_names(record['missing'])}"
-        facts.append(("Missing", f"no {result} for {gaps}"))
+        rows = count(record["n_missing"], "row")
+        facts.append(("Missing", f"no {result} for {rows} without usable values"))
     return facts
+
+
+def other_notes(notes: Iterable[str]) -> list[str]:
+    """Drop the library's notes on the use of columns and rows, which `data_facts` tells."""
+    told = re.compile(r"Used as |Left out: |[\d,]+ rows? could not be clustered")
+    return [note for note in notes if not told.match(note)]
 
 
 def run_facts(record: Record) -> Facts:

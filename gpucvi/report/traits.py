@@ -1,10 +1,13 @@
 """What sets each cluster apart, in the data's own columns and units."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
+
+from gpucvi.data.preprocessing import Encoder
+from gpucvi.data.preprocessing.parts import CATEGORY, ORDERED, PLACE
 
 _MOST_TRAITS = 3
 _TAIL = 0.1  # of a cluster's rows on each side of its usual range
@@ -16,11 +19,45 @@ class Trait(NamedTuple):
     """A column in which a cluster's usual range holds few other rows."""
 
     column: str
-    side: str  # "high", "low" or "middle", among the other rows
+    side: str  # "high", "low" or "middle", among the other rows; "" for a category
     low: str
     high: str
     others: float  # the share of the other rows that lie in the range
     bar: tuple[float, float]  # the range's start and width, as shares of the column's
+
+
+class Sample(NamedTuple):
+    """Some rows in the data's own units, with their clusters."""
+
+    X: np.ndarray
+    labels: np.ndarray
+    columns: Sequence[str]
+    levels: Mapping[int, Sequence[str]]  # what 0, 1, ... stand for, in the columns of categories
+
+
+def decode_rows(encoder: Encoder, encoded: np.ndarray, labels: np.ndarray) -> Sample:
+    """Turn encoded rows back into the user's terms: levels of categories, and degrees."""
+    blocks, columns, levels, start = [], list[str](), {}, 0
+    encoded_names, headings = encoder.names, encoder.inputs or ["latitude", "longitude"]
+    for part in encoder.parts:
+        values = encoded[:, start : start + part.width]
+        names, start = encoded_names[start : start + part.width], start + part.width
+        if part.kind == PLACE:
+            x, y, z = values.T
+            values = np.degrees(np.c_[np.arctan2(y, x), np.arctan2(z, np.hypot(x, y))])
+            names = [headings[at] for at in (part.places if encoder.inputs else (0, 1))][::-1]
+        elif part.kind == ORDERED:
+            values, levels[len(columns)] = values.round().clip(0, len(part.levels) - 1), part.levels
+        elif part.kind == CATEGORY:
+            heading = headings[part.places[0]]
+            shown = [name.removeprefix(f"{heading}=") for name in names]
+            pairs = [shown[::-1]] if len(shown) == 2 else [[f"not {one}", one] for one in shown]
+            values, names = values[:, : len(pairs)] > part.scale / 2, [heading] * len(pairs)
+            levels |= dict(enumerate(pairs, len(columns)))
+        blocks.append(values)
+        columns += names
+    X = np.hstack(blocks).astype(encoded.dtype if encoded.dtype.kind == "f" else float, copy=False)
+    return Sample(X, labels, columns, levels)
 
 
 def rows_for_traits(n_columns: int) -> int:
@@ -34,6 +71,7 @@ def find_traits(
     sizes: np.ndarray,
     columns: Sequence[str],
     clusters: Sequence[int],
+    levels: Mapping[int, Sequence[str]] | None = None,
 ) -> dict[int, list[Trait]]:
     """Return the most telling columns of some clusters, from a sample that may favour small ones.
 
@@ -62,14 +100,18 @@ def find_traits(
     span[span == 0] = 1
     starts, widths = (low - least) / span, (high - low) / span
 
+    def word(i: int, j: int) -> tuple[str, str, str]:
+        if names := (levels or {}).get(j):
+            return "", names[int(low[i, j])], names[int(high[i, j])]
+        return str(sides[i, j]), *_round_range(low[i, j], high[i, j], span[j])
+
     def describe(i: int) -> list[Trait]:
         telling = np.flatnonzero(own_within[i] - within[i] >= _LEAST_CONTRAST)
         order = np.lexsort([widths[i, telling], within[i, telling].round(2)])
         return [
             Trait(
                 columns[j],
-                str(sides[i, j]),
-                *_round_range(low[i, j], high[i, j], span[j]),
+                *word(i, j),
                 within[i, j],
                 (starts[i, j], widths[i, j]),
             )
