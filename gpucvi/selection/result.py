@@ -239,12 +239,15 @@ class Selection:
         return self.view.apply(data), encoded
 
 
-def read_rows(best: Selection, X: Any, backend: BackendName) -> tuple[Dataset, Encoded]:
+def read_rows(
+    best: Selection, X: Any, backend: BackendName, thin: bool = False
+) -> tuple[Dataset, Encoded]:
     """Encode rows as the clustered ones were, and return the dataset of the usable ones.
 
     A dataset cannot be empty, so it holds one row of ones if none is usable.
     """
     encoded = best.encoder.encode(X)
+    encoded = encoded.thinned() if thin else encoded
     rows = encoded.X
     if not len(rows):
         rows = like(rows, np.ones((1, rows.shape[1]), rows.dtype))

@@ -136,6 +136,7 @@ def select(
     )
     seed, report = make_seed(random_state), reporter(progress)
     encoder, encoded = fit_encoder(X, columns, metric, seed)
+    encoded = encoded if given else encoded.thinned()
     data = read_dataset(
         encoded.X, encoder.encoded_metric, backend, neighbors=neighbors, work=SELECTION
     )

@@ -22,7 +22,7 @@ from gpucvi.data.validation import check_choice, check_integer, check_range, is_
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, read_rows
-from gpucvi.selection.unusable import labelled_only
+from gpucvi.selection.unusable import drop_rows
 
 Refit = Callable[[np.ndarray, int], np.ndarray]  # from row numbers and a seed to labels
 
@@ -157,8 +157,8 @@ def stability(
     chosen, X = get_backend(backend, X), _indexable(X)
     again: Refit
     if isinstance(clustering, Selection):
-        data, encoded = read_rows(clustering, X, backend)
-        best = labelled_only(clustering)
+        data, encoded = read_rows(clustering, X, backend, thin=clustering.from_pool)
+        best = drop_rows(clustering, encoded)
         _require_same_rows(best, data, len(clustering.labels))
         if encoded.usable is not None and not best.from_pool:
             X = take_rows(X, np.flatnonzero(encoded.usable))
@@ -191,7 +191,9 @@ def stability(
     scores = np.column_stack(found)
     result = _summarise(scores, np.ravel(on_host(label_values(labels))), codes, len(rows))
     if isinstance(clustering, Selection):
-        return replace(result, labels=encoded.spread(result.labels, -1))
+        labels = encoded.spread(result.labels, -1)
+        sizes = pd.Series(labels[on_host(clustering.labels) >= 0]).value_counts()
+        return replace(result, labels=labels, table=result.table.assign(size=sizes))
     return result
 
 
@@ -261,7 +263,7 @@ def _repeat_selection(
 
 
 def _require_same_rows(best: Selection, data: Dataset, n_rows: int) -> None:
-    if data.n_rows == len(best.labels):
+    if data.n_rows == len(best.labels) > best.landmarks.rows.max():
         marks, arrays = best.landmarks, data.backend.arrays
         seen = arrays.to_host(best.view.apply(data.subset(arrays.asarray(marks.rows))).X)
         if np.abs(seen - marks.points).max() <= 1e-4 * np.ptp(marks.points, axis=0).max():

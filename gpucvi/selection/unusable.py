@@ -1,4 +1,7 @@
-"""Rows without a usable value, which take no part in `select` and then get the label -1."""
+"""Rows that take no part in `select`, and get their labels afterwards.
+
+One without a usable value gets -1, and a copy that was thinned out gets its equal's label.
+"""
 
 from dataclasses import replace
 
@@ -40,11 +43,11 @@ def restore_rows(best: Selection, encoded: Encoded) -> Selection:
     )
 
 
-def labelled_only(best: Selection) -> Selection:
+def drop_rows(best: Selection, encoded: Encoded) -> Selection:
     """Undo `restore_rows`, on the host."""
-    rows = np.flatnonzero(on_host(best.labels) >= 0)
-    if len(rows) == len(best.labels):
+    if encoded.usable is None or len(encoded.usable) != len(best.labels):
         return best
+    rows = np.flatnonzero(encoded.usable)
     return replace(
         best,
         labels=on_host(best.labels, rows),

@@ -168,6 +168,31 @@ def test_the_first_format_still_opens():
     assert old.predict(new).tolist() == [3, 1, 2, 0]
 
 
+@pytest.mark.parametrize("view", ["cosine", "pca", "ignored"])
+def test_every_view_of_the_first_format_predicts_as_it_did(view, tmp_path):
+    source = FORMAT_1.with_name(f"selection_format_1_{view}")
+    with np.load(source / "predicted.npz") as then:  # by the release that wrote the folder
+        new, labels, seen = then["new"], then["labels"], then["seen"]
+    gpucvi.load(source).save(tmp_path)
+    for old in gpucvi.load(source), gpucvi.load(tmp_path):
+        rows = new if old.columns is None else pd.DataFrame(new, columns=old.columns).iloc[:, ::-1]
+        np.testing.assert_array_equal(old.predict(rows), labels)
+        np.testing.assert_allclose(old.transform(rows), seen, atol=1e-12)
+
+
+@pytest.mark.parametrize("fault", ["code", "width"])
+def test_an_encoder_that_does_not_fit_is_refused(fault, tmp_path):
+    made = gpucvi.select(X.assign(plan=np.array([*"abcd"])[GROUPS]), candidates=[GROUPS])
+    donors = made.encoder.imputer.donors
+    imputer = dataclasses.replace(
+        made.encoder.imputer, donors=donors + 1 if fault == "code" else donors[:, :2]
+    )
+    encoder = dataclasses.replace(made.encoder, imputer=imputer)
+    dataclasses.replace(made, encoder=encoder).save(tmp_path)
+    with pytest.raises(ValueError, match="valid selection.*imputer"):
+        gpucvi.load(tmp_path)
+
+
 @pytest.fixture
 def folder(tmp_path):
     return Path(shutil.copytree(FORMAT_1, tmp_path / "copy"))
@@ -189,7 +214,7 @@ def test_a_truncated_or_missing_file_is_named(folder, name):
         ([1], "not written by gpucvi"),
         ({"accuracy": 1}, "not written by gpucvi"),
         ({"format_version": "1"}, "not written by gpucvi"),
-        ({"format_version": 2}, "format 2.*Upgrade"),
+        ({"format_version": 3}, "format 3.*Upgrade"),
         ({"format_version": 1, "command": "ensemble", "files": {}}, "gpucvi ensemble"),
     ],
 )

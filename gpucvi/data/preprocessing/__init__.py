@@ -8,7 +8,7 @@ finite numbers passes through without a copy, and data on a GPU gives a matrix t
 
 `encoded.X` holds the rows that have a usable value. `encoded.usable` marks them among all rows,
 and is None if that is all of them. `encoded.spread(values, fill)` gives one value to every row.
-A row is encoded alike whichever rows come with it.
+A row is encoded alike whichever rows come with it. `encoded.thinned()` is what the pool clusters.
 
 An `Encoder` is plain data, which is saved without pickle. It describes
 

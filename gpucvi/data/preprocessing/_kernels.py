@@ -5,7 +5,8 @@ import numpy as np
 from gpucvi._runtime.jit import inline, kernel
 
 _FARTHEST = 1e3  # deviations; squares of more would drown the other columns in float32
-OTHER_CATEGORY = np.float32(2.0)  # the mean squared difference in a standardised column
+# The mean squared difference in a standardised column: the cost of another category, or of a gap.
+UNRELATED = np.float32(2.0)
 
 
 @inline
@@ -21,10 +22,11 @@ def _mix(state: np.uint64) -> np.uint64:
 def _add_column(costs: np.ndarray, others: np.ndarray, own: np.float32, category: bool) -> None:
     if category:
         for at in range(len(costs)):
-            costs[at] += OTHER_CATEGORY * np.float32(others[at] != own)
+            costs[at] += UNRELATED * np.float32(others[at] != own)
     else:
         for at in range(len(costs)):
-            costs[at] += (others[at] - own) * (others[at] - own)
+            square = (others[at] - own) * (others[at] - own)
+            costs[at] += UNRELATED if np.isnan(square) else square
 
 
 @kernel

@@ -29,12 +29,16 @@ from gpucvi.data.preprocessing.parts import (
 from gpucvi.data.preprocessing.reduction import Reduction, sparse_rows
 from gpucvi.data.validation import host_numbers, is_sparse, read_points
 
+_MOST_COPIES = 5  # the rows that the smallest cluster has
+
 
 class Encoded(NamedTuple):
     """The rows that have a usable value, and their mask among all rows; None if that is all."""
 
     X: Array
     usable: np.ndarray | None = None
+    estimated: np.ndarray | None = None  # marks the rows of X in which a number was filled in
+    copies: tuple[np.ndarray, np.ndarray] | None = None  # rows that were thinned, and their equals
 
     def spread(self, values: Array, fill: Any) -> Array:
         """Turn one value a usable row into one a row, with `fill` for the others."""
@@ -43,7 +47,35 @@ class Encoded(NamedTuple):
         backend = _home(values)
         whole = backend.xp.full((len(self.usable), *values.shape[1:]), fill, values.dtype)
         whole[backend.arrays.asarray(np.flatnonzero(self.usable))] = values
+        if self.copies is not None:
+            dropped, equals = map(backend.arrays.asarray, self.copies)
+            whole[dropped] = whole[equals]
         return whole
+
+    def thinned(self) -> "Encoded":
+        """Keep only a few copies of each row with a filled number; `spread` brings back the rest.
+
+        Rows that have a gap and are otherwise equal get the same value, as when all else is
+        categories. Together they would be a spike that the data does not have.
+        """
+        import pandas as pd
+
+        if self.estimated is None:
+            return self
+        rows = np.flatnonzero(self.estimated)
+        values = on_host(self.X, rows)
+        weights = np.random.default_rng(0).random(values.shape[1])
+        keys = pd.Series(np.arange(len(rows))).groupby(np.einsum("ij,j->i", values, weights))
+        late = np.flatnonzero(keys.cumcount() >= _MOST_COPIES)
+        firsts = keys.transform("first").to_numpy()[late]
+        if not (equal := (values[late] == values[firsts]).all(axis=1)).any():
+            return self
+        usable = np.ones(len(self.X), bool) if self.usable is None else self.usable.copy()
+        numbers = np.flatnonzero(usable)
+        dropped, equals = numbers[rows[late[equal]]], numbers[rows[firsts[equal]]]
+        usable[dropped] = False
+        kept = _home(self.X).arrays.asarray(np.flatnonzero(usable[numbers]))
+        return Encoded(self.X[kept], usable, None, (dropped, equals))
 
 
 class Gaps(NamedTuple):
@@ -112,6 +144,11 @@ class Encoder:
             name: used.get(place) or f"left out: {self.left_out[name]}"
             for place, name in enumerate(self.inputs or ())
         }
+
+    @property
+    def keeps_columns(self) -> bool:
+        """Whether the matrix has the input's own columns of numbers."""
+        return not (self.reduction or self.cells) and all(p.kind == NUMBER for p in self.parts)
 
     @property
     def width(self) -> int:
@@ -260,7 +297,10 @@ class Encoder:
         if gaps.usable is not None:
             values = values[backend.arrays.asarray(np.flatnonzero(gaps.usable))]
             incomplete = None if incomplete is None else incomplete[gaps.usable]
+        estimated = incomplete
         if self.is_category.any():
+            if incomplete is not None:
+                estimated = np.isnan(on_host(values))[:, ~self.is_category].any(axis=1)
             values = like(values, self._rewrite(on_host(values), incomplete))
         elif incomplete is not None:  # only these rows leave a device
             rows = np.flatnonzero(incomplete)
@@ -269,7 +309,7 @@ class Encoder:
             values[backend.arrays.asarray(rows)] = backend.arrays.asarray(filled)
         if self.metric == "correlation":
             values = values - values.mean(axis=1, keepdims=True)
-        return Encoded(values, gaps.usable)
+        return Encoded(values, gaps.usable, estimated)
 
     def _rewrite(self, values: np.ndarray, incomplete: np.ndarray | None) -> np.ndarray:
         """Fill and expand rows in blocks that stay in the cache."""

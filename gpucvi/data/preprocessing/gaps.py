@@ -44,25 +44,27 @@ class Imputer:
         gaps = np.isnan(donors)
         values, reach = np.zeros((2, *donors.T.shape))
         center, scale = np.zeros(len(values)), np.ones(len(values))
-        random = np.random.default_rng(0)
         for j, (column, lacks) in enumerate(zip(donors.T, gaps.T, strict=True)):
             if len(known := column[~lacks]):
-                values[j] = np.where(lacks, random.choice(known, len(column)), column)
+                values[j] = np.where(lacks, np.resize(known, len(column)), column)
                 if not self.is_category[j]:
                     center[j], scale[j] = known.mean(), known.std() or 1
                     reach[j, ~lacks] = _spacings(known)
 
-        def lay_out(window: int) -> tuple[np.ndarray, ...]:
+        def lay_out(window: int, filled: bool = True) -> tuple[np.ndarray, ...]:
             points = ((values - center[:, None]) / scale[:, None]).astype(np.float32)
+            points[gaps.T & (not filled)] = np.nan
             tables = points, values, reach, np.float32(_BARRED) * gaps.T
             wrapped = (np.ascontiguousarray(np.hstack([t, t[:, :window]])) for t in tables)
             return center, scale, self.is_category, *wrapped
 
-        # The donors' own gaps start as random values, and are then filled from each other.
+        # The donors fill each other's gaps. The first round goes by known values alone, or two
+        # wrong guesses could vouch for each other. It favours the most complete donors; the
+        # later rounds do not.
         incomplete, window = gaps.any(axis=1), min(len(donors), _WINDOW[1])
-        for _ in range(3 * incomplete.any()):
+        for turn in range(3 * incomplete.any()):
             rows = np.ascontiguousarray(donors[incomplete])
-            fill_rows(rows, *lay_out(window), window)
+            fill_rows(rows, *lay_out(window, filled=turn > 0), window)
             values[:, incomplete] = rows.T
         return lay_out(self.window)
 
