@@ -22,7 +22,7 @@ from gpucvi.data.validation import check_choice, check_integer, check_range, is_
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection import refit
 from gpucvi.selection.result import Selection, read_rows
-from gpucvi.selection.unusable import drop_rows
+from gpucvi.selection.unusable import keep_rows
 
 Refit = Callable[[np.ndarray, int], np.ndarray]  # from row numbers and a seed to labels
 
@@ -158,7 +158,7 @@ def stability(
     again: Refit
     if isinstance(clustering, Selection):
         data, encoded = read_rows(clustering, X, backend, thin=clustering.from_pool)
-        best = drop_rows(clustering, encoded)
+        best = keep_rows(clustering, encoded.usable)
         _require_same_rows(best, data, len(clustering.labels))
         if encoded.usable is not None and not best.from_pool:
             X = take_rows(X, np.flatnonzero(encoded.usable))

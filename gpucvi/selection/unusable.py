@@ -43,11 +43,16 @@ def restore_rows(best: Selection, encoded: Encoded) -> Selection:
     )
 
 
-def drop_rows(best: Selection, encoded: Encoded) -> Selection:
-    """Undo `restore_rows`, on the host."""
-    if encoded.usable is None or len(encoded.usable) != len(best.labels):
+def labelled_only(best: Selection) -> Selection:
+    """Return the selection of the rows that have a label."""
+    return keep_rows(best, on_host(best.labels) >= 0)
+
+
+def keep_rows(best: Selection, kept: np.ndarray | None) -> Selection:
+    """Return the selection of the rows of a mask, which must cover the landmarks."""
+    if kept is None or len(kept) != len(best.labels) or kept.all():
         return best
-    rows = np.flatnonzero(encoded.usable)
+    rows = np.flatnonzero(kept)
     return replace(
         best,
         labels=on_host(best.labels, rows),

@@ -146,11 +146,6 @@ class Encoder:
         }
 
     @property
-    def keeps_columns(self) -> bool:
-        """Whether the matrix has the input's own columns of numbers."""
-        return not (self.reduction or self.cells) and all(p.kind == NUMBER for p in self.parts)
-
-    @property
     def width(self) -> int:
         """The number of columns of the matrix."""
         return sum(part.width for part in self.parts)
