@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.data.preprocessing import METRICS, Encoder
+from gpucvi.data.preprocessing.gaps import WINDOW
 from gpucvi.data.preprocessing.parts import CATEGORY, KINDS, NUMBER, ORDERED, PLACE
 from gpucvi.selection.choices import SCALES
 from gpucvi.selection.result import Selection
@@ -64,7 +65,7 @@ def _check_encoder(encoder: Encoder) -> None:
         codes = imputer.donors[:, encoder.is_category]
         widths = [part.width for part in encoder.parts if part.kind == CATEGORY]
         if (
-            imputer.window > len(imputer.donors)
+            imputer.window > min(len(imputer.donors), WINDOW[1])
             or (imputer.is_category != encoder.is_category).any()
             or np.isinf(imputer.donors).any()
             or ((codes < 0) | (codes >= widths)).any()

@@ -51,7 +51,9 @@ def customers(n=300):
 def test_a_finite_array_passes_through():
     for X in blobs()[0], blobs()[0].astype(np.float32), np.arange(12).reshape(6, 2):
         encoder, encoded = fit_encoder(X)
-        assert encoded.X is X and encoded.usable is None and not encoder.notes
+        assert encoded.X is X
+        assert encoded.usable is None
+        assert not encoder.notes
         assert encoder.encode(X).X is X
 
 
@@ -202,7 +204,8 @@ def test_a_column_of_vectors_is_what_is_clustered(form, dtype):
     encoder, encoded = fit_encoder(table["vector"] if form == "series" else table)
     np.testing.assert_array_equal(encoded.X, X)
     assert encoded.usable.tolist() == [True] * 20 + [False]
-    assert encoder.columns == ["vector"] and encoder.sources.tolist() == list(range(6))
+    assert encoder.columns == ["vector"]
+    assert encoder.sources.tolist() == list(range(6))
     np.testing.assert_array_equal(encoder.encode(table).X, X)
     assert not encoder.encode(table[20:]).usable.any()
 
@@ -242,7 +245,8 @@ def test_sparse_rows_are_reduced(form, tmp_path):
     X = sp.vstack([X, sp.csr_array((1, X.shape[1]), dtype=X.dtype)])
     X = X.tocoo() if form == "counts" else TfidfTransformer().fit_transform(X)
     best = gpucvi.select(X)
-    assert adjusted_rand_score(truth, best.labels[:-1]) == 1 and best.labels[-1] == -1
+    assert adjusted_rand_score(truth, best.labels[:-1]) == 1
+    assert best.labels[-1] == -1
     best.save(tmp_path)
     for rows in X.tocsc(), X.toarray():
         np.testing.assert_array_equal(gpucvi.load(tmp_path).predict(rows), best.labels)
@@ -260,7 +264,8 @@ def test_a_town_on_the_date_line_stays_whole():
     north, east = (np.array([[-17, 180], [-10, 170]])[truth] + random.normal(0, 0.2, (300, 2))).T
     table = pd.DataFrame({"Longitude": (east + 180) % 360 - 180, "Latitude": north})
     best = gpucvi.select(table)
-    assert best.metric == "haversine" and adjusted_rand_score(truth, best.labels) == 1
+    assert best.metric == "haversine"
+    assert adjusted_rand_score(truth, best.labels) == 1
     np.testing.assert_array_equal(best.predict(table.to_numpy()), best.labels)
     radians = np.radians(np.c_[north, east])
     points = fit_encoder(radians, metric="haversine")[1].X
@@ -269,7 +274,8 @@ def test_a_town_on_the_date_line_stays_whole():
     np.testing.assert_allclose(fit_encoder(table)[1].X, points, atol=1e-12)
     assert fit_encoder(table, metric="euclidean")[0].width == 2
     encoder, encoded = fit_encoder(table.assign(price=random.random(300)))
-    assert encoder.sources.tolist() == [0, 0, 0, 1] and encoder.weighted.tolist() == [1, 1, 1, 0]
+    assert encoder.sources.tolist() == [0, 0, 0, 1]
+    assert encoder.weighted.tolist() == [1, 1, 1, 0]
     assert encoded.X[:, :3].var(axis=0).sum() == pytest.approx(1)
     with pytest.raises(ValueError, match="itude in radians"):
         fit_encoder(table.to_numpy(), metric="haversine")
@@ -282,7 +288,8 @@ def test_correlation_ignores_each_rows_level_and_scale():
     X[5] = 0.1
     best = gpucvi.select(X, metric="correlation")
     kept = np.arange(300) != 5
-    assert best.labels[5] == -1 and adjusted_rand_score(truth[kept], best.labels[kept]) == 1
+    assert best.labels[5] == -1
+    assert adjusted_rand_score(truth[kept], best.labels[kept]) == 1
     seen = best.transform(X[kept])
     np.testing.assert_allclose(seen @ seen.T, np.corrcoef(X[kept]), atol=1e-12)
 

@@ -189,7 +189,7 @@ def test_an_encoder_that_does_not_fit_is_refused(fault, tmp_path):
     )
     encoder = dataclasses.replace(made.encoder, imputer=imputer)
     dataclasses.replace(made, encoder=encoder).save(tmp_path)
-    with pytest.raises(ValueError, match="valid selection.*imputer"):
+    with pytest.raises(ValueError, match=r"valid selection.*imputer"):
         gpucvi.load(tmp_path)
 
 

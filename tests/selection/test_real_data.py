@@ -29,10 +29,12 @@ def best(table):
 
 
 def test_only_a_row_without_any_value_has_no_label(best):
-    assert np.flatnonzero(best.labels < 0).tolist() == [4] and best.noise[4]
+    assert np.flatnonzero(best.labels < 0).tolist() == [4]
+    assert best.noise[4]
     assert adjusted_rand_score(np.delete(TRUTH, 4), np.delete(best.labels, 4)) == 1
     assert any("row 4" in note and "-1" in note for note in best.notes)
-    assert best.columns == ["x", "plan", "y"] and best.column_uses["id"] == "left out: identifier"
+    assert best.columns == ["x", "plan", "y"]
+    assert best.column_uses["id"] == "left out: identifier"
 
 
 def test_a_saved_result_repeats_its_labels(best, table, tmp_path):
@@ -47,8 +49,10 @@ def test_a_saved_result_repeats_its_labels(best, table, tmp_path):
 def test_new_rows_with_gaps_unseen_levels_and_far_values(best):
     new = pd.DataFrame({"y": [20, None, None, 90], "plan": ["new", "b", None, "c"], "x": None})
     labels, certainty, far = best.predict(new, details=True)
-    assert labels.tolist() == [2, 1, -1, 2] and far.tolist() == [False, False, False, True]
-    assert certainty[:2].min() > 0.5 and not certainty[2:].any()
+    assert labels.tolist() == [2, 1, -1, 2]
+    assert far.tolist() == [False, False, False, True]
+    assert certainty[:2].min() > 0.5
+    assert not certainty[2:].any()
     assert best.predict(new[2:3]).tolist() == [-1]
     assert best.predict([[10, "b", 10]]).tolist() == [1]
     with pytest.raises(ValueError, match="plan"):
@@ -66,16 +70,20 @@ def test_far_rows_in_few_and_in_many_dimensions(width):
 
 
 def test_plots_reports_and_stability_encode_the_table(best, table):
-    assert best.plot(table).has_data() and best.plot().has_data()
-    assert "3 clusters" in best.to_html(table) and "3 clusters" in best.to_html()
+    assert best.plot(table).has_data()
+    assert best.plot().has_data()
+    assert "3 clusters" in best.to_html(table)
+    assert "3 clusters" in best.to_html()
     found = gpucvi.stability(table, best, n_resamples=2)
-    assert found.table.index.tolist() == [0, 1, 2] and found.table["mean"].min() > 0.9
+    assert found.table.index.tolist() == [0, 1, 2]
+    assert found.table["mean"].min() > 0.9
     np.testing.assert_array_equal(found.labels, best.labels)
 
 
 def test_candidates_label_all_rows(table):
     best = gpucvi.select(table, candidates={"good": TRUTH, "bad": np.arange(300) % 2})
-    assert best.name == "good" and best.labels[4] == -1
+    assert best.name == "good"
+    assert best.labels[4] == -1
     found = gpucvi.stability(table, best, estimator=lambda rows: rows["id"] % 3, n_resamples=2)
     assert found.table["mean"].tolist() == [1, 1, 1]
 
@@ -107,7 +115,8 @@ def test_raw_counts_are_normalised_and_genes_matched_by_name(adata, tmp_path):
     import anndata
 
     best = gpucvi.select(adata)
-    assert adjusted_rand_score(TRUTH, best.labels) == 1 and "raw counts" in best.notes[0]
+    assert adjusted_rand_score(TRUTH, best.labels) == 1
+    assert "raw counts" in best.notes[0]
     counts = adata.X.toarray()
     totals = counts.sum(axis=1, keepdims=True)
     logs = np.log1p(counts / totals * np.median(totals))

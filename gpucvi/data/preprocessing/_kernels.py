@@ -39,15 +39,17 @@ def fill_rows(
     values: np.ndarray,
     reach: np.ndarray,
     barred: np.ndarray,
+    factors: np.ndarray,
     window: int,
 ) -> None:
-    """Fill the gaps of float64 `rows` in place, each from the nearest donor that has the value.
+    """Fill the gaps of float64 `rows` in place, each from a near donor that has the value.
 
     The donors' tables have the shape (columns, donors + window), and end with their first donors
     again. `points` are their standardised `values`, `reach` bounds the jitter of each value, and
     `barred` is a large cost where a donor lacks it. A row sees `window` donors, from a place that a
     hash of its values gives. A filled value counts towards the next gap's distances, so that two
-    gaps are not filled from two clusters.
+    gaps are not filled from two clusters. Distances are multiplied by random `factors`, other ones
+    for each gap: always taking the nearest donor would make near copies of it, and so clumps.
     """
     n_donors = points.shape[1] - window
     costs, totals = np.empty(window, np.float32), np.empty(window, np.float32)
@@ -69,8 +71,10 @@ def fill_rows(
             if not np.isnan(row[j]):
                 continue
             lacking = barred[j, start : start + window]
+            state = _mix(state)
+            luck = factors[np.int64(state % np.uint64(len(factors) - window)) :]
             for at in range(window):
-                totals[at] = costs[at] + lacking[at]
+                totals[at] = costs[at] * luck[at] + lacking[at]
             least = ranks[0]
             for at in range(window):
                 least = min(least, ranks[at])

@@ -15,8 +15,9 @@ from gpucvi.data.frames import on_host
 from gpucvi.data.preprocessing._kernels import fill_rows
 
 _DONORS, _DONOR_VALUES = (256, 4096), 500_000
-_WINDOW, _COMPARISONS = (256, 1024), 1e9  # donors that a row sees, and values compared in all
+WINDOW, _COMPARISONS = (256, 1024), 1e9  # donors that a row sees, and values compared in all
 _FEWEST_KNOWN = 32  # donors for each column
+_LUCK = 8  # a donor may win with up to so many times the least squared distance
 _BARRED = 1e12  # more than any distance
 
 
@@ -51,17 +52,20 @@ class Imputer:
                     center[j], scale[j] = known.mean(), known.std() or 1
                     reach[j, ~lacks] = _spacings(known)
 
+        # The stream of RandomState is fixed for good, so a saved result keeps its labels.
+        factors = np.random.RandomState(0).uniform(1, _LUCK, 4 * WINDOW[1]).astype(np.float32)
+
         def lay_out(window: int, filled: bool = True) -> tuple[np.ndarray, ...]:
             points = ((values - center[:, None]) / scale[:, None]).astype(np.float32)
             points[gaps.T & (not filled)] = np.nan
             tables = points, values, reach, np.float32(_BARRED) * gaps.T
             wrapped = (np.ascontiguousarray(np.hstack([t, t[:, :window]])) for t in tables)
-            return center, scale, self.is_category, *wrapped
+            return center, scale, self.is_category, *wrapped, factors
 
         # The donors fill each other's gaps. The first round goes by known values alone, or two
         # wrong guesses could vouch for each other. It favours the most complete donors; the
         # later rounds do not.
-        incomplete, window = gaps.any(axis=1), min(len(donors), _WINDOW[1])
+        incomplete, window = gaps.any(axis=1), min(len(donors), WINDOW[1])
         for turn in range(3 * incomplete.any()):
             rows = np.ascontiguousarray(donors[incomplete])
             fill_rows(rows, *lay_out(window, filled=turn > 0), window)
@@ -83,7 +87,7 @@ def fit_imputer(
             known = np.flatnonzero(~np.isnan(on_host(values[:, j])))
             rows = np.union1d(rows, random.permutation(known)[:_FEWEST_KNOWN])
         rows = random.permutation(rows)
-    window = np.clip(_COMPARISONS / (max(n_incomplete, 1) * width), *_WINDOW)
+    window = np.clip(_COMPARISONS / (max(n_incomplete, 1) * width), *WINDOW)
     donors = on_host(values, rows)
     donors = donors.astype(np.float32 if donors.dtype == np.float32 else np.float64, copy=False)
     return Imputer(donors, is_category, min(int(window), len(rows)))
