@@ -21,13 +21,16 @@ def find_far_rows(known: Dataset, labels: np.ndarray, noise: np.ndarray, new: Da
     rows = np.flatnonzero(~noise | noise.all())
     points = pd.DataFrame(arrays.to_host(known.X)[rows])
     rows = rows[~pd.util.hash_pandas_object(points, index=False).duplicated().to_numpy()]
-    members, reach = known.subset(arrays.asarray(rows)), np.zeros(len(rows))
+    members = known.subset(arrays.asarray(rows))
+    reach: Array = np.zeros(len(rows))
     if len(rows) > 1:
         spacing = np.sqrt(arrays.to_host(members.by_row(members.neighbors(1).costs[0])))
         clusters = pd.Series(spacing).groupby(labels[rows])
         own = _reach(clusters.transform("median"), clusters.transform("quantile", 0.99))
         overall = _reach(*np.quantile(spacing, [0.5, 0.99]))
-        reach = np.where(clusters.transform("size") >= _FEWEST, own, np.maximum(own, overall))
+        reach = np.where(
+            clusters.transform("size").to_numpy() >= _FEWEST, own, np.maximum(own, overall)
+        )
     nearest, squared = nearest_rows(members, new)
     return squared > arrays.asarray(reach**2)[nearest]
 

@@ -7,6 +7,9 @@ from gpucvi._runtime.jit import inline, kernel
 _FARTHEST = 1e3  # deviations; squares of more would drown the other columns in float32
 # The mean squared difference in a standardised column: the cost of another category, or of a gap.
 UNRELATED = np.float32(2.0)
+# Added for each known column, or a donor that was filled from this row would always win, and the
+# two would become twins.
+_FLOOR = np.float32(0.1)
 
 
 @inline
@@ -50,6 +53,7 @@ def fill_rows(
     hash of its values gives. A filled value counts towards the next gap's distances, so that two
     gaps are not filled from two clusters. Distances are multiplied by random `factors`, other ones
     for each gap: always taking the nearest donor would make near copies of it, and so clumps.
+    For the same reason a value is jittered, by no more than a second donor's differs from it.
     """
     n_donors = points.shape[1] - window
     costs, totals = np.empty(window, np.float32), np.empty(window, np.float32)
@@ -63,27 +67,32 @@ def fill_rows(
                 own[j] = min(max((row[j] - center[j]) / scale[j], -_FARTHEST), _FARTHEST) + 0.0
                 state = _mix(state ^ np.uint64(bits[j]) ^ (np.uint64(j) << np.uint64(32)))
         start = np.int64(state % np.uint64(n_donors))
-        costs[:] = 0
+        costs[:], floor = 0, np.float32(0)
         for j in range(len(row)):
             if not np.isnan(row[j]):
                 _add_column(costs, points[j, start : start + window], own[j], is_category[j])
+                floor += _FLOOR
         for j in range(len(row)):
             if not np.isnan(row[j]):
                 continue
             lacking = barred[j, start : start + window]
-            state = _mix(state)
-            luck = factors[np.int64(state % np.uint64(len(factors) - window)) :]
-            for at in range(window):
-                totals[at] = costs[at] * luck[at] + lacking[at]
-            least = ranks[0]
-            for at in range(window):
-                least = min(least, ranks[at])
             donor = start
-            while ranks[donor - start] != least:
-                donor += 1
+            for _ in range(2):
+                other = donor
+                state = _mix(state)
+                luck = factors[np.int64(state % np.uint64(len(factors) - window)) :]
+                for at in range(window):
+                    totals[at] = (costs[at] + floor) * luck[at] + lacking[at]
+                least = ranks[0]
+                for at in range(window):
+                    least = min(least, ranks[at])
+                donor = start
+                while ranks[donor - start] != least:
+                    donor += 1
             state = _mix(state)
             shift = np.float64(state >> np.uint64(11)) * 2.0**-52 - 1
-            row[j] = values[j, donor] + shift * reach[j, donor]
+            spread = min(reach[j, donor], abs(values[j, donor] - values[j, other]))
+            row[j] = values[j, donor] + shift * spread
             _add_column(costs, points[j, start : start + window], points[j, donor], is_category[j])
 
 

@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
+from numpy.lib.stride_tricks import sliding_window_view
 
 from gpucvi.backend.types import Array
 from gpucvi.data.frames import on_host
@@ -94,12 +95,13 @@ def fit_imputer(
 
 
 def _spacings(values: np.ndarray) -> np.ndarray:
-    """Return each value's distance to the next, by which its copies are spread.
+    """Return how far each value's copies may be spread: over about a tenth of the values.
 
     Values that repeat are counts or were rounded, and their copies stay as they are.
     """
     distinct, places = np.unique(values, return_inverse=True)
     if len(distinct) < max(0.95 * len(values), 3):
         return np.zeros(len(values))
-    steps = np.diff(distinct)
-    return np.minimum(np.r_[np.inf, steps], np.r_[steps, np.inf])[places]
+    # The median of the steps nearby ignores the one that leads to the next cluster.
+    steps = sliding_window_view(np.pad(np.diff(distinct), (5, 4), "reflect"), 9)
+    return np.minimum(0.15 * len(distinct) * np.median(steps, axis=1), values.std())[places]
