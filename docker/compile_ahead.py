@@ -23,6 +23,11 @@ with tempfile.TemporaryDirectory() as scratch:
     run("select", "--example=moons", "--out", Path(scratch, "moons"))
     run("select", "--example=embedding", "--metric=cosine")
     run("ensemble", "--example=moons")
+    # Categories and gaps, in the rows that are clustered and in new ones.
+    lines = [f"{'ab'[n % 2]},{n % 2 * 9 + random.normal() if n % 7 else ''}" for n in range(200)]
+    (mixed := Path(scratch, "mixed.csv")).write_text("\n".join(["plan,spend", *lines]))
+    run("select", mixed, "--out", Path(scratch, "mixed"))
+    run("predict", Path(scratch, "mixed"), mixed)
     # Both precisions, few and many columns, and enough rows to be sampled.
     for dtype in np.float32, np.float64:
         for n_rows, n_columns in (30_000, 3), (1500, 64):

@@ -78,7 +78,10 @@ class Matrix(NamedTuple):
 
 
 def encode_source(source: Source, arguments: Arguments) -> Matrix:
-    """Prepare the rows as `select` does. Numbers beside categories or places are standardised."""
+    """Prepare the rows as `select` does. Numbers beside categories or places are standardised.
+
+    A row with a gap is left out if one of the user's clusterings has no label for it.
+    """
     features, metric = source.features, arguments["metric"]
     usable = np.ones(source.table.n_rows, bool)
     if features.X is None:
@@ -87,13 +90,21 @@ def encode_source(source: Source, arguments: Arguments) -> Matrix:
     fitted = "euclidean" if metric == "manhattan" else metric
     encoder, encoded = fit_encoder(features.X, features.columns, fitted, arguments["seed"])
     X, usable = encoded.X, usable if encoded.usable is None else encoded.usable
+    if (skipped := _find_unlabelled(source.partitions, len(usable))).any():
+        skipped &= np.isnan(encoder.read(features.X)).any(axis=1)  # as after a dropna()
+        X, usable = X[~skipped[usable]], usable & ~skipped
+    unscaled = X
     if (weighted := encoder.weighted).any() and not weighted.all():
         spreads = X.std(axis=0)
         X = (X - X.mean(axis=0) * ~weighted) / np.where(weighted | (spreads == 0), 1, spreads)
         source.table.notes.append("Numbers were standardised, to weigh as much as a category.")
     partitions = {name: labels[usable] for name, labels in source.partitions.items()}
     metric = metric if metric == "manhattan" else encoder.encoded_metric
-    return Matrix(X, metric, usable, partitions, encoder, encoded.X)
+    return Matrix(X, metric, usable, partitions, encoder, unscaled)
+
+
+def _find_unlabelled(partitions: dict[str, np.ndarray], n_rows: int) -> np.ndarray:
+    return np.any([np.zeros(n_rows, bool), *(a == UNLABELLED for a in partitions.values())], axis=0)
 
 
 def read_source(
@@ -114,7 +125,7 @@ def read_source(
     chosen = {key: arguments[key] or () for key in ("columns", "ignore")}
     features = choose_features(table, **chosen, reserved=reserved)
     source = _gather(arguments, table, features, ids, known, given)
-    if any((labels == UNLABELLED).any() for labels in given.arrays.values()):
+    if _find_unlabelled(given.arrays, table.n_rows).any():
         usable = encode_source(source, arguments).usable
         for name, labels in given.arrays.items():
             if (gaps := (labels == UNLABELLED) & usable).any():

@@ -11,7 +11,6 @@ from typing import Any
 import numpy as np
 import pyarrow as pa
 
-from gpucvi.io.compression import open_bytes
 from gpucvi.io.limits import CELL_BYTES, check_columns, check_expansion
 from gpucvi.io.table import Column, Table, choose_part, number_names, reading, unique_names
 
@@ -65,16 +64,16 @@ def _read_sparse_npz(path: Path, n_bytes: int) -> Table:
 
 
 def read_mtx(path: Path, part: str | None) -> Table:
-    """Read a Matrix Market file, compressed or not, whose rows are the items to cluster."""
+    """Read a Matrix Market file, also as .gz or .bz2, whose rows are the items to cluster."""
     from scipy import io
 
-    with reading(path, "a Matrix Market file"), open_bytes(path) as stream:
-        n_rows, n_columns, n_stored, layout, *_ = io.mminfo(stream)
+    with reading(path, "a Matrix Market file"):
+        n_rows, n_columns, n_stored, layout, *_ = io.mminfo(path)
     if layout == "array":
         check_columns(n_columns, path.name)
     check_expansion(path, CELL_BYTES * (3 * n_stored + n_rows + n_columns), _SAVE_LESS)
-    with reading(path, "a Matrix Market file"), open_bytes(path) as stream:
-        matrix = io.mmread(stream)
+    with reading(path, "a Matrix Market file"):
+        matrix = io.mmread(path)
     return (view_array if isinstance(matrix, np.ndarray) else view_sparse)(matrix, path.name)
 
 

@@ -58,7 +58,7 @@ def read_table(
 def _find_format(path: Path) -> str:
     """Return the extension that chooses the reader."""
     if path.is_file():
-        return ".mtx" if path.stem.lower().endswith(".mtx") else path.suffix.lower()
+        return ".mtx" if path.name.endswith((".mtx.gz", ".mtx.bz2")) else path.suffix.lower()
     if path.is_dir() and (path.suffix.lower() in _PARQUET or any(path.rglob("*.parquet"))):
         return ".parquet"
     problem = "is neither a file nor a folder of Parquet" if path.exists() else "does not exist"

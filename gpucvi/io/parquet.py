@@ -28,6 +28,8 @@ def read_parquet(path: Path, part: str | None) -> Table:
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
     table = Table(path.name, {}, annotations=frozenset(n for n in index if isinstance(n, str)))
     for name, column in zip(unique_names(arrow.column_names), arrow.columns, strict=True):
+        if hasattr(column.type, "value_type") and pa.types.is_nested(column.type):
+            limits.check_columns(pc.max(pc.list_value_length(column)).as_py() or 0, path.name)
         is_view = column.type == pa.string_view()  # which Arrow's text functions do not take
         table.columns[name] = column.cast(pa.large_string()) if is_view else column
     return table

@@ -25,7 +25,7 @@ def test_select_writes_what_the_library_finds(run):
     names = ["=1+1", *(f"{i:04}" for i in range(119))]
     truth = np.where(np.arange(120) < 10, 0, GROUPS)
     y = np.r_[X[:5, 1], np.nan, X[6:, 1]]
-    save(y=y, name=names, kind=[None, *truth[1:]], Class=GROUPS)
+    save(x=X[:, 0] + 0 * y, y=y, name=names, kind=[None, *truth[1:]], Class=GROUPS)
     status, out, err = run("select data.csv --id name --truth kind --out out --seed 3 --json")
     assert (status, err[0]) == (0, "Reading data.csv")
 
@@ -44,7 +44,7 @@ def test_select_writes_what_the_library_finds(run):
 
     result = json.loads(out)
     assert result == json.loads(Path("out/result.json").read_text())
-    expected = {"format_version": 1, "n_clusters": 3, "seed": 3, "n_missing": 1, "name": best.name}
+    expected = {"format_version": 2, "n_clusters": 3, "seed": 3, "n_missing": 1, "name": best.name}
     assert {key: result[key] for key in expected} == expected
     assert result["columns"] == ["x", "y"]
     assert list(result["left_out"]) == ["name", "kind", "Class"]
@@ -62,7 +62,7 @@ def test_the_summary_shows_names_as_they_are(run, backend):
     status, out, _ = run(f"select data.csv --backend {backend}")
     assert status == 0
     assert out.startswith("3 clusters")
-    assert r"'[red]x\x1b[2J' (text)" in out
+    assert r"'[red]x\x1b[2J' (constant)" in out
     assert "'Record_ID' (identifier)" in out
     assert [path.name for path in Path().iterdir()] == ["data.csv"]
 
@@ -144,16 +144,19 @@ def test_ensemble_in_which_every_row_is_noise(run):
         ("select data.csv --decimal x", "--decimal must be"),
         ("select data.csv --criterion best", "'agreement'"),
         ("select data.csv --columns z", "no such column"),
-        ("select data.csv --columns word", "line 2, column 'word' holds 'a'"),
+        ("select data.csv --columns typo", "line 2, column 'typo' holds 'a'"),
         ("select data.csv --truth absent.txt", "neither a file nor a column"),
         ("select data.csv --truth word,gap", "one column of labels"),
         ("select data.csv --sheet one", "has no sheets"),
-        ("select data.csv --columns zero --metric cosine", "line 2 is all zeros"),
-        ("ensemble data.csv --members gap,word", "'gap' has no label for data.csv, line 2"),
+        ("select data.csv --ignore typo --metric haversine", "in that order, with --columns"),
+        (
+            "ensemble data.csv --ignore typo --members gap,word",
+            "'gap' has no label for data.csv, line 2",
+        ),
     ],
 )
 def test_an_error_is_one_line_and_writes_nothing(run, command, message):
-    save(word="a", gap=[None, *GROUPS[1:]], zero=GROUPS)
+    save(word="a", gap=[None, *GROUPS[1:]], z1=GROUPS, typo=["a", *GROUPS[1:]])
     status, out, err = run(command + " --out out --json")
     (line,) = (line for line in err if not line.startswith("Reading"))
     assert status in (1, 2)

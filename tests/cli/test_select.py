@@ -30,12 +30,11 @@ def test_the_folder_loads_and_predicts_from_the_file(run):
     status, out, _ = run("data.csv --id name --out out")
     best, rows = gpucvi.load("out"), pd.read_csv("out/certainty.csv")
     assert status == 0
-    np.testing.assert_array_equal(best.predict(pd.read_csv("data.csv").dropna()), best.labels)
+    np.testing.assert_array_equal(best.predict(pd.read_csv("data.csv")), best.labels)
     np.testing.assert_array_equal(best.predict(FRAME), GROUPS)
-    np.testing.assert_array_equal(pd.read_csv("out/labels.csv").cluster.drop(5), best.labels)
-    assert rows.loc[5].isna().tolist() == [False] + [True] * (rows.shape[1] - 1)
-    np.testing.assert_array_equal(rows.alternative_1.drop(5), best.alternatives[0].labels)
-    np.testing.assert_allclose(rows.certainty.drop(5), best.certainty, atol=5.1e-4)
+    np.testing.assert_array_equal(pd.read_csv("out/labels.csv").cluster, best.labels)
+    np.testing.assert_array_equal(rows.alternative_1, best.alternatives[0].labels)
+    np.testing.assert_allclose(rows.certainty, best.certainty, atol=5.1e-4)
 
     result = json.loads(Path("out/result.json").read_text())
     assert (result["scale"], result["supported"]) == (best.scale, True)

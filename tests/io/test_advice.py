@@ -9,9 +9,9 @@ import pandas as pd
 import pytest
 
 from gpucvi.cli import main
-from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import read_labelings
+from tests.io.support import prepare
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(40, 3)).round(4)
@@ -50,7 +50,7 @@ def as_r_writes(frame, names, writer):
 def read(text=None, file="data.csv", columns=(), ignore=(), **options):
     if text is not None:
         Path(file).write_text(text)
-    return choose_features(read_table(Path(file), **options), columns=columns, ignore=ignore)
+    return prepare(read_table(Path(file), **options), columns=columns, ignore=ignore)
 
 
 @pytest.mark.parametrize("writer", R_WRITERS)
@@ -110,11 +110,10 @@ THREE_PLACES = 1.001 + RANDOM.integers(800, size=(40, 3)) / 100
             {"decimal": ","},
             THREE_PLACES,
         ),
-        (FRAME.assign(w="2 kg").to_csv(), "--ignore", {"ignore": ["w"]}, X),
-        (FRAME.assign(w=[1, 2] + [None] * 38).to_csv(), "--ignore", {"ignore": ["w"]}, X),
+        (FRAME.assign(w=[f"{n} kg" for n in range(40)]).to_csv(), "--ignore", {"ignore": ["w"]}, X),
         (FRAME.assign(w=[np.inf, *X[1:, 0]]).to_csv(), "--ignore", {"ignore": ["w"]}, X),
     ],
-    ids=range(10),
+    ids=range(9),
 )
 def test_the_option_that_an_error_names_gives_the_right_table(text, advice, options, expected):
     with pytest.raises(ValueError, match=advice):
@@ -136,7 +135,7 @@ def test_a_gap_between_spaces_is_to_be_written_as_na():
     with pytest.raises(ValueError, match=r"Line 7 .* missing value as NA"):
         read(frame.to_csv(sep=" ", index=False))
     features = read(frame.to_csv(sep=" ", index=False, na_rep="NA"))
-    np.testing.assert_array_equal(features.X, np.delete(X, 5, axis=0))
+    np.testing.assert_array_equal(features.X, frame)
 
 
 def test_a_last_row_that_only_looks_like_totals_can_be_moved():

@@ -11,8 +11,8 @@ import gpucvi
 from gpucvi._runtime.errors import TooLargeError
 from gpucvi.cli import main
 from gpucvi.io.cells import read_text
-from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
+from tests.io.support import prepare
 
 anndata = pytest.importorskip("anndata")
 h5py = pytest.importorskip("h5py")
@@ -46,7 +46,8 @@ def write(path, X, **obsm):
 @pytest.mark.parametrize("other", ["spatial", "X_umap", "X_tsne", "X_pca_umap", "pcaps"])
 def test_x_is_read_rather_than_positions_or_a_picture(path, store, other):
     table = read_table(write(path, store(X), **{other: FLAT}))
-    np.testing.assert_array_equal(choose_features(table).X, X)
+    assert sparse.issparse(table.matrix) == (store is not np.asarray)
+    np.testing.assert_array_equal(sparse.csr_matrix(table.matrix).toarray(), X)
     assert table.part == "X"
     np.testing.assert_array_equal(read_table(path, part=other).matrix, FLAT)
 
@@ -60,7 +61,7 @@ def test_principal_components_come_first(path, name, store):
     frame = gpucvi.read_features(path)
     np.testing.assert_array_equal(frame, PCA)
     assert frame.attrs["part"] == name
-    np.testing.assert_array_equal(gpucvi.read_features(path, part="X"), X)
+    np.testing.assert_array_equal(gpucvi.read_features(path, part="X").X.toarray(), X)
 
 
 def test_positions_alone_must_be_asked_for(path):
@@ -74,7 +75,7 @@ def test_obs_gives_names_and_labels(path):
     assert read_text(table, "kind").to_pylist() == KINDS
     assert read_text(table, "batch").to_pylist() == ["1", "2", None] * 10
     assert read_text(table, "_index").to_pylist() == CELLS
-    assert set(choose_features(table).left_out) == {"_index", *OBS}
+    assert set(prepare(table).left_out) == {"_index", *OBS}
 
 
 def test_categories_as_version_0_7_stored_them(path):
@@ -100,19 +101,19 @@ def test_the_layout_before_version_0_7(path):
             file[f"X/{name}"] = getattr(matrix, name)
         file["X"].attrs.update(h5sparse_format="csr", h5sparse_shape=X.shape)
     table = read_table(path)
-    np.testing.assert_array_equal(choose_features(table).X, PCA)
+    np.testing.assert_array_equal(prepare(table).X, PCA)
     assert read_text(table, "kind").to_pylist() == KINDS
     assert read_text(table, "index").to_pylist() == CELLS
-    np.testing.assert_array_equal(read_table(path, part="X").matrix, X)
+    np.testing.assert_array_equal(read_table(path, part="X").matrix.toarray(), X)
 
 
 def test_a_matrix_past_the_limits_is_refused_and_its_components_are_read(path, monkeypatch):
-    write(path, sparse.csr_matrix((30, 1_000_000), dtype=np.float32))
+    write(path, np.zeros((30, 100_001), np.int8))
     with pytest.raises(TooLargeError, match=r"'X' of a.h5ad .* limit of 100,000.*scanpy.pp.pca"):
         read_table(path)
     monkeypatch.setattr("gpucvi.io.limits.MOST_BYTES", 0)
     monkeypatch.setattr("gpucvi.io.limits._ORDINARY_EXPANSION", 1)
-    wide = sparse.csr_matrix((30, 30_000), dtype=np.float32)
+    wide = np.zeros((30, 30_000), np.int8)
     with pytest.raises(TooLargeError, match=r"'X' of a.h5ad would expand.*scanpy.pp.pca"):
         read_table(write(path, wide))
     np.testing.assert_array_equal(read_table(write(path, wide, X_pca=PCA)).matrix, PCA)

@@ -15,8 +15,8 @@ from pyarrow import parquet
 
 from gpucvi._runtime.errors import TooLargeError
 from gpucvi.io.cells import read_text
-from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
+from tests.io.support import prepare
 
 X = np.random.default_rng(0).normal(size=(30, 2))
 
@@ -58,7 +58,7 @@ def test_compressed_text_is_read_whole(tmp_path, monkeypatch, suffix, kept):
     rows = np.tile(X, (200, 1))
     path = tmp_path / f"a.csv{suffix}"
     path.write_bytes(PACK[suffix](pd.DataFrame(rows, columns=["x", "y"]).to_csv().encode()))
-    np.testing.assert_array_equal(choose_features(read_table(path)).X, rows)
+    np.testing.assert_array_equal(prepare(read_table(path)).X, rows)
     path.write_bytes(path.read_bytes()[:200])
     with pytest.raises(ValueError, match="cannot be read as text"):
         read_table(path)
@@ -125,7 +125,7 @@ def test_too_many_columns_of_parquet(tmp_path, monkeypatch, n_columns):
 def test_30_000_genes_are_within_the_limits(tmp_path):
     counts = np.random.default_rng(0).poisson(0.1, (6, 30_000))
     np.savez_compressed(tmp_path / "a.npz", counts)
-    np.testing.assert_array_equal(choose_features(read_table(tmp_path / "a.npz")).X, counts)
+    np.testing.assert_array_equal(prepare(read_table(tmp_path / "a.npz")).X, counts)
 
 
 @pytest.mark.parametrize("column", [[0.0] * 200_000, [[0.0] * 100] * 2000, ["x" * 10_000] * 200])
@@ -164,7 +164,7 @@ def write_headers(path, **shapes):
 def test_an_archive_is_read_only_where_it_is_needed(tmp_path):
     write_headers(tmp_path / "a.npz", huge=(3_000_000, 1000), weights=(30,))
     table = read_table(tmp_path / "a.npz", part="X")
-    features = choose_features(table)
+    features = prepare(table)
     np.testing.assert_array_equal(features.X, X)
     assert (table.part, list(features.left_out)) == ("X", ["y", "notes", "weights"])
     assert read_text(table, "y").to_pylist() == ["0", "1", "2"] * 10

@@ -15,11 +15,11 @@ from pyarrow import parquet
 from gpucvi._runtime.archive import encode_json
 from gpucvi.io.cells import read_text
 from gpucvi.io.encoding import encode_csv
-from gpucvi.io.features import choose_features
 from gpucvi.io.folder import ResultFolder
 from gpucvi.io.formats import read_table
 from gpucvi.io.labels import read_classes
 from gpucvi.io.table import Table
+from tests.io.support import prepare
 
 RANDOM = np.random.default_rng(0)
 X = RANDOM.normal(size=(30, 2)).round(6)
@@ -29,9 +29,9 @@ FRAME = pd.DataFrame({"x": X[:, 0], "y": X[:, 1], "kind": KINDS})
 
 def test_npy_stays_on_disk(tmp_path):
     np.save(tmp_path / "a.npy", X.astype(np.float32))
-    found = choose_features(read_table(tmp_path / "a.npy")).X
+    found = prepare(read_table(tmp_path / "a.npy")).X
     np.testing.assert_array_equal(found, X.astype(np.float32))
-    assert isinstance(found.base, np.memmap)
+    assert not found.flags.writeable  # as the mapped file is, and no copy would be
 
 
 @pytest.mark.parametrize(
@@ -39,7 +39,7 @@ def test_npy_stays_on_disk(tmp_path):
 )
 def test_npy_layouts(tmp_path, array):
     np.save(tmp_path / "a.npy", array)
-    np.testing.assert_array_equal(choose_features(read_table(tmp_path / "a.npy")).X, X)
+    np.testing.assert_array_equal(prepare(read_table(tmp_path / "a.npy")).X, X)
 
 
 @pytest.mark.parametrize(
@@ -67,7 +67,7 @@ def test_a_damaged_file_is_named(tmp_path, suffix):
 def test_npz_keeps_vectors_out_of_the_features(tmp_path):
     np.savez(tmp_path / "a.npz", X=X, y=np.arange(30) % 3)
     table = read_table(tmp_path / "a.npz")
-    np.testing.assert_array_equal(choose_features(table).X, X)
+    np.testing.assert_array_equal(prepare(table).X, X)
     assert read_classes(table, "y").tolist() == [0, 1, 2] * 10
     np.savez(tmp_path / "a.npz", first=X, second=2 * X)
     with pytest.raises(ValueError, match="--array from 'first', 'second'"):
@@ -79,9 +79,10 @@ def test_parquet_with_an_index_categories_and_vectors(tmp_path):
     frame = FRAME.astype({"kind": "category"}).assign(vector=list(2 * X))
     frame.set_index(pd.Index(RANDOM.permutation(30) * 7)).to_parquet(tmp_path / "a.parquet")
     table = read_table(tmp_path / "a.parquet")
-    features = choose_features(table)
-    np.testing.assert_array_equal(features.X, np.c_[X, 2 * X])
-    assert features.left_out == {"kind": "text", "__index_level_0__": "annotation"}
+    features = prepare(table)
+    np.testing.assert_array_equal(features.X, 2 * X)
+    assert features.left_out["__index_level_0__"] == "annotation"
+    assert prepare(table, ignore=["vector"]).uses["kind"] == "category"
     assert read_text(table, "kind").to_pylist() == KINDS
 
 
@@ -92,14 +93,15 @@ def test_parquet_vectors_keep_constant_entries_and_gaps(tmp_path, kind, missing)
     cells = [None if missing and row == 7 else vector for row, vector in enumerate(vectors)]
     arrow = pa.table({"kind": pa.array(KINDS, pa.string_view()), "e": pa.array(cells, kind)})
     parquet.write_table(arrow, tmp_path / "a.parquet", row_group_size=8)
-    features = choose_features(read_table(tmp_path / "a.parquet"))
-    np.testing.assert_array_equal(features.X, np.delete(vectors, [7] * missing, 0), strict=True)
-    assert (features.names, features.left_out) == (["e 1", "e 2", "e 3"], {"kind": "text"})
+    features = prepare(read_table(tmp_path / "a.parquet"))
+    vectors[[7] * missing] = np.nan
+    np.testing.assert_array_equal(features.X, vectors, strict=True)
+    assert (features.names, list(features.left_out)) == (["e"], ["kind"])
 
 
 def test_an_array_keeps_its_constant_columns(tmp_path):
     np.save(tmp_path / "a.npy", np.c_[X, np.ones(30)])
-    assert choose_features(read_table(tmp_path / "a.npy")).names == ["1", "2", "3"]
+    assert prepare(read_table(tmp_path / "a.npy")).names == ["1", "2", "3"]
 
 
 def test_workbook_with_a_title_and_two_sheets(tmp_path):
@@ -111,11 +113,9 @@ def test_workbook_with_a_title_and_two_sheets(tmp_path):
         writer.sheets["bad"]["A9"] = "oops"
     with pytest.raises(ValueError, match="--sheet from 'good', 'bad'"):
         read_table(tmp_path / "a.xlsx")
-    np.testing.assert_array_equal(
-        choose_features(read_table(tmp_path / "a.xlsx", part="good")).X, X
-    )
+    np.testing.assert_array_equal(prepare(read_table(tmp_path / "a.xlsx", part="good")).X[:, :2], X)
     with pytest.raises(ValueError, match="line 9, column 'x' holds 'oops'"):
-        choose_features(read_table(tmp_path / "a.xlsx", part="bad"))
+        prepare(read_table(tmp_path / "a.xlsx", part="bad"))
 
 
 def test_a_missing_reader_names_its_extra(tmp_path, monkeypatch):
@@ -156,13 +156,13 @@ FEW = np.arange(30) % 3
         ("date_gap", DISTINCT, None),
         ("salary", FEW * 500 + 45_000, None),
         ("when", pa.array(DISTINCT.astype("datetime64[s]")), "dates or times"),
-        ("town", pa.array(KINDS), "text"),
+        ("town", pa.array(KINDS), None),
         ("dose", np.r_[np.nan, np.ones(29)], "constant"),
         ("dose", pa.nulls(30), "empty"),
     ],
 )
 def test_only_measurements_become_features(name, values, reason):
-    features = choose_features(Table("t", {"x": X[:, 1], name: values}))
+    features = prepare(Table("t", {"x": X[:, 1], name: values}))
     assert features.left_out.get(name) == reason
     assert (name in features.names) == (reason is None)
 
@@ -170,21 +170,23 @@ def test_only_measurements_become_features(name, values, reason):
 def test_numbers_that_may_be_a_spreadsheets_days_are_not_guessed_at():
     table = Table("t", {"x": X[:, 1], "sold": 45_000 + FEW})
     with pytest.raises(ValueError, match=r"'sold'.*the dates 2023-03-15 to 2023-03-17"):
-        choose_features(table)
-    assert choose_features(table, ignore=["sold"]).names == ["x"]
-    assert choose_features(table, columns=["*"]).names == ["x", "sold"]
+        prepare(table)
+    assert prepare(table, ignore=["sold"]).names == ["x"]
+    assert prepare(table, columns=["*"]).names == ["x", "sold"]
 
 
 def test_true_and_false_count_among_spaces_and_gaps():
-    features = choose_features(Table("t", {"ok": pa.array([" TRUE", "false ", "NA", "True"])}))
-    assert (features.X.ravel().tolist(), features.gaps) == ([1, 0, 1], {"ok": 1})
+    cells = pa.array([" TRUE", "false ", "NA", "True"])
+    features = prepare(Table("t", {"ok": cells}, is_written=True))
+    assert features.uses == {"ok": "category"}
+    np.testing.assert_array_equal(features.X.ravel(), [0, 1, np.nan, 0])
 
 
 def test_options_choose_columns():
     table = Table("t", {"pc1": X[:, 0], "pc2": X[:, 1], "a,b": DISTINCT, "Class": FEW})
 
     def names(**options):
-        return choose_features(table, **options).names
+        return prepare(table, **options).names
 
     assert names(columns=["class, pc2"]) == ["Class", "pc2"]
     assert names(columns=["pc*", "a,b"], ignore=["pc1"]) == ["pc2", "a,b"]

@@ -5,8 +5,8 @@ import gzip
 import numpy as np
 import pytest
 
-from gpucvi.io.features import choose_features
 from gpucvi.io.formats import read_table
+from tests.io.support import prepare
 
 VALUES = [[0.5, -12.25], [1500.75, 3.0], [2.0, 4.5], [-7.125, 0.001]]
 ROWS = "0.5,-12.25\n1500.75,3\n2,4.5\n-7.125,1e-3\n"
@@ -18,7 +18,7 @@ def read(tmp_path):
     def read(text, name="data.csv", **options):
         (tmp_path / name).write_bytes(text if isinstance(text, bytes) else text.encode())
         table = read_table(tmp_path / name, **options)
-        return table, choose_features(table)
+        return table, prepare(table)
 
     return read
 
@@ -102,8 +102,7 @@ REFUSED = {
     'a,b,c\n1,2,"open\n3,4,x\n5,7,y\n': "line 2, column 'c' opens a quote",
     "n,a\np,1\nq,5\nTotal,6\n": r"last row of data.csv \(line 4\) is labelled 'Total'",
     "a,b\n" + "1,5\n3,2\n" * 5 + "20,35\n": "is the sum of the rows above",
-    "a,b\n1,\n2,\n3,\n4,5\n6,7\n": "Only 2 rows of the 5 .* 'b'",
-    "a,b\nx,1\ny,1\n": r"no column of measurements \('a': text; 'b': constant\)",
+    "id,class\nx,1\ny,1\nz,2\n": r"no column to cluster \(id: identifier, class: class column",
     "µm,b\n1,2\n".encode("cp1252"): "not UTF-8",
     CLEAN.encode("utf-16"): "not UTF-8",
     b"a,b\n" + b"1,x\n2,y\n" * 9000 + b"3,\xb5\n": "not UTF-8",
@@ -116,21 +115,35 @@ def test_ambiguous_or_broken_files_name_the_cause(read, text, message):
         read(text)
 
 
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-16", "UTF8", "utf-8-sig"])
+def test_an_encoding_is_used_when_it_is_named(read, encoding):
+    _, features = read(CLEAN.replace("width", "µm").encode(encoding), encoding=encoding)
+    assert (features.names, features.X.tolist()) == (["µm", "humid"], VALUES)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "message"),
+    [(None, "not UTF-8.*--encoding"), ("ascii", "not ascii"), ("zip", "not a text encoding")],
+)
+def test_a_wrong_encoding_names_the_option(read, encoding, message):
+    with pytest.raises(ValueError, match=message):
+        read("µm,b\n1,2\n".encode("cp1252"), encoding=encoding)
+
+
 def test_options_settle_what_is_ambiguous(read):
     text = "a;b\n1,234;7\n5,678;3\n"
     assert read(text, decimal=",")[1].X[:, 0].tolist() == [1.234, 5.678]
     assert read(text, decimal=".")[1].X[:, 0].tolist() == [1234, 5678]
     text = "land,2019,2020\nA,5,1\nB,7,3\n"
-    assert read(text, header=True)[1].names == ["2019", "2020"]
-    assert read(text, header=False)[1].X.tolist() == [[2019, 2020], [5, 1], [7, 3]]
+    assert read(text, header=True)[1].names[-2:] == ["2019", "2020"]
+    assert read(text, header=False)[1].X[:, -2:].tolist() == [[2019, 2020], [5, 1], [7, 3]]
 
 
 @pytest.mark.parametrize("gap", [",1", "NA,1", "NaN,1", " n/a ,1", "?,1", ",", "NA,NA"])
 def test_rows_with_gaps_keep_their_place(read, gap):
     _, features = read(CLEAN.replace("\n2,", f"\n{gap}\n2,") + "NA,NA\n")
-    assert features.X.tolist() == VALUES
+    assert features.X[features.complete].tolist() == VALUES
     assert features.complete.tolist() == [True, True, False, True, True, False]
-    assert features.gaps["width"] == 2
 
 
 def test_a_blank_line_in_one_column_is_a_gap(read):
@@ -174,8 +187,7 @@ def test_fractions_in_several_blocks_keep_their_rows_and_gaps(read, whole):
     X[[100, 30_001, 59_998], [0, 1, 0]] = np.nan
     rows = "\n".join(",".join(map(repr, row)) for row in X.tolist()).replace("nan", "")
     found = read(f"a,b,c\n{rows}\n")[1]
-    np.testing.assert_array_equal(found.X, np.delete(X, [100, 30_001, 59_998], axis=0))
-    assert found.gaps == {"a": 2, "b": 1}
+    np.testing.assert_array_equal(found.X, X)
 
 
 @pytest.mark.parametrize(

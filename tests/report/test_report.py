@@ -12,6 +12,7 @@ from matplotlib.figure import Figure
 
 import gpucvi
 from gpucvi.cli import main
+from gpucvi.data.preprocessing import Encoder
 from gpucvi.report.traits import find_traits
 
 GROUPS = np.arange(150) % 3
@@ -186,8 +187,7 @@ def test_a_large_result_makes_a_small_page(best, n_rows, width):
         noise=labels == 3,
         alternatives=[gpucvi.Alternative("other", 75, 5.0, labels // 2)] * 3,
         view=type(best.view)(),
-        columns=None,
-        n_features=width,
+        encoder=Encoder.for_numbers(width, None, "euclidean"),
     )
     file = large.report("large.html", rows)
     assert file.stat().st_size < 1_000_000
