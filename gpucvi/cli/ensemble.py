@@ -194,7 +194,7 @@ def _deliver(job: "Job", matrix: "Matrix", merged: _Merged) -> None:
 
     def encode() -> dict[str, bytes]:
         code = _write_code(job, matrix, record)
-        rows = matrix.encoder and (matrix.X, matrix.encoded, matrix.encoder)
+        rows = (matrix.X, matrix.encoded, matrix.encoder) if matrix.encoder else None
         page = make_page(record, merged.table, labels, noise, rows, code)
         return job.encode_clustering(
             merged.columns, matrix.usable, merged.table, page.with_facts(facts)
@@ -207,12 +207,17 @@ def _write_code(job: "Job", matrix: "Matrix", record: dict[str, Any]) -> str:
     """Write DCE-IVI of plain numbers as the library's call, and the rest as the command."""
     from gpucvi.cli.source import write_reading
     from gpucvi.report.code import write_call, write_command
+    from gpucvi.report.summary import other_notes
 
     given, encoder = job.arguments, matrix.encoder
-    plain = encoder and not (encoder.weighted.any() or record["missing"] or record["n_missing"])
-    plain = plain and encoder and {part.kind for part in encoder.parts} == {"number"}
-    plain = plain and job.source.table.matrix is None
-    if record["method"] != "dce_ivi" or given["members"] or not (encoder and plain):
+    is_plain = (
+        encoder is not None
+        and not encoder.weighted.any()
+        and {record["column_uses"][name] for name in record["columns"]} == {"number"}
+        and not other_notes(encoder.notes)  # such as on gaps that were filled
+        and not record["n_missing"]
+    )
+    if record["method"] != "dce_ivi" or given["members"] or encoder is None or not is_plain:
         return write_command("ensemble", given)
     settings = {"metric": matrix.metric, "random_state": given["seed"]}
     if given["neighbors"] != "exact":

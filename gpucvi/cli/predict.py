@@ -65,7 +65,7 @@ def predict(
             if best.encoder.imputer is None:  # as in format 1, a row with a gap gets no cluster
                 X = best.encoder.read(X)
                 X = X[usable := ~np.isnan(X).any(axis=1)]
-            found = best.predict(X, details=True, backend=backend.value)
+            found = best.predict(X, details=True, backend=arguments["backend"])
     usable[usable] = labelled = found.labels >= 0
     columns = {"cluster": found.labels, "certainty": found.certainty.round(3), "far": found.far}
     columns = {name: values[labelled] for name, values in columns.items()}

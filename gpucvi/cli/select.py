@@ -65,7 +65,7 @@ def select(
     n_clusters: Clusters = None,
     algorithms: Algorithms = None,
     min_cluster_size: LeastSize = None,
-    scale: Scale = ScaleName.auto,
+    scale: Scale = ScaleName["auto"],
     time_budget: Budget = None,
     metric: options.Metric = None,
     neighbors: options.Neighbors = options.SearchName.exact,

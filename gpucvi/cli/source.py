@@ -1,7 +1,7 @@
 """From a command's input options to the rows that it works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -126,7 +126,8 @@ def read_source(
     features = choose_features(table, **chosen, reserved=reserved)
     source = _gather(arguments, table, features, ids, known, given)
     if _find_unlabelled(given.arrays, table.n_rows).any():
-        usable = encode_source(source, arguments).usable
+        trial = replace(source, table=replace(table, notes=[]))  # whose notes are not kept
+        usable = encode_source(trial, arguments).usable
         for name, labels in given.arrays.items():
             if (gaps := (labels == UNLABELLED) & usable).any():
                 raise ValueError(

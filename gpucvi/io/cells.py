@@ -16,7 +16,7 @@ _MOST_MIXED_LEVELS = 20
 NAME_THE_MARK = "name the decimal mark with --decimal '.' or --decimal ','"
 _OTHER_MARK = {".": ",", ",": "."}
 _TRUTHS = "true", "false"
-_PROBES = 40  # were half the cells numbers, so many would all miss them once in 10**12 times
+_PROBES = 80  # were half the cells numbers, 40 would all miss them once in 10**12 times
 
 
 def number_pattern(decimal: str, grouped: bool) -> str:
@@ -114,7 +114,8 @@ def _is_prose(column: Column) -> bool:
     """Tell from a few random cells that `_parse` would find text, which saves three passes."""
     rows = np.random.default_rng(0).integers(len(column), size=_PROBES).tolist()
     cells = [(column[row].as_py() or "").strip().lower() for row in rows]
-    words = all(is_word(cell) and cell not in _TRUTHS for cell in cells)
+    cells = [cell for cell in cells if cell not in MISSING]
+    words = 2 * len(cells) > _PROBES and all(is_word(c) and c not in _TRUTHS for c in cells)
     return words and not pc.any(pc.match_substring_regex(cells, _DRESSED_NUMBER)).as_py()
 
 
