@@ -23,6 +23,9 @@ from benchmarks.speed.case import external, fit, score
 from benchmarks.speed.inputs import Data
 from benchmarks.speed.timing import upload
 from gpucvi.backend import get_backend
+from gpucvi.cluster.shrunk_graph import shrink
+from gpucvi.data.dataset import read_dataset
+from gpucvi.geometry.list_forest import graph_tree
 
 _PEAK = "avg.pct_of_peak_sustained_elapsed"
 METRICS = {
@@ -49,6 +52,14 @@ def _kmeans(gpucvi, d):
     return gpucvi.KMeans(d.k, max_iter=2, engine="native").fit_predict(d.X)
 
 
+def _pass_over_lists(_, d):
+    """Shrink the graph of 15 neighbours, refine its micro-clusters, and span it."""
+    data = read_dataset(d.X)
+    near, costs = (part.T for part in data.neighbors(15))
+    shrunk = shrink(data.backend, near, costs)
+    return shrunk.refine(shrunk.groups), graph_tree(data.backend, near, costs)
+
+
 F32 = "float32"
 WIDE = Data(100_000, 128, "uniform", dtype=F32)
 SILHOUETTE = score("silhouette_score")
@@ -59,6 +70,8 @@ WORK = [
      "choose_columns make_keys fill_ranges search"),
     ("spanning tree", Data(4_000_000, 3), work.spanning_tree,
      "search scan mark_open narrow_exits climb move_at"),
+    ("neighbour graph", Data(4_000_000), _pass_over_lists,
+     "weigh_shared higher_neighbors heaviest_labels cheapest_edges"),
     ("boundary_points", Data(4_000_000), lambda g, d: g.boundary_points(d.X), "count"),
     ("DBSCAN", Data(4_000_000), fit("DBSCAN", eps=0.05, min_samples=100, engine="native"),
      "sum_within find_first_rows"),

@@ -26,6 +26,7 @@ class Backend:
             arrays,
             centres,
             forests,
+            graphs,
             lists,
             memory,
             norms,

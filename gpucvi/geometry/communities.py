@@ -8,7 +8,7 @@ from gpucvi._runtime.jit import kernel
 from gpucvi._runtime.simd import item
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
-from gpucvi.geometry.neighbor_graph import neighbor_graph
+from gpucvi.geometry.neighbor_graph import Graph, neighbor_graph
 
 _SMOOTHING_PASSES = 3
 
@@ -23,29 +23,31 @@ class Communities(NamedTuple):
     absorbed: np.ndarray  # the row that stood for its other part
     strengths: np.ndarray  # 0 between parts that share no edge
 
-    def cut(self, n_clusters: int) -> np.ndarray:
+    def cut(self, n_clusters: int, n_passes: int = _SMOOTHING_PASSES) -> np.ndarray:
         """Return each row's group, after rows at a border have moved to their heaviest side."""
         n = len(self.starts) - 1
         labels = np.arange(n, dtype=np.int32)
-        _cut(self.starts, self.ends, self.weights, self.kept, self.absorbed, n - n_clusters, labels)
+        graph = self.starts, self.ends, self.weights
+        _cut(*graph, self.kept, self.absorbed, n - n_clusters, n_passes, labels)
         return labels
 
 
 def communities(data: Dataset, n_neighbors: int) -> Communities:
-    """Merge the rows of the neighbour graph, the closest groups first.
+    """Return the linkage of the rows' neighbour graph, kept for reuse."""
+    key = "communities", n_neighbors
+    return data.shared(key, lambda: link_nodes(neighbor_graph(data, n_neighbors)))
+
+
+def link_nodes(graph: Graph) -> Communities:
+    """Merge the nodes of a graph, the closest groups first.
 
     Two groups are as close as the weight between them over the product of their total weights.
     """
-
-    def build() -> Communities:
-        graph = neighbor_graph(data, n_neighbors)
-        arrays = graph.starts, graph.ends, graph.weights
-        pairs, strengths = np.empty((2, data.n_rows - 1), np.int32), np.zeros(data.n_rows - 1)
-        _link(*arrays, graph.volumes.copy(), *pairs, strengths)
-        order = np.argsort(-strengths, kind="stable")
-        return Communities(*arrays, pairs[0][order], pairs[1][order], strengths[order])
-
-    return data.shared(("communities", n_neighbors), build)
+    arrays, n = (graph.starts, graph.ends, graph.weights), len(graph.volumes)
+    pairs, strengths = np.empty((2, n - 1), np.int32), np.zeros(n - 1)
+    _link(*arrays, graph.volumes.copy(), *pairs, strengths)
+    order = np.argsort(-strengths, kind="stable")
+    return Communities(*arrays, pairs[0][order], pairs[1][order], strengths[order])
 
 
 @kernel
@@ -121,6 +123,7 @@ def _cut(
     kept: Array,
     absorbed: Array,
     n_merges: int,
+    n_passes: int,
     labels: Array,
 ) -> None:
     n = len(labels)
@@ -130,7 +133,7 @@ def _cut(
         labels[row] = labels[labels[row]]
 
     pulls, due = np.zeros(n, np.int64), np.ones(n, np.bool_)
-    for _ in range(_SMOOTHING_PASSES):
+    for _ in range(n_passes):
         before, examined, due = labels.copy(), due, np.zeros(n, np.bool_)
         for row in range(n):
             own, foreign = before[row], 0

@@ -8,9 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi._runtime.jit import kernel
-from gpucvi._runtime.simd import item
-from gpucvi._runtime.threads import run_ranges
+from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.distinct import collapse
@@ -27,6 +25,12 @@ class Graph(NamedTuple):
     volumes: np.ndarray  # (n,) int64: the total weight of each node's edges
 
 
+def jaccard_weights(k: int) -> np.ndarray:
+    """Return the weight of an edge between lists of k, by the number of rows that they share."""
+    shared = np.arange(k + 2)
+    return (-(-_UNIT * shared // (2 * (k + 1) - shared))).astype(np.uint16)
+
+
 def neighbor_graph(data: Dataset, n_neighbors: int) -> Graph:
     """Link each row to its neighbours by the Jaccard overlap of their neighbourhoods."""
 
@@ -36,8 +40,7 @@ def neighbor_graph(data: Dataset, n_neighbors: int) -> Graph:
         n, k = data.n_rows, n_neighbors
         by_position = data.backend.arrays.take(data.rows, data.neighbors(k).positions)
         near = data.backend.arrays.to_host(data.by_row(data.xp.ascontiguousarray(by_position.T)))
-        overlaps = np.empty((n, k), np.int64)
-        run_ranges(_overlap, n, 2048, near, overlaps)
+        overlaps = get_backend("cpu").graphs.weigh_shared(near, jaccard_weights(k)).astype(np.int64)
         directed = csr_array((overlaps.ravel(), near.ravel(), np.arange(0, n * k + 1, k)), (n, n))
         graph = directed.maximum(directed.T).tocsr()
         starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
@@ -62,21 +65,3 @@ def label_nodes(
     if is_full and (distinct := collapse(data, k)):
         return label_nodes(distinct.points, n_neighbors, label)[distinct.point_of]
     return data.backend.arrays.asarray(label(data, k))
-
-
-@kernel
-def _overlap(start: int, stop: int, near: Array, overlaps: Array) -> None:
-    n, k = near.shape
-    inside = np.zeros(n, np.int32)
-    for row in range(start, stop):
-        inside[row] = 1
-        for slot in range(k):
-            inside[near[row, slot]] = 1
-        for slot in range(k):
-            other, shared = near[row, slot], 1
-            for step in range(k):
-                shared += item(inside, item(near, other * k + step))
-            overlaps[row, slot] = -(-_UNIT * shared // (2 * (k + 1) - shared))
-        inside[row] = 0
-        for slot in range(k):
-            inside[near[row, slot]] = 0
