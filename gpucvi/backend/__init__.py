@@ -25,6 +25,7 @@ class Backend:
         from gpucvi.backend.cpu import (
             arrays,
             centres,
+            codes,
             forests,
             graphs,
             lists,

@@ -157,6 +157,10 @@ class Dataset(Memo):
                 found = self._kept["neighbors"] = self.index.search(k, Rule())
         return Neighbors(found.positions[:k], found.costs[:k])
 
+    def keep_neighbors(self, found: Neighbors) -> None:
+        """Keep lists that were searched elsewhere, for `neighbors` to return."""
+        self._kept["neighbors"] = found
+
     @property
     def known_neighbors(self) -> Neighbors | None:
         """The longest lists found so far, if any."""

@@ -38,6 +38,19 @@ def read_points(backend: Backend, X: Any, name: str = "X") -> Array:
 
 def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, float]:
     """Do as `read_points`, and also return the largest absolute value."""
+    given, columns = read_as_given(X, name)
+    points = widen(backend, given, computing_type(given.dtype))
+    width = points.shape[1]
+    return points, check_values(
+        backend.xp,
+        points.reshape(-1),
+        lambda at: name_cell(at // width, at % width, columns),
+        name,
+    )
+
+
+def read_as_given(X: Any, name: str = "X") -> tuple[Array, Any]:
+    """Return a matrix of real numbers where it lives, in its own type, and its columns' names."""
     if is_sparse(X):
         raise TypeError(
             f"{name} is sparse, and this needs dense data. For features, use {name}.toarray(). "
@@ -45,7 +58,8 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
         )
     frame = read_frame(X)
     columns, values = (None, X) if frame is None else (frame.names, frame_numbers(frame, name))
-    points = backend.arrays.asarray(values if on_device(values) else host_numbers(values, name))
+    there = on_device(values)
+    points = get_backend("cuda").arrays.asarray(values) if there else host_numbers(values, name)
     if points.ndim != 2:
         fix = _reshaping(X, name) if points.ndim == 1 else ""
         raise ValueError(f"{name} must have shape (rows, columns), not {points.shape}{fix}.")
@@ -55,18 +69,22 @@ def read_and_measure(backend: Backend, X: Any, name: str = "X") -> tuple[Array, 
         )
     if points.dtype.kind not in "biuf":
         raise ValueError(f"{name} must hold real numbers, not {points.dtype}.")
-    single = points.dtype.kind == "f" and points.dtype.itemsize <= 4
-    dtype = np.float32 if single else np.float64
-    if points.dtype != dtype or not points.flags.c_contiguous:
-        given, points = points, backend.xp.empty(points.shape, dtype)
-        backend.scans.copy(given, points)
-    width = points.shape[1]
-    return points, check_values(
-        backend.xp,
-        points.reshape(-1),
-        lambda at: name_cell(at // width, at % width, columns),
-        name,
-    )
+    return points, columns
+
+
+def computing_type(dtype: np.dtype) -> type:
+    """Return float32 for floats of up to that size, and float64 for all other real numbers."""
+    return np.float32 if dtype.kind == "f" and dtype.itemsize <= 4 else np.float64
+
+
+def widen(backend: Backend, given: Array, dtype: type) -> Array:
+    """Return a matrix as a C-contiguous one of `dtype` on `backend`, copied only if need be."""
+    given = backend.arrays.asarray(given)
+    if given.dtype == dtype and given.flags.c_contiguous:
+        return given
+    points = backend.xp.empty(given.shape, dtype)
+    backend.scans.copy(given, points)
+    return points
 
 
 def host_numbers(X: Any, name: str) -> np.ndarray:

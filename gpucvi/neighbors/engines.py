@@ -1,6 +1,6 @@
 """Which engine answers an index's searches. The choice rests on the data, never on a timing."""
 
-from gpucvi.backend import Backend, get_backend
+from gpucvi.backend import Backend
 from gpucvi.backend.tile_types import WIDEST
 from gpucvi.backend.types import LEAF_SIZE, Array, Norm, Tree
 from gpucvi.neighbors.faiss_search import faiss_problem
@@ -43,10 +43,6 @@ def check_approximate(norm: Norm) -> None:
     if norm != "euclidean":
         raise ValueError(
             f"neighbors='approximate' cannot search under the {norm} metric; use neighbors='exact'."
-        )
-    if problem := faiss_problem(get_backend("cpu")):  # the IVF lists are trained on the host
-        raise RuntimeError(
-            f"neighbors='approximate' is not usable: {problem}. Or use neighbors='exact'."
         )
 
 

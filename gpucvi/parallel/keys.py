@@ -16,6 +16,7 @@ import gpucvi
 from gpucvi._runtime.digests import array_pieces, digest_bytes, digest_pieces
 from gpucvi.backend import get_backend, on_device
 from gpucvi.data.dataset import Dataset
+from gpucvi.data.rows import Rows
 from gpucvi.data.validation import is_sparse
 
 
@@ -64,6 +65,10 @@ def _parts(value: Any) -> list[Any]:
         return _code_parts(value)
     if isinstance(value, Dataset):
         return [value.X, value.metric, value.backend.name, value.approximate]
+    if isinstance(value, Rows):
+        # A transform is a method of a view, whose fields decide what it does.
+        views = [getattr(each, "__self__", each) for each in value.transforms]
+        return [value.X, value.given_metric, value.backend.name, views]
     if is_sparse(value):
         rows = value.tocsr()
         return [rows.shape, rows.indptr, rows.indices, rows.data]
