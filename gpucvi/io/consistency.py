@@ -10,6 +10,7 @@ import numpy as np
 from gpucvi.data.preprocessing import METRICS, Encoder
 from gpucvi.data.preprocessing.gaps import WINDOW
 from gpucvi.data.preprocessing.parts import CATEGORY, KINDS, NUMBER, ORDERED, PLACE
+from gpucvi.explain import Excerpt
 from gpucvi.selection.choices import SCALES
 from gpucvi.selection.result import Selection
 
@@ -35,6 +36,30 @@ def check_selection(best: Selection) -> None:
     if not np.array_equal(marks.labels, best.labels[marks.rows]):
         raise ValueError("landmark_labels differ from the labels of landmark_rows")
     _check_coordinates("landmark_points", marks.points, len(marks.rows), _check_view(best))
+    if best.sampled is not None:
+        _check_excerpt(best.sampled, labelled)
+
+
+def _check_excerpt(excerpt: Excerpt, labelled: np.ndarray) -> None:
+    """Check the excerpt. The compiled loop of the map trusts its neighbour lists."""
+    _check_labels("excerpt_rows", excerpt.rows, None, len(labelled))
+    size = len(excerpt.rows)
+    _check_coordinates("excerpt_points", excerpt.points, size, None)
+    _check_array("excerpt_anchors", excerpt.anchors, "iu", len(labelled))
+    _check_labels("excerpt_anchors", excerpt.anchors[labelled], None, size)
+    if type(excerpt.seed) is not int or excerpt.seed < 0:
+        raise ValueError(f"the excerpt's seed is {excerpt.seed!r}, which is no whole number")
+    if excerpt.near is not None:
+        _check_array("excerpt_near", excerpt.near, "iu", size, None)
+        _check_labels("excerpt_near", excerpt.near.ravel(), None, size)
+    if excerpt.plane is not None:
+        _check_array("excerpt_plane", excerpt.plane, "f", len(labelled), 2)
+    if excerpt.texts is not None and len(excerpt.texts) != size:
+        raise ValueError(f"it has {len(excerpt.texts)} texts for {size} sampled rows")
+    if excerpt.measurements is not None:
+        places, values, columns = excerpt.measurements
+        _check_labels("excerpt_places", places, None, size)
+        _check_array("excerpt_values", values, "f", len(places), len(columns))
 
 
 def _check_count(name: str, count: Any) -> None:

@@ -16,6 +16,7 @@ from gpucvi.data.preprocessing import Encoder
 from gpucvi.data.preprocessing.storage import ENCODER_ARRAYS, pack_encoder, unpack_encoder
 from gpucvi.io.consistency import check_selection
 from gpucvi.io.encoding import encode_frame, encode_rows
+from gpucvi.io.excerpts import EXCERPT_ARRAYS, pack_excerpt, unpack_excerpt
 from gpucvi.io.folder import (
     CANDIDATES,
     LABELS,
@@ -30,7 +31,8 @@ from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.views import View
 
 _VALUES, _ARRAYS, _CERTAINTY = "selection.json", "selection.npz", "certainty.csv"
-SELECTION_FILES = _CERTAINTY, _VALUES, _ARRAYS
+_CLUSTERS = "clusters.csv"
+SELECTION_FILES = _CLUSTERS, _CERTAINTY, _VALUES, _ARRAYS
 
 # These lists are the format. A field that joins them needs a default for older folders.
 _SHOWN = (
@@ -140,16 +142,19 @@ def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
     view = {name: getattr(best.view, name) for name in _VIEW}
     view_arrays = {name: part for name, part in view.items() if isinstance(part, np.ndarray)}
     encoder, encoder_arrays = pack_encoder(best.encoder)
+    excerpt, excerpt_arrays = pack_excerpt(best.sampled, best.landmarks)
     arrays = {
         **per_row,
         **others,
         **{f"view_{name}": part for name, part in view_arrays.items()},
         **encoder_arrays,
+        **excerpt_arrays,
         **{f"landmark_{name}": getattr(best.landmarks, name) for name in _LANDMARKS},
     }
     values = {
         **{name: getattr(best, name) for name in _FIELDS},
         "encoder": encoder,
+        "excerpt": excerpt,
         "view": {name: part for name, part in view.items() if name not in view_arrays},
         "alternatives": _list_alternatives(best),
         "candidates": best.table.index.tolist(),
@@ -160,6 +165,7 @@ def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
     }
     shown = {"cluster": per_row["labels"], "certainty": per_row["certainty"].round(3), **others}
     return {
+        _CLUSTERS: encode_frame(_list_clusters(best)),
         _CERTAINTY: encode_rows(shown, complete),
         _VALUES: archive.encode_values(values),
         _ARRAYS: archive.encode_arrays(arrays),
@@ -173,6 +179,7 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         *(f"view_{name}" for name in _VIEW),
         *(f"landmark_{name}" for name in _LANDMARKS),
         *ENCODER_ARRAYS,
+        *EXCERPT_ARRAYS,
     }
     arrays = archive.decode_arrays(packed, names)
     view = {"name": values["scale"], **values.get("view", {})}
@@ -194,6 +201,7 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         view=View(**view),
         encoder=_read_encoder(values, arrays),
         landmarks=Landmarks(*(arrays[f"landmark_{name}"] for name in _LANDMARKS)),
+        sampled=unpack_excerpt(values.get("excerpt"), arrays),
     )
 
 
@@ -210,6 +218,12 @@ def _read_encoder(values: dict[str, Any], arrays: dict[str, np.ndarray]) -> Enco
     if type(width) is not int or not 0 < width <= max([*widths, arrays["landmark_points"].size]):
         raise ValueError(f"n_features is {width!r}, which is not a count of its columns")
     return Encoder.for_numbers(width, names, values["metric"])
+
+
+def _list_clusters(best: Selection) -> pd.DataFrame:
+    """Return the rows of clusters.csv. In brackets, no spreadsheet takes a list for a date."""
+    table = best.clusters.reset_index().round({"confidence": 3})
+    return table.assign(typical_rows=table.typical_rows.map(str))
 
 
 def _list_alternatives(best: Selection) -> list[dict[str, Any]]:

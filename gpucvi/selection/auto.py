@@ -48,6 +48,7 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         self,
         *,
         columns: Any = None,
+        text: Any = None,
         criterion: str = "agreement",
         n_clusters: int | range | tuple[int, int] | None = None,
         algorithms: Any = None,
@@ -65,6 +66,7 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         checkpoint: Folder = None,
     ) -> None:
         self.columns = columns
+        self.text = text
         self.criterion = criterion
         self.n_clusters = n_clusters
         self.algorithms = algorithms

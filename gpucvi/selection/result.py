@@ -2,6 +2,7 @@
 
 import os
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal, NamedTuple, overload
 
@@ -15,6 +16,8 @@ from gpucvi.data.preprocessing import Encoded, Encoder
 from gpucvi.data.preprocessing.cells import write_labels
 from gpucvi.data.preprocessing.encoder import like
 from gpucvi.data.sampling import nearest_rows
+from gpucvi.explain import Descriptions, Excerpt, describe_clusters, read_clusters
+from gpucvi.selection.landmark_excerpt import excerpt_of_landmarks
 from gpucvi.selection.novelty import find_far_rows
 from gpucvi.selection.views import View
 
@@ -105,6 +108,9 @@ class Selection:
         The options of `select` that were used, apart from the candidates.
     landmarks : Landmarks
         The rows that `predict` needs: those voted on, or all rows if the candidates were given.
+    sampled : Excerpt or None
+        The copy of some rows from which `clusters`, `profiles` and `layout` are computed, so
+        that later changes to your data do not change them. It is None in format 1.
     criterion, metric, backend, engine : str
     """
 
@@ -133,6 +139,7 @@ class Selection:
     from_pool: bool = field(repr=False)
     n_small_groups: int = field(repr=False)
     estimator: Any = field(default=None, repr=False)
+    sampled: Excerpt | None = field(default=None, repr=False)
 
     @property
     def columns(self) -> list[str] | None:
@@ -153,6 +160,67 @@ class Selection:
     def metric(self) -> str:
         """The metric by which the rows were compared."""
         return self.encoder.metric
+
+    @property
+    def clusters(self) -> pd.DataFrame:
+        """What each cluster is: a table with one row a cluster, computed when first read.
+
+        `size` counts its rows. `confidence` is the answer's times the mean `certainty` of those
+        rows, so a doubtful cluster has less than the others. `typical_rows` lists the positions,
+        from 0, of up to three rows at its middle.
+
+        `description` tells the cluster from its nearest clusters. For a table it gives up to three
+        columns, each with the range of the cluster's middle 80% or with its usual value. It gives
+        marker genes for AnnData, and keywords if `select` was given `text`. Where there is nothing
+        else to say, as for vectors without text, it names the typical rows. Large or very wide
+        data is described from a sample that covers every cluster.
+        """
+        return self._descriptions.clusters.copy()
+
+    @property
+    def profiles(self) -> pd.DataFrame:
+        """Each cluster's median of every column that was used, and its share of every category.
+
+        Values are in the columns' own units, and gaps do not count. A share has a heading such as
+        "region=North". For AnnData the table holds the mean expression of the marker genes, and
+        for vectors it has no columns. It comes from the same sample as `clusters`.
+        """
+        return self._descriptions.profiles.copy()
+
+    @cached_property
+    def layout(self) -> Array:
+        """A position on a map for each row, of shape (n_rows, 2), computed when first read.
+
+        Rows that are neighbours in the data lie together; areas and long distances mean nothing.
+        An AnnData object's own `obsm["X_umap"]` is used if it has one. Data of two columns is its
+        own map, a place is its longitude and latitude, and one column gets random heights. Above
+        10,000 rows a sample is laid out, and each other row is put beside a sampled row near it.
+        A row without a label has NaN. `excerpt.layout(rows)` gives the positions of some rows.
+        """
+        return like(self.labels, self.excerpt.layout())
+
+    @cached_property
+    def excerpt(self) -> Excerpt:
+        """The rows that descriptions and the map come from: `sampled`, or else the landmarks."""
+        if self.sampled is not None:
+            return self.sampled
+        return excerpt_of_landmarks(self.landmarks, on_host(self.labels), self.view, self.encoder)
+
+    def describe(self, labels: Any = None) -> Descriptions:
+        """Describe this clustering, or another of the same rows, such as one of the levels.
+
+        `labels` numbers the clusters from 0, and has -1 for a row in none. The result has
+        `clusters` and `profiles`, as a selection has. Only the winner's rows have a `certainty`,
+        so the `confidence` of other clusters is NaN.
+        """
+        if labels is None or labels is self.labels:
+            return self._descriptions
+        return describe_clusters(self.excerpt, read_clusters(labels, len(self.labels)))
+
+    @cached_property
+    def _descriptions(self) -> Descriptions:
+        labels, certainty = on_host(self.labels), on_host(self.certainty)
+        return describe_clusters(self.excerpt, labels, certainty, self.confidence)
 
     def transform(self, X: Any, *, backend: BackendName = "auto") -> Array:
         """Return rows in the view that was scored; NaN for a row without a usable value.
@@ -205,7 +273,7 @@ class Selection:
     def save(self, folder: str | os.PathLike[str], *, force: bool = False) -> None:
         """Write a folder that `gpucvi.load` opens; only `force` overwrites another result.
 
-        The folder holds the `landmarks`, which are rows of your data.
+        The folder holds rows of your data, the `landmarks` and `sampled`, and their `text`.
         """
         from gpucvi.io.saving import save
 

@@ -15,6 +15,7 @@ from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.partitions import read_candidate, read_partitions
 from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
 from gpucvi.data.sampling import make_seed
+from gpucvi.explain import read_texts, take_excerpt
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection.background import drop_background
 from gpucvi.selection.describe import describe
@@ -35,6 +36,7 @@ def select(
     X: Any,
     *,
     columns: Any = None,
+    text: Any = None,
     candidates: Any = None,
     criterion: str = "agreement",
     n_clusters: int | range | tuple[int, int] | None = None,
@@ -67,6 +69,9 @@ def select(
         constants and class columns are left out; `Selection.column_uses` tells which.
     columns : list of str, optional
         The columns to cluster, whatever their names. For AnnData, "X" or a key of `obsm`.
+    text : str or sequence of str, optional
+        The name of a column of text, or one string for each row. Its keywords describe the
+        clusters in `Selection.clusters`. It does not change the clustering.
     candidates : list, dict, DataFrame or the result of `sweep`, optional
         Label arrays to choose from. The default pool still votes, but only these can win.
     criterion : str, default="agreement"
@@ -136,6 +141,7 @@ def select(
     )
     seed, report = make_seed(random_state), reporter(progress)
     encoder, encoded = fit_encoder(X, columns, metric, seed)
+    texts = read_texts(X, text, encoded)
     encoded = encoded if given else encoded.thinned()
     data = read_dataset(
         encoded.X, encoder.encoded_metric, backend, neighbors=neighbors, work=SELECTION
@@ -232,4 +238,15 @@ def select(
         n_small_groups=answer.n_small,
         estimator=record.estimator,
     )
-    return restore_rows(best, encoded)
+    sampled = take_excerpt(
+        X,
+        encoder,
+        encoded,
+        seen,
+        [each.labels for each in (best, *alternatives)],
+        sample=pool.rows,
+        ignored=best.view.ignored,
+        texts=texts,
+        seed=seed,
+    )
+    return replace(restore_rows(best, encoded), sampled=sampled)

@@ -60,4 +60,5 @@ def keep_rows(best: Selection, kept: np.ndarray | None) -> Selection:
         certainty=on_host(best.certainty, rows),
         alternatives=[replace(e, labels=on_host(e.labels, rows)) for e in best.alternatives],
         landmarks=replace(best.landmarks, rows=rows.searchsorted(best.landmarks.rows)),
+        sampled=best.sampled and best.sampled.keep(rows),
     )

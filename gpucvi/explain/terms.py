@@ -1,0 +1,103 @@
+"""The keywords and the marker genes that set each cluster apart."""
+
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+_N_GENERAL, _N_TERMS = 3, 5  # terms that tell a cluster from all rows, and terms in all
+_N_RIVALS = 2
+_RARE = 0.02  # is added to the shares of a word, so that a ratio of tiny shares counts for little
+_STOP_WORD_WEIGHT = 0.3
+_LEAST_WORD_SCORE, _LEAST_GENE_SCORE = 0.03, 0.25
+
+Score = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
+
+
+def average_by_cluster(values: Any, labels: np.ndarray, n_clusters: int) -> Any:
+    """Return the mean of each cluster's rows, which is sparse if they are; 0 if it has none."""
+    from scipy.sparse import csr_array
+
+    rows = np.flatnonzero(labels >= 0)
+    shares = 1 / np.bincount(labels[rows])[labels[rows]]
+    return csr_array((shares, (labels[rows], rows)), (n_clusters, len(labels))) @ values
+
+
+def find_keywords(
+    texts: Sequence[str], labels: np.ndarray, rivals: Sequence[np.ndarray]
+) -> list[list[str]]:
+    """Return the words that many of a cluster's texts have, and few others.
+
+    A word scores p log(p / q), where p and q are the shares of the texts that have it, inside and
+    outside. English stop words count for less, but can win: "top up" is a topic.
+    """
+    from scipy.sparse import csr_array
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
+    counter = CountVectorizer(binary=True, token_pattern=r"\b[^\W\d_]\w+(?:['’]\w+)?")
+    try:
+        has_word = csr_array(counter.fit_transform(texts))
+    except ValueError:  # the texts hold no word
+        return [[] for _ in rivals]
+    words = counter.get_feature_names_out()
+    is_stop = [word.replace("’", "'").partition("'")[0] in ENGLISH_STOP_WORDS for word in words]
+    weights = np.where(is_stop, _STOP_WORD_WEIGHT, 1.0) * (has_word.sum(axis=0) > 1)
+
+    def score(terms: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+        return weights[terms] * inside * np.log((inside + _RARE) / (outside + _RARE))
+
+    return _choose_terms(has_word, words, labels, rivals, score, _LEAST_WORD_SCORE)
+
+
+def find_markers(
+    expression: np.ndarray, genes: Sequence[str], labels: np.ndarray, rivals: Sequence[np.ndarray]
+) -> list[list[str]]:
+    """Return the genes whose mean in a cluster exceeds that outside by most standard deviations."""
+    from scipy.sparse import csr_array
+
+    spreads = expression.std(axis=0, dtype=np.float64)
+    # A gene that hardly varies must not stand out by that alone.
+    spreads += 0.5 * spreads.mean() or 1.0
+
+    def score(terms: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
+        return (inside - outside) / spreads[terms]
+
+    return _choose_terms(csr_array(expression), genes, labels, rivals, score, _LEAST_GENE_SCORE)
+
+
+def _choose_terms(
+    amounts: Any,
+    names: Any,
+    labels: np.ndarray,
+    rivals: Sequence[np.ndarray],
+    score: Score,
+    least: float,
+) -> list[list[str]]:
+    """Take a few terms against all other rows, then one against each of the nearest clusters."""
+    means = average_by_cluster(amounts, labels, len(rivals))
+    sizes = np.bincount(labels[labels >= 0], minlength=len(rivals))
+    totals, n_rows, found = sizes @ means, sizes.sum(), []
+
+    def entries(cluster: int) -> tuple[np.ndarray, np.ndarray]:
+        span = slice(*means.indptr[cluster : cluster + 2])
+        return means.indices[span], means.data[span]
+
+    for cluster, nearest in enumerate(rivals):
+        terms, inside = entries(cluster)
+        outside = (totals[terms] - sizes[cluster] * inside) / max(n_rows - sizes[cluster], 1)
+        general = score(terms, inside, outside)
+        chosen: list[int] = []
+        _add_best(chosen, general, least, _N_GENERAL)
+        for rival in nearest[:_N_RIVALS]:
+            theirs = np.zeros(means.shape[1])
+            np.put(theirs, *entries(rival))
+            against = score(terms, inside, np.maximum(theirs[terms], outside))
+            _add_best(chosen, against, least, len(chosen) + 1)
+        _add_best(chosen, general, least, _N_TERMS)
+        found.append([str(names[term]) for term in terms[chosen]])
+    return found
+
+
+def _add_best(chosen: list[int], scores: np.ndarray, least: float, total: int) -> None:
+    best = np.argsort(-scores, kind="stable")[:total].tolist()
+    chosen += [at for at in best if scores[at] >= least and at not in chosen][: total - len(chosen)]
