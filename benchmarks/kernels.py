@@ -55,9 +55,11 @@ def _kmeans(gpucvi, d):
 def _pass_over_lists(_, d):
     """Shrink the graph of 15 neighbours, refine its micro-clusters, and span it."""
     data = read_dataset(d.X)
-    near, costs = (part.T for part in data.neighbors(15))
+    positions, costs = data.neighbors(15)
+    near, costs = data.by_row(data.rows[positions.T]), data.by_row(costs.T)
     shrunk = shrink(data.backend, near, costs)
-    return shrunk.refine(shrunk.groups), graph_tree(data.backend, near, costs)
+    tails = graph_tree(data.backend, near, costs).tails
+    return data.xp.concatenate([shrunk.refine(shrunk.groups), tails])
 
 
 F32 = "float32"
@@ -75,7 +77,8 @@ WORK = [
     ("boundary_points", Data(4_000_000), lambda g, d: g.boundary_points(d.X), "count"),
     ("DBSCAN", Data(4_000_000), fit("DBSCAN", eps=0.05, min_samples=100, engine="native"),
      "sum_within find_first_rows"),
-    ("12 neighbours", WIDE, work.neighbors, "pack gaps update_top_k"),
+    ("12 neighbours", WIDE, work.neighbors, "pack_halves gaps update_top_k"),
+    ("12 neighbours", WIDE._replace(columns=127), work.neighbors, "pack update_top_k"),
     ("DBSCAN", WIDE, fit("DBSCAN", eps=38, min_samples=100, engine="native"), "tally"),
     ("ranking candidates", WIDE, _rank_candidates, "measure"),
     ("KMeans", Data(4_000_000), _kmeans, "cap_costs assign add_rows add_parts"),
@@ -84,6 +87,7 @@ WORK = [
     ("davies_bouldin_score", Data(2_000_000, 16), score("davies_bouldin_score"), "own_distances"),
     ("silhouette_score", Data(100_000, 16, dtype=F32), SILHOUETTE, "fold join_parts"),
     ("silhouette_score", Data(30_000, 128), SILHOUETTE, "fold"),
+    ("silhouette_score", Data(50_000, 512, dtype=F32), SILHOUETTE, "split_digits join_digits"),
     ("silhouette_score of a matrix", Data(10_000, 1), _precomputed_silhouette, "fold_tile"),
     ("c_index_score", Data(20_000, 8), score("c_index_score"), "distances fill_bins"),
     ("dbcv_score", Data(200_000, 8), score("dbcv_score"), "inverse_sums"),

@@ -18,7 +18,8 @@ class Packed(NamedTuple):
     """Points in panels: `values[p, c, i]` is column c of the point at position PANEL * p + i.
 
     Distances come from coordinate differences, in the type of `values`, so they do not depend on
-    the origin, and a pair has the same distance from either side.
+    the origin, and a pair has the same distance from either side. In many columns, a GPU's
+    `fold` takes them from products instead, for the pairs where a bound shows those to be accurate.
     """
 
     values: Array  # float32 or float64, padded with zeros to a multiple of SPAN points

@@ -85,6 +85,9 @@ class Products:
     |r|² + 2|q||r|. Each tile has its own origin among its points, which keeps |r| small.
     Clipping moves no two points apart, so lower bounds hold for outliers too.
     Tiles begin at `starts`, which by default are a `span` apart.
+
+    On a GPU with tensor cores, a tile of many columns takes float16 products if they are close
+    enough for its points. It then has their scale and error.
     """
 
     def __init__(self, backend: Backend, tree: Tree, starts: Sequence[int] = ()) -> None:
@@ -92,6 +95,9 @@ class Products:
         self.backend, self.span = backend, tiles.span()
         self.n, d = tree.points.shape
         self.scale, self.error = choose_scale(backend, tree.points), product_error(backend, d)
+        self._halves: Any = None
+        if backend.name == "cuda":
+            self._halves = backend.halves.open_halves(tree.points)
 
         edges = [*(starts or range(0, self.n, self.span)), self.n]
 
@@ -99,6 +105,8 @@ class Products:
             points = tree.points[edges[number] : edges[following]]
             centre = middle(backend, points)
             members = xp.minimum(xp.arange(padded(len(points)), dtype=xp.int64), len(points) - 1)
+            if self._halves and (halves := self._halves.prepare(points, members, centre)):
+                return centre, *halves
             factors, norms, lengths = tiles.pack(points, members, centre, self.scale)
             # Times a query's (q, |q|, 1), this gives |r|² - 2 q·r less its greatest error.
             factors[:, :d] *= -2
@@ -133,19 +141,20 @@ class Products:
 
         If only some columns are `wanted`, the others are infinite.
         """
-        xp, tiles = self.backend.xp, self.backend.tiles
+        xp, scale, error = self.backend.xp, self.scale, self.error
         stop, centre, factors, lengths = self._prepared[start]
         start, factors, lengths = start + skip, factors[skip:], lengths[skip:]
-        own, norms, own_lengths = tiles.pack(coordinates, members, centre, self.scale)
+        tiles: Any = self.backend.tiles
+        if self._halves and factors.dtype == "float16":
+            tiles, scale, error = self._halves, self._halves.scale, self._halves.error
+        own, norms, own_lengths = tiles.pack(coordinates, members, centre, scale)
         if wanted is None:
             values = tiles.multiply(own, factors)
         else:
             wanted = xp.resize(wanted, padded(len(wanted)))
             values = xp.full((len(own), len(factors)), xp.inf, xp.float32)
             values[:, wanted] = tiles.multiply(own, factors[wanted])
-        return Tile(
-            members, start, stop, values, self.scale**-2, self.error, norms, own_lengths, lengths
-        )
+        return Tile(members, start, stop, values, scale**-2, error, norms, own_lengths, lengths)
 
 
 class Matrix:

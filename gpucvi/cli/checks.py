@@ -53,6 +53,7 @@ def _plan(name: str) -> Iterator[tuple[str, str | None, str, Callable[[], str]]]
     if name == "cuda":
         yield "cuda kernels", None, "cupy", partial(_compare_clusters, "native")
         yield "cuda indices", None, "cupy", _compare_scores
+        yield "cuda tensor cores", backend.tensor_cores.absence(), "cupy", _compare_tensor_cores
         yield "cuda cuml", backend.cuml.problem(), "cuml", partial(_compare_clusters, "cuml")
 
 
@@ -63,10 +64,10 @@ def _points(n_features: int) -> np.ndarray:
     return 1000 + 12 * groups[:, None] + random.normal(size=(_ROWS, n_features))
 
 
-def _compare_search(name: str, engine: str) -> str:
+def _compare_search(name: str, engine: str, tables: Sequence[np.ndarray] = ()) -> str:
     backend = get_backend(name)
     to_host = backend.arrays.to_host
-    for X in _points(3), _points(40).astype(np.float32):
+    for X in tables or (_points(3), _points(40).astype(np.float32)):
         dense = np.zeros((_ROWS, _ROWS))
         for column in X.T.astype(np.float64):
             dense += (column[:, None] - column) ** 2
@@ -113,6 +114,20 @@ def _compare_scores() -> str:
         if not math.isclose(found, expected, rel_tol=1e-9):
             raise RuntimeError(f"{name} is {found}, but {expected} on the CPU")
     return f"{', '.join(_INDICES)} agree with the CPU's"
+
+
+def _compare_tensor_cores() -> str:
+    """Check both kinds of product, on groups that overlap, since tight groups take neither."""
+    backend: Any = get_backend("cuda")
+    backend.tensor_cores.run_trial()
+    labels = np.arange(_ROWS) % 4
+    X = (_points(515) - 11.8 * labels[:, None]).astype(np.float32)
+    X[1] = X[0] + 1e-3  # a pair that is too near for products
+    _compare_search("cuda", "tiles", [X[:, :131].copy()])
+    found, expected = (gpucvi.silhouette_samples(X, labels, backend=on) for on in ("cuda", "cpu"))
+    if not (gap := np.abs(found - expected).max()) <= 1e-5:
+        raise RuntimeError(f"silhouettes differ from the CPU's by {gap:.2g}")
+    return "neighbours from float16 equal NumPy's, and silhouettes from int8 agree with the CPU's"
 
 
 def _require_equal(what: str, found: np.ndarray, expected: np.ndarray, whose: str) -> None:

@@ -5,6 +5,7 @@ from typing import Any
 import cupy
 
 from gpucvi._runtime.budget import fit_tile
+from gpucvi.backend.cuda.digits import open_digits
 from gpucvi.backend.cuda.launch import BLOCK, REALS, Kernel
 from gpucvi.backend.cuda.memory import free_bytes
 from gpucvi.backend.pair_types import LEAST, SPAN, Groups, Packed, Windows, whole_spans
@@ -55,6 +56,11 @@ def distances(points: Packed, first: int, last: int, start: int, stop: int) -> A
 
 def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) -> None:
     (values, metric), n, extremes = points, len(groups.atoms), len(table) > 1
+    if digits := open_digits(points, n):
+        for tile, first, low in digits.tiles(start, stop):
+            fold_tile(tile, first, groups, table, low - start)
+            del tile  # so that the next one can take its memory
+        return None
     macros = {"REAL": values.dtype, "MANHATTAN": metric == "manhattan", "EXTREMES": extremes}
     blocks = -(-(stop - start) * values.itemsize // (16 * BLOCK))
     length = _part_length(n, table.shape[1])

@@ -5,6 +5,7 @@ from types import SimpleNamespace
 import numpy as _np
 
 from tests.emulation.cupy import arrays as _arrays
+from tests.emulation.cupy import cublas as _cublas
 from tests.emulation.cupy.arrays import ndarray, ufunc
 from tests.emulation.cupy.kernels import RawModule as RawModule
 
@@ -99,11 +100,14 @@ _stream = SimpleNamespace(ptr=0, synchronize=lambda: None)
 cuda = SimpleNamespace(
     Device=_arrays.Device,
     MemoryPool=_MemoryPool,
+    cublas=_cublas,
     get_allocator=lambda: _allocators["current"],
+    get_cublas_handle=lambda: _cublas.HANDLE,
     get_current_stream=lambda: _stream,
     set_allocator=lambda allocator: _allocators.update(current=allocator),
     memory=SimpleNamespace(OutOfMemoryError=type("OutOfMemoryError", (MemoryError,), {})),
     runtime=SimpleNamespace(
+        **_cublas.DATA_TYPES,
         deviceSynchronize=lambda: None,
         driverGetVersion=lambda: 13000,
         getDevice=lambda: 0,
