@@ -150,7 +150,7 @@ OUT_OF_RANGE = Error(ValueError, r"The largest value of .* is outside 1e-140 to 
 ONE_CLUSTER = undefined("There is only one cluster")
 ALL_ALONE = undefined("Each of the 2 rows is a cluster of its own")
 NO_BOX = undefined("All rows are equal, so there is no box")
-SMALL_MEMBER = Error(ValueError, "n_clusters includes [23], but a member sees [12] rows")
+SMALL_MEMBER = Error(ValueError, "n_clusters includes [23], but a member sees (1 row|2 rows)\\.")
 
 # Labels of 60 rows.
 TOGETHER, HALVES, FIRST_APART = np.zeros(60), np.repeat([0, 1], 30), np.minimum(GROUPS, 1)
@@ -238,10 +238,6 @@ ON_BLOBS = {
     "silhouette_samples": dense_pairwise.silhouettes(cdist(BLOBS, BLOBS), GROUPS),
     "disco_samples": dense_density.disco(cdist(BLOBS, BLOBS), GROUPS),
 }
-KNOWN_FAULTS = {
-    ("DensityPeaks", "one column"): "The default number of clusters follows the largest fall among "
-    "64 peaks, and on few rows that lies among the closest pairs: 54 clusters of 60 rows.",
-}
 
 
 @pytest.fixture(params=ROW_CALLS)
@@ -251,10 +247,8 @@ def case(request):
 
 
 @pytest.mark.parametrize("shape", SMALL)
-def test_small_and_degenerate_rows(case, shape, request):
+def test_small_and_degenerate_rows(case, shape):
     name, call, _ = case
-    if fault := KNOWN_FAULTS.get((name, shape)):
-        request.applymarker(pytest.mark.xfail(reason=fault, raises=AssertionError, strict=True))
     expected = dict(zip(SMALL, [ON_NO_ROWS.get(name, NO_ROWS), *ON_SMALL[name]], strict=True))
     check(expected[shape], call, SMALL[shape], 1.0)
 
@@ -333,7 +327,9 @@ def test_scores_that_compare_partitions(name):
     check(NO_ROWS, call, SMALL["no rows"])
     for shape, expected in zip(["one row", "two rows", "equal rows"], degenerate, strict=True):
         check(expected, call, SMALL[shape])
-    # In two columns, these two distinct rows would make Krzanowski and Lai's ratio 0 / 0.
+    if name == "krzanowski_lai_score":  # in two columns, two distinct rows make its ratio 0 / 0
+        for shift in 0, 0.1, 1e6:
+            check(undefined("leaves the scaled"), call, SMALL["two distinct rows"] + shift)
     for X in SMALL["one column"], SMALL["two distinct rows"][:, :1]:
         check(definition(X), call, X)
     for exponent in -400, 0, 400:

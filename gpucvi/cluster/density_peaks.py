@@ -45,7 +45,7 @@ class DensityPeaks(NeighborClusterer):
     ----------
     n_clusters : int, optional
         How many centres to take, by density times distance. By default, the number from 2 to 63
-        after which that product falls by the largest factor.
+        after which that product falls by the largest factor, up to half the distinct rows.
     density : {"gaussian", "cutoff", "neighbors"}, default="gaussian"
         The sum of exp(-(d / cutoff)²) over the other rows; the number of other rows nearer than
         `cutoff`; or CVIBI's density over `n_neighbors`, which is the fastest. Under the cosine
@@ -133,9 +133,8 @@ class DensityPeaks(NeighborClusterer):
         count = max(_PEAKS, 1 << (int(self.n_clusters or 1) - 1).bit_length())
         peaks = data.shared((*self._key, count), lambda: _rank(data, self._forest(data), count))
         if self.n_clusters is None:
-            scores = peaks.scores[1:][peaks.scores[1:] > 0]
-            drops = scores[:-1] / scores[1:]
-            return peaks, 2 + int(drops.argmax()) if len(drops) else 1 + len(scores)
+            n_distinct = int(data.xp.count_nonzero(self._forest(data).distances))
+            return peaks, _count_centres(peaks.scores, n_distinct)
         if self.n_clusters > len(peaks.centres):
             raise TooFewRowsError(
                 f"n_clusters={self.n_clusters}, but X has only {len(peaks.centres)} distinct rows. "
@@ -167,6 +166,18 @@ class DensityPeaks(NeighborClusterer):
             return _sum_within(data, reduced_radius(data, cutoff, inclusive=False)), cutoff
         reduced = data.reduce(cutoff)
         return _sum_within(data, _GAUSSIAN_REACH * reduced, reduced), cutoff
+
+
+def _count_centres(scores: np.ndarray, n_distinct: int) -> int:
+    """Return the number of centres after which the ranked scores fall by the largest factor.
+
+    Only the better half of the distinct rows take part. The scores of the rest run down to those of
+    the closest pairs and the most isolated rows, which are near 0, so that their ratios are huge.
+    """
+    scores = scores[1 : max(n_distinct // 2, 2) + 1]  # the densest row is always a centre
+    scores = scores[scores > 0]
+    drops = scores[:-1] / scores[1:]
+    return 2 + int(drops.argmax()) if len(drops) else 1 + len(scores)
 
 
 def _sum_within(data: Dataset, radius: float, width: float | None = None) -> Array:

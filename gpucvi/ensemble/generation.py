@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi._runtime.progress import Report, reporter
+from gpucvi._runtime.wording import count
 from gpucvi.backend.types import Array, BackendName
 from gpucvi.backend.work import NEIGHBORS, PAIRS
 from gpucvi.cluster.adapter import (
@@ -132,7 +133,7 @@ class Maker:
             check_integer("n_clusters", value)
             if value > self.n_rows:
                 raise ValueError(
-                    f"n_clusters includes {value}, but a member sees {self.n_rows:,} rows. "
+                    f"n_clusters includes {value}, but a member sees {count(self.n_rows, 'row')}. "
                     "Lower it, or raise row_share."
                 )
         if isinstance(n_clusters, tuple) and len(values) == 2:

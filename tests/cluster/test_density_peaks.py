@@ -49,6 +49,14 @@ def test_defaults_find_separate_groups(backend):
     )
 
 
+@pytest.mark.parametrize("copies", [1, 5])
+@pytest.mark.parametrize("n_rows", [24, 60])
+def test_the_closest_pairs_of_few_rows_do_not_set_the_number_of_clusters(n_rows, copies):
+    truth = np.repeat(np.arange(n_rows) % 2, copies)
+    X = np.repeat(np.random.default_rng(0).normal(size=(n_rows, 2)), copies, axis=0)
+    np.testing.assert_array_equal(gpucvi.DensityPeaks().fit_predict(X + 20 * truth[:, None]), truth)
+
+
 @pytest.mark.parametrize("density", ["cutoff", "gaussian", "neighbors"])
 def test_equal_rows_are_one_cluster_and_cannot_be_more(density, backend):
     X = np.ones((30, 2))

@@ -27,6 +27,7 @@ from gpucvi.indices.internal.centroids import (
 from gpucvi.indices.internal.rules import count_clusters, rate_by, rate_first_passing
 
 _HARTIGAN_LIMIT = 10
+_ROUNDING = 1e-12  # squared errors that differ by less than this share may be equal
 
 
 def ball_hall_score(
@@ -123,7 +124,7 @@ def krzanowski_lai_score(
     Raises
     ------
     UndefinedScoreError
-        If `labels` has one cluster, or D(k + 1) is 0.
+        If `labels` has one cluster, or D(k + 1) is 0 to within rounding.
 
     Examples
     --------
@@ -193,11 +194,13 @@ def _krzanowski_lai(batch: Batch, number: int) -> float:
     k, power = own.n_clusters, 2 / own.n_features
     run = _tightest(batch, k - 1), own, _tightest(batch, k + 1)
     before, here, after = (member.n_clusters**power * member.within for member in run)
-    if here == after:
+    if math.isclose(here, after, rel_tol=_ROUNDING):
         raise UndefinedScoreError(
             f"Going from {k} to {k + 1} clusters leaves the scaled squared error at {here:g}, and "
             "this index divides by its change. Use another index."
         )
+    if math.isclose(before, here, rel_tol=_ROUNDING):
+        return 0.0
     return abs((before - here) / (here - after))
 
 
