@@ -24,8 +24,9 @@ def advises(text, kind=ValueError):
 
 def test_sparse_features_and_distances():
     with advises(r"For features, use X.toarray\(\).* absent pairs at 0", TypeError):
-        gpucvi.select(scipy.sparse.csr_array(X))
-    assert gpucvi.select(scipy.sparse.csr_array(X).toarray()).labels.tolist() == TRUTH.tolist()
+        gpucvi.boundary_points(scipy.sparse.csr_array(X))
+    found = gpucvi.boundary_points(scipy.sparse.csr_array(X).toarray())
+    assert found.tolist() == gpucvi.boundary_points(X).tolist()
 
 
 def test_a_vector_as_one_column_or_one_row():
