@@ -50,6 +50,10 @@ Candidates = Annotated[
         help="Choose among your own clusterings: label columns, or files of them.",
     ),
 ]
+Text = Annotated[
+    str | None,
+    Option(metavar="COLUMN", help="Describe the clusters by the keywords of this column of text."),
+]
 
 
 def select(
@@ -59,6 +63,7 @@ def select(
     columns: options.Columns = None,
     ignore: options.Ignore = None,
     ids: options.Id = None,
+    text: Text = None,
     truth: options.Truth = None,
     candidates: Candidates = None,
     criterion: Criterion = "agreement",
@@ -99,6 +104,7 @@ def select(
         from gpucvi.cli.job import CLUSTERING_FILES, Job, check_batch_options
         from gpucvi.cli.source import read_source
         from gpucvi.data.preprocessing import encoded_metric
+        from gpucvi.io.markers import add_markers
         from gpucvi.io.saving import SELECTION_FILES
         from gpucvi.selection.options import read_options
 
@@ -115,12 +121,15 @@ def select(
             best = gpucvi.select(
                 source.features.X,
                 columns=source.features.columns,
+                text=source.text,
                 candidates=source.partitions or None,
                 random_state=seed,
                 progress=report,
                 **choices,
                 **tasks,
             )
+            if out and file and source.features.X is source.table.cells:
+                best = add_markers(best, file)
             usable = best.labels >= 0
             agreement = source.compare(best.labels[usable], usable)
     _deliver(job, best, agreement)

@@ -37,6 +37,7 @@ class Source:
     truth: np.ndarray | None
     partitions: dict[str, np.ndarray]
     files: list[Path]
+    text: Any = None  # the column of --text
 
     def fingerprint(self, settings: dict[str, Any]) -> str:
         """Digest the data, with a command's settings."""
@@ -49,6 +50,9 @@ class Source:
             arrays = [np.memmap(file, mode="r") for file in table.files if file.stat().st_size]
         arrays += [*self.partitions.values(), *([] if self.truth is None else [self.truth])]
         arrays += [np.frombuffer(encode_csv(self.ids), np.uint8)] if self.ids else []
+        arrays += (
+            [] if self.text is None else [np.frombuffer(encode_csv({"": self.text}), np.uint8)]
+        )
         names = [list(table.columns), self.features.columns, self.features.withheld]
         reading = [table.part, table.decimal, None if table.files else table.source]
         return fingerprint([settings, names, reading, list(self.partitions)], arrays)
@@ -118,13 +122,18 @@ def read_source(
     """Read the file or the example, with labels as `read_labelings` takes them."""
     table, ids, known = _open(arguments, report, wanted or ())
     given = read_labelings(table, wanted or (), option, by_path=by_path)
-    uses = ("--id", ids), (option, given.columns), ("--truth", known.columns)
+    texts = table.find([text], "--text") if (text := arguments.get("text")) is not None else []
+    if text is not None and len(texts) != 1:
+        raise ValueError(f"--text needs one column, but {text!r} gives {list_names(texts)}.")
+    uses = ("--text", texts), ("--id", ids), (option, given.columns), ("--truth", known.columns)
     reserved = {name: f"named by {use}" for use, names in uses for name in names}
     if arguments["file"] is None:
         reserved[TRUTH] = "the true clusters"
     chosen = {key: arguments[key] or () for key in ("columns", "ignore")}
     features = choose_features(table, **chosen, reserved=reserved)
     source = _gather(arguments, table, features, ids, known, given)
+    if texts:
+        source = replace(source, text=read_text(table, texts[0]))
     if _find_unlabelled(given.arrays, table.n_rows).any():
         trial = replace(source, table=replace(table, notes=[]))  # whose notes are not kept
         usable = encode_source(trial, arguments).usable

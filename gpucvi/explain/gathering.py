@@ -18,6 +18,7 @@ from gpucvi.explain.genes import MOST_GENES, read_genes
 from gpucvi.explain.layout import N_NEIGHBORS
 from gpucvi.explain.sampling import cover_clusters, find_anchors
 
+UMAP, UMAP_AXES = "X_umap", ["UMAP 1", "UMAP 2"]
 _MOST_VALUES = 3_000_000  # rows times columns that are copied, apart from those of small clusters
 _FEWEST_MEASURED = 200  # rows
 _LONGEST_TEXT = 1000  # characters
@@ -96,15 +97,25 @@ def measure_rows(
     seed: int,
 ) -> Measurements | None:
     """Copy the columns or genes of `rows`, or of fewer if they are wide; `levels` label `rows`."""
-    if not (is_anndata(X) or has_columns(encoder)):
-        return None
-    width = MOST_GENES if is_anndata(X) else encoder.n_features
-    places = cover_clusters(levels, max(_MOST_VALUES // width, _FEWEST_MEASURED), seed)
     if is_anndata(X):
-        values, columns = read_genes(X, rows[places], [labels[places] for labels in levels])
-    else:
-        part = _take(as_table(X), rows[places])
-        values, columns = name_columns(encoder, on_host(encoder.read(part)), ignored)
+        source = X if X.raw is None else X.raw  # as Scanpy does for marker genes
+        has_matrix = source is not X or not X.isbacked or "X" in X.file
+        return measure_genes(source.X if has_matrix else None, source.var_names, rows, levels, seed)
+    if not has_columns(encoder):
+        return None
+    places = cover_clusters(levels, max(_MOST_VALUES // encoder.n_features, _FEWEST_MEASURED), seed)
+    part = _take(as_table(X), rows[places])
+    values, columns = name_columns(encoder, on_host(encoder.read(part)), ignored)
+    return Measurements(places, values, columns) if columns else None
+
+
+def measure_genes(
+    expression: Any, names: Any, rows: np.ndarray, levels: Sequence[np.ndarray], seed: int
+) -> Measurements | None:
+    """Do as `measure_rows`, for a matrix of cells and genes, which may be on disk."""
+    places = cover_clusters(levels, _MOST_VALUES // MOST_GENES, seed)
+    levels = [labels[places] for labels in levels]
+    values, columns = read_genes(expression, names, rows[places], levels)
     return Measurements(places, values, columns) if columns else None
 
 
@@ -119,7 +130,7 @@ def _find_plane(
 ) -> tuple[np.ndarray | None, list[str] | None]:
     """Return the positions that the usable rows have of their own, and the titles of the axes."""
     if is_anndata(X) and (umap := read_umap(X.obsm, numbers)) is not None:
-        return umap, ["UMAP 1", "UMAP 2"]
+        return umap, UMAP_AXES
     kinds = {part.kind for part in encoder.parts}
     is_place = kinds == {PLACE} and encoder.width == 3
     if not is_place and (kinds != {NUMBER} or encoder.width > 2 or encoder.metric == "correlation"):
@@ -139,9 +150,9 @@ def make_plane(values: np.ndarray, names: list[str], seed: int) -> tuple[np.ndar
 
 def read_umap(obsm: Any, rows: np.ndarray) -> np.ndarray | None:
     """Return a copy of some rows of an AnnData object's UMAP, if it has a finite one in 2-D."""
-    if "X_umap" not in obsm or np.shape(obsm["X_umap"])[1:] != (2,):
+    if UMAP not in obsm or np.shape(obsm[UMAP])[1:] != (2,):
         return None
-    positions = np.asarray(to_host(obsm["X_umap"], rows), np.float64)
+    positions = np.asarray(to_host(obsm[UMAP], rows), np.float64)
     return positions if np.isfinite(positions).all() else None
 
 

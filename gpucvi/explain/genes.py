@@ -16,18 +16,17 @@ _DEPTH = 10_000  # the total to which a cell's raw counts are scaled
 
 
 def read_genes(
-    adata: Any, cells: np.ndarray, levels: Sequence[np.ndarray]
+    expression: Any, names: Any, cells: np.ndarray, levels: Sequence[np.ndarray]
 ) -> tuple[np.ndarray, list[Column]]:
     """Return the expression in some ascending `cells` of the genes that differ most by cluster.
 
-    `levels` are label arrays of those cells. As in Scanpy, `adata.raw` is read if there is one.
-    Raw counts become log1p of the counts per 10,000. Without a finite X there are no genes.
+    `levels` are label arrays of those cells. Raw counts become log1p of the counts per 10,000.
+    Without a finite `expression` there are no genes.
     """
-    source = adata if adata.raw is None else adata.raw
     nothing = np.empty((len(cells), 0), np.float32), list[Column]()
-    if not len(source.var_names) or (X := source.X) is None:
+    if not len(names) or expression is None:
         return nothing
-    rows = X[cells]
+    rows = expression[cells]
     try:
         rows = sparse_rows(rows if is_sparse(rows) else on_host(rows)).astype(np.float32)
     except ValueError:  # X has gaps, which is allowed where it is not what was clustered
@@ -40,4 +39,4 @@ def read_genes(
         means = average_by_cluster(rows, labels + 1, labels.max() + 2)
         contrast = np.maximum(contrast, means.max(axis=0).toarray().ravel() - rows.mean(axis=0))
     genes = np.sort(np.argsort(-contrast, kind="stable")[:MOST_GENES])
-    return rows[:, genes].toarray(), [Column(str(source.var_names[at]), GENE) for at in genes]
+    return rows[:, genes].toarray(), [Column(str(names[at]), GENE) for at in genes]

@@ -1,6 +1,7 @@
 """The keywords and the marker genes that set each cluster apart."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -8,7 +9,8 @@ import numpy as np
 _N_GENERAL, _N_TERMS = 3, 5  # terms that tell a cluster from all rows, and terms in all
 _N_RIVALS = 2
 _RARE = 0.02  # is added to the shares of a word, so that a ratio of tiny shares counts for little
-_STOP_WORD_WEIGHT = 0.3
+_STOP_WORD_RATIO = 4  # a stop word must be so many times more frequent than another, to count
+_STEM = 6  # letters
 _LEAST_WORD_SCORE, _LEAST_GENE_SCORE = 0.03, 0.25
 
 Score = Callable[[np.ndarray, np.ndarray, np.ndarray], np.ndarray]
@@ -29,7 +31,8 @@ def find_keywords(
     """Return the words that many of a cluster's texts have, and few others.
 
     A word scores p log(p / q), where p and q are the shares of the texts that have it, inside and
-    outside. English stop words count for less, but can win: "top up" is a topic.
+    outside. An English stop word counts as more common outside than it is, but can still win, for
+    "top up" is a topic. Of words that start alike, such as "card" and "cards", one is shown.
     """
     from scipy.sparse import csr_array
     from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
@@ -40,13 +43,17 @@ def find_keywords(
     except ValueError:  # the texts hold no word
         return [[] for _ in rivals]
     words = counter.get_feature_names_out()
-    is_stop = [word.replace("’", "'").partition("'")[0] in ENGLISH_STOP_WORDS for word in words]
-    weights = np.where(is_stop, _STOP_WORD_WEIGHT, 1.0) * (has_word.sum(axis=0) > 1)
+    bare = [word.replace("’", "'").partition("'")[0] for word in words]
+    ratios = np.where([word in ENGLISH_STOP_WORDS for word in bare], _STOP_WORD_RATIO, 1)
+    stems = np.array([word.removesuffix("s")[:_STEM] for word in bare])
+    repeats = has_word.sum(axis=0) > 1
 
     def score(terms: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-        return weights[terms] * inside * np.log((inside + _RARE) / (outside + _RARE))
+        return (
+            repeats[terms] * inside * np.log((inside + _RARE) / (outside + _RARE) / ratios[terms])
+        )
 
-    return _choose_terms(has_word, words, labels, rivals, score, _LEAST_WORD_SCORE)
+    return _choose_terms(has_word, words, stems, labels, rivals, score, _LEAST_WORD_SCORE)
 
 
 def find_markers(
@@ -62,12 +69,16 @@ def find_markers(
     def score(terms: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
         return (inside - outside) / spreads[terms]
 
-    return _choose_terms(csr_array(expression), genes, labels, rivals, score, _LEAST_GENE_SCORE)
+    names = np.array(genes)
+    return _choose_terms(
+        csr_array(expression), names, names, labels, rivals, score, _LEAST_GENE_SCORE
+    )
 
 
 def _choose_terms(
     amounts: Any,
-    names: Any,
+    names: np.ndarray,
+    stems: np.ndarray,
     labels: np.ndarray,
     rivals: Sequence[np.ndarray],
     score: Score,
@@ -86,18 +97,29 @@ def _choose_terms(
         terms, inside = entries(cluster)
         outside = (totals[terms] - sizes[cluster] * inside) / max(n_rows - sizes[cluster], 1)
         general = score(terms, inside, outside)
-        chosen: list[int] = []
-        _add_best(chosen, general, least, _N_GENERAL)
+        chosen: dict[str, int] = {}
+        add_best = partial(_add_best, chosen, terms, stems, least)
+        add_best(general, _N_GENERAL)
         for rival in nearest[:_N_RIVALS]:
             theirs = np.zeros(means.shape[1])
             np.put(theirs, *entries(rival))
             against = score(terms, inside, np.maximum(theirs[terms], outside))
-            _add_best(chosen, against, least, len(chosen) + 1)
-        _add_best(chosen, general, least, _N_TERMS)
-        found.append([str(names[term]) for term in terms[chosen]])
+            add_best(against, len(chosen) + 1)
+        add_best(general, _N_TERMS)
+        found.append([str(names[term]) for term in chosen.values()])
     return found
 
 
-def _add_best(chosen: list[int], scores: np.ndarray, least: float, total: int) -> None:
-    best = np.argsort(-scores, kind="stable")[:total].tolist()
-    chosen += [at for at in best if scores[at] >= least and at not in chosen][: total - len(chosen)]
+def _add_best(
+    chosen: dict[str, int],
+    terms: np.ndarray,
+    stems: np.ndarray,
+    least: float,
+    scores: np.ndarray,
+    total: int,
+) -> None:
+    """Add the best terms of new stems to `chosen`, until it holds `total`."""
+    for at in np.lexsort([terms, -scores.round(9)]):
+        if len(chosen) >= total or scores[at] < least:
+            return
+        chosen.setdefault(stems[terms[at]], terms[at])

@@ -245,6 +245,7 @@ def select(
         seen,
         [each.labels for each in (best, *alternatives)],
         sample=pool.rows,
+        links=pool.rows[pool.nearest(seen)[0]][:, None],
         ignored=best.view.ignored,
         texts=texts,
         seed=seed,
