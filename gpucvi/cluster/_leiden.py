@@ -46,7 +46,7 @@ def _iterate(
         n_parts = _refine(*graph, scale, order, labels, parts)
         if n_parts == n and not moved:
             break
-        graph, labels = _coarsen(graph, labels, parts, n_parts)
+        graph, labels = coarsen(graph, labels, parts, n_parts)
         levels.append(parts)
         any_moved |= moved
     # A node of the last graph grew along edges only, so the rows in it are connected.
@@ -55,7 +55,7 @@ def _iterate(
     return parts, any_moved
 
 
-def _coarsen(
+def coarsen(
     graph: Graph, labels: np.ndarray, parts: np.ndarray, n_parts: int
 ) -> tuple[Graph, np.ndarray]:
     """Return the graph whose nodes are the parts, and the community of each."""

@@ -4,10 +4,13 @@ import numpy as np
 
 from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array
-from gpucvi.cluster._leiden import leiden
+from gpucvi.cluster._leiden import coarsen, leiden
 from gpucvi.data.dataset import Memo
 from gpucvi.geometry.communities import Communities, link_nodes
 from gpucvi.geometry.list_graph import ListGraph, weigh_lists
+from gpucvi.geometry.neighbor_graph import Graph
+
+_MARGIN = 256  # Leiden takes merges as given that are this many times stronger than it demands
 
 
 class ShrunkGraph(Memo):
@@ -29,9 +32,8 @@ class ShrunkGraph(Memo):
     def __init__(self, lists: ListGraph) -> None:
         super().__init__()
         self.lists, self.backend = lists, lists.backend
-        groups, self.n_groups = lists.micro_clusters()
-        self.graph = lists.contract(groups, self.n_groups)
-        self.groups = lists.by_row(groups)
+        self.groups, self.n_groups = lists.micro_clusters()
+        self.graph = lists.contract(self.groups, self.n_groups)
         self.sizes = self.backend.arrays.to_host(self.backend.xp.bincount(self.groups))
 
     @property
@@ -55,8 +57,24 @@ class ShrunkGraph(Memo):
         return _number(self._linkage.cut(min(int(n_clusters), self.n_groups), n_passes=0))
 
     def leiden(self, resolution: float, seed: int = 0, n_iterations: int = 1) -> np.ndarray:
-        """Return Leiden's communities, at a resolution of the modularity of all rows."""
-        return _number(leiden(self.graph, resolution, n_iterations, np.random.default_rng(seed)))
+        """Return Leiden's communities, at a resolution of the modularity of all rows.
+
+        A merge raises the modularity if its strength exceeds the resolution over the total volume.
+        The search starts after the far stronger merges, so its time follows the number of clusters.
+        """
+        least = _MARGIN * resolution / float(self.graph.volumes.sum())
+        n_nodes = self.n_groups - int(np.count_nonzero(self.strengths > least))
+        n_nodes = 1 << (n_nodes - 1).bit_length()  # so that resolutions share their graphs
+        nodes, graph = self.shared(("coarse", n_nodes), lambda: self._coarsen(n_nodes))
+        return _number(leiden(graph, resolution, n_iterations, np.random.default_rng(seed))[nodes])
+
+    def _coarsen(self, n_nodes: int) -> tuple[np.ndarray, Graph]:
+        nodes = self.linkage_cut(n_nodes).view(np.uint32)
+        graph = coarsen(self.graph, nodes, nodes, min(n_nodes, self.n_groups))[0]
+        used = slice(graph.starts[-1])
+        return nodes, graph._replace(
+            ends=graph.ends[used].copy(), weights=graph.weights[used].copy()
+        )
 
     def by_row(self, labels: np.ndarray) -> Array:
         """Turn labels of the micro-clusters into labels of the rows, on the backend."""
@@ -67,9 +85,12 @@ class ShrunkGraph(Memo):
         return self.lists.refine(labels, n_passes)
 
 
-def shrink(backend: Backend, near: Array, costs: Array) -> ShrunkGraph:
-    """Shrink the (n, k) neighbour lists of all rows to a graph of micro-clusters."""
-    return ShrunkGraph(weigh_lists(backend, near, costs))
+def shrink(backend: Backend, near: Array, costs: Array, order: Array | None = None) -> ShrunkGraph:
+    """Shrink the (n, k) neighbour lists of all rows to a graph of micro-clusters.
+
+    The arguments are described in `gpucvi.geometry.list_graph`.
+    """
+    return ShrunkGraph(weigh_lists(backend, near, costs, order))
 
 
 def _number(labels: np.ndarray) -> np.ndarray:

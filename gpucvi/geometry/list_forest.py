@@ -1,7 +1,7 @@
 """Spanning forests of the neighbour lists of all rows, by Borůvka's algorithm and with no search.
 
-`near` and `costs` are as in `list_graph`. An edge that either end lists joins both. Edges are
-ordered by their cost and then by their offset in `near`, so every forest is unique.
+`near`, `costs` and `order` are as in `list_graph`. An edge that either end lists joins both. Edges
+are ordered by their cost and then by their offset in `near`, so every forest is unique.
 """
 
 import numpy as np
@@ -9,7 +9,7 @@ import numpy as np
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
-from gpucvi.geometry.list_graph import read_lists
+from gpucvi.geometry.list_graph import list_points, read_lists
 from gpucvi.geometry.spanning import Forest
 
 _NO_EDGE = np.iinfo(np.int64).max
@@ -33,64 +33,62 @@ class TreeDataset(Dataset):
         return self.shared("rows", lambda: self.xp.arange(self.n_rows, dtype=self.xp.int32))
 
 
-def graph_tree(backend: Backend, near: Array, costs: Array, min_samples: int = 5) -> Forest:
+def graph_tree(
+    backend: Backend, near: Array, costs: Array, min_samples: int = 5, order: Array | None = None
+) -> Forest:
     """Return the minimum spanning forest under max(cost, both core distances), made one tree.
 
     The n - 1 edges are between rows, in ascending order of cost. The last ones join the largest
     tree to each of the others, at a cost above all the rest. `components` tells those trees apart.
     """
-    xp = backend.xp
-    near, costs = read_lists(backend, near, costs)
-    n, k = near.shape
-    if not 1 <= min_samples <= k + 1:
-        raise ValueError(
-            f"min_samples must be from 1 to {k + 1} for lists of {k} neighbours, not {min_samples}."
-        )
-    cores = costs[:, min_samples - 2].copy() if min_samples > 1 else xp.zeros(n, xp.float32)
-    rounds = _Rounds(backend, near, costs, cores, xp.arange(n, dtype=xp.int32))
+    xp, take = backend.xp, backend.arrays.take
+    rounds = _Rounds(backend, near, costs, order, min_samples)
     taken = [xp.empty(0, xp.int64)]
     while (found := rounds.choose()) is not None:
         keys, _, parents = found
         taken.append(keys[parents != xp.arange(len(parents))])
         rounds.merge(parents)
     keys = xp.sort(xp.concatenate(taken))
-    tails, heads = rounds.ends(keys)
+    tails, heads = (take(rounds.rows, end) for end in rounds.ends(keys))
     reaches = (keys >> 32).astype(xp.int32).view(xp.float32).astype(xp.float64)
 
-    firsts = backend.spreads.first_rows(rounds.components, rounds.count)
-    firsts = firsts[xp.argsort(firsts - (xp.bincount(rounds.components).astype(xp.int64) << 32))]
+    components = backend.tables.renumber(take(rounds.components, rounds.point_of))[0]
+    firsts = backend.spreads.first_rows(components, rounds.count)
+    firsts = firsts[xp.argsort(firsts - (xp.bincount(components).astype(xp.int64) << 32))]
     gap = _GAP * (float(reaches[-1]) if len(reaches) else 0.0) or 1.0
     return Forest(
         xp.concatenate([tails, firsts[:1].repeat(rounds.count - 1)]),
         xp.concatenate([heads, firsts[1:]]),
         xp.concatenate([reaches, xp.full(rounds.count - 1, gap)]),
-        rounds.components,
+        components,
     )
 
 
-def spread_donors(backend: Backend, near: Array, costs: Array, is_source: Array) -> Array:
+def spread_donors(
+    backend: Backend, near: Array, costs: Array, is_source: Array, order: Array | None = None
+) -> Array:
     """Return a source row that is near to each row, or -1 if no path leads to one; (n,) int32.
 
     A source is its own donor, and a row that lists sources takes the first. Any other row takes
     the donor of such a row: of the one that it reaches by the path whose longest edge is shortest.
     """
     xp, take = backend.xp, backend.arrays.take
-    near, costs = read_lists(backend, near, costs)
-    is_source, n = backend.arrays.asarray(is_source), len(near)
-    donors, others = xp.arange(n, dtype=xp.int32), xp.flatnonzero(~is_source)
+    rounds = _Rounds(backend, near, costs, order)
+    near, is_source = rounds.near, take(backend.arrays.asarray(is_source), rounds.rows)
+    donors, others = rounds.rows.copy(), xp.flatnonzero(~is_source)
 
     def read(block: slice) -> None:
         lists = near.take(others[block], axis=0)
         first = lists[xp.arange(len(lists)), is_source.take(lists).argmax(axis=1)]
-        donors[others[block]] = xp.where(is_source.take(first), first, -1)
+        donors[others[block]] = xp.where(is_source.take(first), rounds.rows.take(first), -1)
 
     backend.arrays.run_blocks(read, len(others), near.shape[1])
 
     # Component 0 holds all the rows that have a donor.
-    components = (donors < 0).cumsum(dtype=xp.int32) * (donors < 0)
-    rounds = _Rounds(backend, near, costs, xp.zeros(n, xp.float32), components)
-    waiting = xp.flatnonzero(components)
-    while 0 < len(waiting) < n and (found := rounds.choose(fixed=0)) is not None:
+    waiting = xp.flatnonzero(donors < 0)
+    rounds.components = (donors < 0).cumsum(dtype=xp.int32) * (donors < 0)
+    rounds.count = len(waiting) + 1
+    while 0 < len(waiting) < len(near) and (found := rounds.choose(fixed=0)) is not None:
         _, across, parents = found
         # Each chain of components that leads to component 0 takes the donor that it meets there.
         lasts = xp.where(parents == 0, xp.arange(len(parents), dtype=xp.int32), parents)
@@ -99,39 +97,50 @@ def spread_donors(backend: Backend, near: Array, costs: Array, is_source: Array)
         donors[waiting] = given = take(offers, take(rounds.components, waiting))
         waiting = waiting[given < 0]
         rounds.merge(parents)
-    return donors
+    return take(donors, rounds.point_of)
 
 
 class _Rounds:
-    """The components of the rows, which in each round join along their cheapest edges."""
+    """Components, which in each round join along their cheapest edges. Points follow `order`."""
 
     def __init__(
-        self, backend: Backend, near: Array, costs: Array, cores: Array, components: Array
+        self, backend: Backend, near: Array, costs: Array, order: Array | None, min_samples: int = 1
     ) -> None:
+        near, costs = read_lists(backend, near, costs)
+        xp, (n, k) = backend.xp, near.shape
+        if not 1 <= min_samples <= k + 1:
+            raise ValueError(
+                f"min_samples must be from 1 to {k + 1} for {k} neighbours, not {min_samples}."
+            )
         if near.size > _OFFSET:
             raise ValueError(
                 f"The neighbour lists hold {near.size:,} entries, and at most {_OFFSET:,} can be "
                 "joined into a tree. Use fewer rows."
             )
-        self.backend, self.near, self.costs, self.cores = backend, near, costs, cores
-        self.components, self.count = components, int(components.max()) + 1
-        self.is_open = backend.xp.ones(len(near), bool)
+        self.backend = backend
+        self.near, self.rows, self.point_of = list_points(backend, near, order)
+        costs = costs if order is None else backend.arrays.take(costs, self.rows)
+        cores = costs[:, min_samples - 2].copy() if min_samples > 1 else xp.zeros(n, xp.float32)
+        self._edges = self.near, costs, cores, self.rows
+        self.components, self.count = xp.arange(n, dtype=xp.int32), n
+        self._is_open = xp.ones(n, bool)
 
     def ends(self, keys: Array) -> tuple[Array, Array]:
-        """Return the row that lists each edge, and the row that it names."""
-        offsets = keys & _OFFSET
-        tails = (offsets // self.near.shape[1]).astype(np.int32)
-        return tails, self.backend.arrays.take(self.near.reshape(-1), offsets)
+        """Return the point that lists each edge, and the point that it names."""
+        offsets, k, take = keys & _OFFSET, self.near.shape[1], self.backend.arrays.take
+        rows = offsets // k
+        tails = take(self.point_of, rows)
+        return tails, take(self.near.reshape(-1), offsets + (tails - rows) * k)
 
     def choose(self, fixed: int | None = None) -> tuple[Array, Array, Array] | None:
-        """Return each component's cheapest edge, the row across it, and the component to join.
+        """Return each component's cheapest edge, the point across it, and the component to join.
 
         A component stays its own parent if it is `fixed`, has no edge, or is the first of two that
         chose each other. Returns None if no edge is left.
         """
         xp, take = self.backend.xp, self.backend.arrays.take
         keys = self.backend.graphs.cheapest_edges(
-            self.near, self.costs, self.cores, self.components, self.count, self.is_open
+            *self._edges, self.components, self.count, self._is_open
         )
         if fixed is not None:
             keys[fixed] = _NO_EDGE

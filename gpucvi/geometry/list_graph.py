@@ -3,6 +3,9 @@
 `near` is (n, k) int32, nearest first, and `costs` is (n, k) float32: the reduced distances. The
 lists may be approximate. No row is named twice in a list, and one that is short is filled up with
 -1 or with its own row.
+
+`order` may list all rows so that near ones follow each other, as `Dataset.rows` does. It changes no
+result, but the work is then done in that order, which keeps neighbours in the cache.
 """
 
 from typing import NamedTuple
@@ -23,33 +26,36 @@ class ListGraph(NamedTuple):
     backend: Backend
     near: Array  # (points, k) int32; a point's own number is no edge
     weights: Array  # (points, k) uint16
-    first_rows: Array | None  # each point's first row; None if the points are the rows
-    point_of: Array | None  # each row's point
+    first_rows: Array  # (points,) int32: each point's first row
+    point_of: Array  # (n,) int32: each row's point
 
     def by_row(self, values: Array) -> Array:
         """Turn one value a point into one value a row."""
-        return values if self.point_of is None else self.backend.arrays.take(values, self.point_of)
+        return self.backend.arrays.take(values, self.point_of)
 
     def micro_clusters(self) -> tuple[Array, int]:
-        """Return each point's micro-cluster, numbered by first point, and their number.
+        """Return each row's micro-cluster, numbered by first row, and their number.
 
         A point follows its heaviest edge to a point with more weight in all, as in quick shift.
         It follows no edge that is much lighter than its heaviest, and so none across a gap.
         """
         backend, xp = self.backend, self.backend.xp
         room = np.iinfo(np.int32).max // (self.near.shape[1] * int(self.weights.max()) + 1)
-        draws = (xp.arange(len(self.near), dtype=xp.int64) * _SCRAMBLE & 0xFFFFFFFF) * room >> 32
+        draws = (self.first_rows.astype(xp.int64) * _SCRAMBLE & 0xFFFFFFFF) * room >> 32
         heights = (self.weights.sum(axis=1, dtype=xp.int32) * room + draws).astype(xp.int32)
         parents = backend.graphs.higher_neighbors(self.near, self.weights, heights, _LEAST_PERCENT)
-        return backend.tables.renumber(backend.forests.find_roots(parents))
+        numbers = (parents == xp.arange(len(parents))).cumsum(dtype=xp.int32) - 1
+        groups = backend.arrays.take(numbers, backend.forests.find_roots(parents))
+        return backend.tables.renumber(self.by_row(groups))
 
     def contract(self, groups: Array, n_groups: int) -> Graph:
-        """Return the graph whose nodes are groups of points, on the host.
+        """Return the graph whose nodes are groups of rows, on the host; equal rows share a group.
 
         An edge within a group counts towards its volume only. No volume is under 1.
         """
         from scipy.sparse import csr_array
 
+        groups = self.backend.arrays.take(groups, self.first_rows)
         found = self.backend.graphs.sum_between(self.near, self.weights, groups, n_groups)
         tails, heads, sums = map(self.backend.arrays.to_host, found)
         volumes = np.bincount(tails, sums, n_groups) + np.bincount(heads, sums, n_groups)
@@ -66,8 +72,7 @@ class ListGraph(NamedTuple):
         one may lose all its rows. Copies of a row follow the first.
         """
         labels = self.backend.arrays.asarray(labels).astype(np.int32) + 1
-        if self.first_rows is not None:
-            labels = self.backend.arrays.take(labels, self.first_rows)
+        labels = self.backend.arrays.take(labels, self.first_rows)
         n_labels = int(labels.max()) + 1
         for _ in range(n_passes):
             before = labels
@@ -77,16 +82,13 @@ class ListGraph(NamedTuple):
         return self.by_row(labels - 1)
 
 
-def weigh_lists(backend: Backend, near: Array, costs: Array) -> ListGraph:
+def weigh_lists(
+    backend: Backend, near: Array, costs: Array, order: Array | None = None
+) -> ListGraph:
     """Weigh each edge by the Jaccard overlap of its ends' lists. Equal rows become one point."""
-    xp = backend.xp
     near, costs = read_lists(backend, near, costs)
-    first_rows = point_of = None
-    if (originals := _find_originals(backend, near, costs)) is not None:
-        is_first = originals == xp.arange(len(near))
-        first_rows = xp.flatnonzero(is_first)
-        point_of = backend.arrays.take(is_first.cumsum(dtype=xp.int32) - 1, originals)
-        near = _list_points(backend, near, first_rows, point_of)
+    originals = _find_originals(backend, near, costs)
+    near, first_rows, point_of = list_points(backend, near, order, originals)
     table = backend.arrays.asarray(jaccard_weights(near.shape[1]))
     return ListGraph(backend, near, backend.graphs.weigh_shared(near, table), first_rows, point_of)
 
@@ -106,6 +108,46 @@ def read_lists(backend: Backend, near: Array, costs: Array) -> tuple[Array, Arra
     return near, costs
 
 
+def list_points(
+    backend: Backend, near: Array, order: Array | None, originals: Array | None = None
+) -> tuple[Array, Array, Array]:
+    """Number the rows in `order` as points; return their lists, their rows, and each row's point.
+
+    A row whose entry in `originals` is another row belongs to that row's point.
+    """
+    xp, (n, k) = backend.xp, near.shape
+    rows = xp.arange(n, dtype=xp.int32)
+    if order is None and originals is None:
+        return near, rows, rows
+    if order is not None:
+        rows = xp.ascontiguousarray(backend.arrays.asarray(order), xp.int32)
+    if originals is not None:
+        rows = rows[backend.arrays.take(originals, rows) == rows]
+    point_of = xp.full(n, -1, xp.int32)
+    point_of[rows] = xp.arange(len(rows), dtype=xp.int32)
+    if originals is not None:
+        point_of = backend.arrays.take(point_of, originals)
+    assert point_of.min() == 0, "the order leaves out a row, and the primitives check no bounds"
+    listed = backend.arrays.take(point_of, backend.arrays.take(near, rows).ravel()).reshape(-1, k)
+    if originals is not None:
+        _drop_repeats(backend, listed, xp.bincount(point_of) > 1)
+    return listed, rows, point_of
+
+
+def _drop_repeats(backend: Backend, near: Array, has_copies: Array) -> None:
+    """Where a list names a point again, put the list's own point, which is no edge."""
+    xp, k = backend.xp, near.shape[1]
+
+    def drop(block: slice) -> None:
+        crowded = block.start + xp.flatnonzero(has_copies.take(near[block]).sum(axis=1) > 1)
+        slots = xp.ascontiguousarray(near[crowded].T)
+        for slot in range(1, k):
+            slots[slot] = xp.where((slots[:slot] == slots[slot]).any(axis=0), crowded, slots[slot])
+        near[crowded] = slots.T
+
+    backend.arrays.run_blocks(drop, len(near), k)
+
+
 def _find_originals(backend: Backend, near: Array, costs: Array) -> Array | None:
     """Return the lowest row that edges of no length join each row to; None without such edges."""
     xp, take = backend.xp, backend.arrays.take
@@ -121,23 +163,3 @@ def _find_originals(backend: Backend, near: Array, costs: Array) -> Array | None
         tails, heads = take(originals, tails), take(originals, heads)
         tails, heads = tails[tails != heads], heads[tails != heads]
     return originals
-
-
-def _list_points(backend: Backend, near: Array, first_rows: Array, point_of: Array) -> Array:
-    """Return the lists of the first rows in terms of points, each of which is named once."""
-    xp, k = backend.xp, near.shape[1]
-    listed = xp.empty((len(first_rows), k), xp.int32)
-    has_copies = xp.bincount(point_of) > 1
-
-    def translate(block: slice) -> None:
-        lists = point_of.take(near.take(first_rows[block], axis=0))
-        crowded = xp.flatnonzero(has_copies.take(lists).sum(axis=1) > 1)
-        slots = xp.ascontiguousarray(lists[crowded].T)
-        for slot in range(1, k):
-            is_repeat = (slots[:slot] == slots[slot]).any(axis=0)
-            slots[slot] = xp.where(is_repeat, block.start + crowded, slots[slot])
-        lists[crowded] = slots.T
-        listed[block] = lists
-
-    backend.arrays.run_blocks(translate, len(first_rows), k)
-    return listed

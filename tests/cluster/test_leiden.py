@@ -11,7 +11,7 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpucvi
 from gpucvi import Leiden
-from gpucvi.cluster._leiden import _coarsen, _refine, leiden
+from gpucvi.cluster._leiden import _refine, coarsen, leiden
 from gpucvi.data.dataset import read_dataset
 from gpucvi.geometry import neighbor_graph as graphs
 from gpucvi.geometry.communities import communities as communities_of
@@ -124,7 +124,7 @@ def test_refined_parts_are_connected_and_aggregate_to_their_sums(seed):
     assert not all_connected(weights, labels)
 
     n_parts = _refine(*graph, 0.5 / weights.sum(), random.permutation(100), labels, parts)
-    coarse, coarse_labels = _coarsen(graph, labels, parts, n_parts)
+    coarse, coarse_labels = coarsen(graph, labels, parts, n_parts)
 
     assert 3 < n_parts < 100
     assert all_connected(weights, parts)

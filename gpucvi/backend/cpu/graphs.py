@@ -6,8 +6,8 @@ is named twice in a list. Weights are integers, so no sum depends on its order.
 
 import numpy as np
 
-from gpucvi._runtime.jit import kernel
-from gpucvi._runtime.simd import item, prefetch
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import WIDTH, bits, count_bits, item, load, prefetch
 from gpucvi._runtime.threads import run_ranges, thread_count
 from gpucvi.backend.types import Array
 
@@ -22,7 +22,8 @@ def weigh_shared(near: Array, table: Array) -> Array:
     A row is a member of its own list, so the count is from 1 to k + 1. What is no edge weighs 0.
     """
     weights = np.empty(near.shape, np.uint16)
-    run_ranges(_weigh_shared, len(near), _step(len(near)), near, table, weights)
+    flat = near.ravel() if near.size >= WIDTH else np.resize(near, WIDTH)
+    run_ranges(_weigh_shared, len(near), _step(len(near)), flat, table, weights)
     return weights
 
 
@@ -69,20 +70,26 @@ def sum_between(near: Array, weights: Array, groups: Array, n_groups: int) -> tu
 
 
 def cheapest_edges(
-    near: Array, costs: Array, cores: Array, components: Array, n_components: int, is_open: Array
+    near: Array,
+    costs: Array,
+    cores: Array,
+    names: Array,
+    components: Array,
+    n_components: int,
+    is_open: Array,
 ) -> Array:
     """Return the least key of the edges that leave or enter each component; int64.
 
     An edge costs the largest of its own cost and its ends' `cores`, all float32 and not negative.
-    Its key is the bits of that cost, above 32 bits for its offset in `near`. Without an edge the key
-    is the largest int64. Only rows in the mask `is_open` are read, and those with no edge to
-    another component are taken out of it.
+    Its key is the bits of that cost, above 32 bits for `names[row] * k + slot`; `names` is int32.
+    Without an edge the key is the largest int64. Only rows in the mask `is_open` are read, and
+    those with no edge to another component are taken out of it.
     """
 
     def scan(start: int, stop: int) -> Array:
         keys = np.full(n_components, np.iinfo(np.int64).max)
-        bits = costs.view(np.int32), cores.view(np.int32)  # ordered as the costs are
-        _cheapest_edges(start, stop, near, *bits, components, is_open, keys)
+        ranks = costs.view(np.int32), cores.view(np.int32)  # ordered as the costs are
+        _cheapest_edges(start, stop, near, *ranks, names, components, is_open, keys)
         return keys
 
     step = max(-(-len(near) // min(thread_count(), _MOST_TASKS)), _LEAST_ROWS)
@@ -96,26 +103,30 @@ def _step(n: int) -> int:
     return max(-(-n // _MOST_TASKS), _LEAST_ROWS)
 
 
+@inline
+def _fetch(values: Array, row: int, k: int) -> None:
+    """Start to bring a row of k values into the cache."""
+    prefetch(values, row * k)
+    prefetch(values, row * k + k - 1)
+
+
 @kernel
 def _weigh_shared(start: int, stop: int, near: Array, table: Array, weights: Array) -> None:
-    n, k = near.shape
-    inside = np.zeros(n, np.uint8)
+    (n, k), last = weights.shape, len(near) - WIDTH
     for row in range(start, stop):
-        ahead = min(row + _AHEAD, n - 1)
+        soon = min(row + _AHEAD, n - 1)
         for slot in range(k):
-            prefetch(near, item(near, ahead * k + slot) * k)
-            prefetch(near, item(near, ahead * k + slot) * k + k - 1)
-            inside[np.uint32(item(near, row * k + slot))] = 1
-        inside[row] = 1
-        for slot in range(k):
+            _fetch(near, item(near, soon * k + slot), k)
             other, count = item(near, row * k + slot), 1
-            for step in range(k):
-                member = item(near, other * k + step)
-                count += item(inside, member) & (member != other)
+            for first in range(other * k, other * k + k, WIDTH):
+                at = min(first, last)  # no read passes the end of the lists
+                members = load(near, at)
+                inside = members == np.int32(row)
+                for edge in range(row * k, row * k + k):
+                    inside = inside | (members == item(near, edge))
+                found = bits(inside & (members != other)) >> (first - at)
+                count += count_bits(found & ((1 << min(other * k + k - first, WIDTH)) - 1))
             weights[row, slot] = item(table, count) if other != row else 0
-        inside[row] = 0
-        for slot in range(k):
-            inside[np.uint32(item(near, row * k + slot))] = 0
 
 
 @kernel
@@ -188,9 +199,8 @@ def _sum_between(
         n_touched = 0
         for at in range(starts[group], starts[group + 1]):
             row, ahead = item(members, at), item(members, min(at + 4 * _AHEAD, n - 1))
-            prefetch(near, ahead * k)
-            prefetch(near, ahead * k + k - 1)
-            prefetch(weights, ahead * k)
+            _fetch(near, ahead, k)
+            _fetch(weights, ahead, k)
             for edge in range(row * k, row * k + k):
                 other, weight = np.uint32(item(groups, item(near, edge))), item(weights, edge)
                 touched[np.uint32(n_touched)] = other
@@ -210,6 +220,7 @@ def _cheapest_edges(
     near: Array,
     costs: Array,
     cores: Array,
+    names: Array,
     components: Array,
     is_open: Array,
     keys: Array,
@@ -223,11 +234,12 @@ def _cheapest_edges(
         for edge in range(row * k, row * k + k):
             leaving[np.uint32(count)] = edge
             count += item(components, item(near, edge)) != own
-        least, core = keys[own], item(cores, row)
+        least, core, shift = keys[own], item(cores, row), (item(names, row) - row) * k
         for slot in range(count):
             edge = item(leaving, slot)
             other = item(near, edge)
-            key = np.int64(max(item(costs, edge), core, item(cores, other))) << 32 | edge
+            cost = np.int64(max(item(costs, edge), core, item(cores, other)))
+            key = cost << 32 | edge + shift
             component = np.uint32(item(components, other))
             least, keys[component] = min(least, key), min(keys[component], key)
         keys[own], is_open[row] = least, count > 0

@@ -65,8 +65,8 @@ __device__ inline void lower_key(long long* held, long long key) {
 
 // Costs and cores are the bits of floats that are not negative, which are ordered as those are.
 extern "C" __global__ void cheapest_edges(
-    int n, int k, const int* near, const int* costs, const int* cores, const int* components,
-    bool* is_open, long long* keys
+    int n, int k, const int* near, const int* costs, const int* cores, const int* names,
+    const int* components, bool* is_open, long long* keys
 ) {
     const long long row = thread_number();
     if (row >= n || !is_open[row]) return;
@@ -76,8 +76,9 @@ extern "C" __global__ void cheapest_edges(
         const int other = near[edge];
         if (components[other] == own) continue;
         const long long cost = max(costs[edge], max(cores[row], cores[other]));
-        lower_key(keys + own, cost << 32 | edge);
-        lower_key(keys + components[other], cost << 32 | edge);
+        const long long key = cost << 32 | (edge + (names[row] - row) * k);
+        lower_key(keys + own, key);
+        lower_key(keys + components[other], key);
         leaves = true;
     }
     is_open[row] = leaves;

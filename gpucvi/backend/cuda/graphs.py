@@ -48,12 +48,18 @@ def sum_between(near: Array, weights: Array, groups: Array, n_groups: int) -> tu
 
 
 def cheapest_edges(
-    near: Array, costs: Array, cores: Array, components: Array, n_components: int, is_open: Array
+    near: Array,
+    costs: Array,
+    cores: Array,
+    names: Array,
+    components: Array,
+    n_components: int,
+    is_open: Array,
 ) -> Array:
     """Return the least key of the edges that leave or enter each component; int64."""
     keys = cupy.full(n_components, np.iinfo(np.int64).max, np.int64)
     bits = costs.view(np.int32), cores.view(np.int32)
-    _cheapest_edges(len(near), *near.shape, near, *bits, components, is_open, keys)
+    _cheapest_edges(len(near), *near.shape, near, *bits, names, components, is_open, keys)
     return keys
 
 
