@@ -32,8 +32,6 @@ def in_an_empty_folder(tmp_path, monkeypatch):
 
 @pytest.mark.parametrize("page", with_examples(PAGES), ids=lambda path: path.name)
 def test_examples_in_the_guides(page):
-    if page.name == "approximate.md":
-        pytest.importorskip("faiss")
     flags = doctest.NORMALIZE_WHITESPACE
     failed, attempted = doctest.testfile(str(page), False, optionflags=flags, encoding="utf-8")
     assert attempted

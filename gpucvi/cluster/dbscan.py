@@ -37,7 +37,7 @@ class DBSCAN(NeighborClusterer):
         With "precomputed", `X` may be a sparse graph of distances, in which an absent pair is far
         apart. A graph is clustered on the CPU.
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}, default="auto"
     engine : {"auto", "native", "cuml"}, default="auto"
         On a GPU, "auto" lets cuML find the core points of `fit` when it is installed and suits.

@@ -56,7 +56,7 @@ class DensityPeaks(NeighborClusterer):
     n_neighbors : int, default=12
     metric : {"euclidean", "cosine", "correlation", "haversine"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes

@@ -28,7 +28,7 @@ class GraphLinkage(NeighborClusterer):
     n_neighbors : int, default=15
     metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes

@@ -40,7 +40,7 @@ class HDBSCAN(NeighborClusterer):
     allow_single_cluster : bool, default=False
         Whether the whole data may be the one cluster.
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}, default="auto"
 
     Attributes

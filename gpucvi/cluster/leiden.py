@@ -33,7 +33,7 @@ class Leiden(NeighborClusterer):
         iteration changes nothing, and -1 sets no other limit.
     metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
         Where the neighbours are searched. The communities are found on the host.
     random_state : int, NumPy generator or None, default=0

@@ -30,7 +30,7 @@ class TreeCut(NeighborClusterer):
         The least size of a cluster, as a share of the mean size.
     metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Attributes

@@ -33,7 +33,7 @@ def assign_noise(
         Negative labels are noise.
     metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Returns

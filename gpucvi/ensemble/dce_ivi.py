@@ -42,7 +42,7 @@ class DCEIVI(Clusterer):
     metric : {"euclidean", "cosine", "correlation"}, optional
         By default that of the estimators behind the members, or else "euclidean".
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
     random_state : int, default=0
     progress : bool or callable

@@ -31,7 +31,7 @@ def boundary_points(
         By default 6 for one column and 12 for more.
     metric : {"euclidean", "cosine", "correlation", "haversine"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Returns

@@ -60,7 +60,7 @@ def dce_ivi_score(
         Under "cosine", d is the Euclidean distance between the rows scaled to length 1.
     noise : {"exclude", "assign", "cluster"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Raises

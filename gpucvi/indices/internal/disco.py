@@ -68,7 +68,7 @@ def disco_samples(
         A row's core distance is to this nearest row, counting itself as the first.
     metric : {"euclidean", "cosine", "correlation", "haversine", "manhattan", "precomputed"}
     neighbors : {"exact", "approximate"}
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+        "approximate" is much faster on large data of many columns.
     backend : {"auto", "cpu", "cuda"}
 
     Returns
