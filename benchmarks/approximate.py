@@ -3,10 +3,12 @@
 python -m benchmarks.approximate                      # accuracy at 50,000 x 128
 python -m benchmarks.approximate --growth 50000 200000
 python -m benchmarks.approximate --growth 1000000     # time and recall, with no exact run
+python -m benchmarks.approximate --graph 50000 200000 --columns 384 --sets topics embeddings
 """
 
 import argparse
 import time
+import tracemalloc
 from typing import Any
 
 import numpy as np
@@ -15,12 +17,15 @@ import gpucvi
 from gpucvi.backend.types import Rule
 from gpucvi.data.dataset import Dataset, read_dataset
 from gpucvi.data.labels import read_labels
+from gpucvi.data.rows import read_rows
+from gpucvi.geometry.all_neighbors import find_all_neighbors
 from gpucvi.indices.base import Batch
 from gpucvi.indices.internal.dce_ivi import log_dce_ivi
 from gpucvi.indices.internal.densities import shared_densities
 from gpucvi.indices.internal.disco import DISCO
 
 K, QUERIES, GROUPS, INTRINSIC = 12, 2000, 20, 16
+GRAPH_K = 15
 
 
 def embeddings(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
@@ -43,7 +48,15 @@ def gaussian(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
     return X, 2 * (X[:, 0] > 0) + (X[:, 1] > 0)
 
 
-SETS = {"embeddings": embeddings, "gaussian": gaussian}
+def topics(n: int, d: int) -> tuple[np.ndarray, np.ndarray]:
+    """Draw 1,000 round groups, whose spread equals that of their centres."""
+    random = np.random.default_rng(0)
+    labels, X = random.integers(1000, size=n), random.standard_normal((n, d), np.float32)
+    X += random.standard_normal((1000, d), np.float32)[labels]
+    return X, labels
+
+
+SETS = {"embeddings": embeddings, "gaussian": gaussian, "topics": topics}
 
 
 def recall(data: Dataset) -> tuple[float, float]:
@@ -101,17 +114,42 @@ def report(name: str, n: int, d: int, backend: str, compare: bool) -> None:
         print(f"  {key}: exact {value:.6g}, approximate {found[key]:.6g}", flush=True)
 
 
+def report_graph(name: str, n: int, d: int, backend: str) -> None:
+    """Print the time, memory and recall of the approximate graph that `select` uses."""
+    X = SETS[name](n, d)[0]
+
+    def search(X: np.ndarray) -> Any:
+        return find_all_neighbors(read_rows(X, "cosine", backend), GRAPH_K, "approximate").recall
+
+    search(X[:10_500])
+    tracemalloc.start()
+    wall, cpu = time.perf_counter(), time.process_time()
+    found = search(X)
+    wall, cpu = time.perf_counter() - wall, time.process_time() - cpu
+    peak = tracemalloc.get_traced_memory()[1] / 1e6
+    tracemalloc.stop()
+    print(
+        f"{name}, {n:,} x {d}: {wall:.1f} s, {cpu:.1f} s of CPU time, {peak:,.0f} MB of host "
+        f"memory, recall {found:.3f}",
+        flush=True,
+    )
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__.splitlines()[0])
     parser.add_argument("--rows", type=int, default=50_000)
     parser.add_argument("--columns", type=int, default=128)
     parser.add_argument("--growth", type=int, nargs="+", help="rows to time, approximate only")
-    parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument("--graph", type=int, nargs="+", help="rows to time select's graph on")
+    parser.add_argument("--sets", nargs="+", choices=SETS, default=["embeddings", "gaussian"])
     parser.add_argument("--backend", default="cpu")
     options = parser.parse_args()
     for name in options.sets:
-        for n in options.growth or [options.rows]:
-            report(name, n, options.columns, options.backend, not options.growth)
+        for n in options.graph or options.growth or [options.rows]:
+            if options.graph:
+                report_graph(name, n, options.columns, options.backend)
+            else:
+                report(name, n, options.columns, options.backend, not options.growth)
 
 
 if __name__ == "__main__":

@@ -278,10 +278,16 @@ def vector_lengths(series: Any) -> np.ndarray:
     return _flatten(series)[1]
 
 
+def is_narrow(dtype: np.dtype) -> bool:
+    """Tell whether a type is int8, uint8 or float16, in which embeddings are often stored."""
+    return dtype in (np.int8, np.uint8, np.float16)
+
+
 def column_vectors(series: Any, heading: Any, width: int) -> np.ndarray:
     """Return a column of vectors as a matrix, with a row of NaN where one is missing or empty.
 
-    Entries of up to 16 bits become float32.
+    int8, uint8 and float16 stay if no vector is missing. Other entries of up to 16 bits become
+    float32.
     """
     if len(series) and column_kind(series) not in ("vector", "empty"):
         raise ValueError(f"Column {heading!r} must hold vectors of {width} numbers.")
@@ -294,7 +300,8 @@ def column_vectors(series: Any, heading: Any, width: int) -> np.ndarray:
             lengths = np.array([len(part) for part in parts], np.int64)
             flat = np.concatenate([part for part in parts if len(part)] or [np.empty(0)])
         single = flat.dtype == np.float32 or flat.dtype.itemsize <= 2
-        flat = flat.astype(np.float32 if single else np.float64, copy=False)
+        if not (is_narrow(flat.dtype) and lengths.all()):
+            flat = flat.astype(np.float32 if single else np.float64, copy=False)
     except (TypeError, ValueError) as error:
         raise ValueError(
             f"The vectors of column {heading!r} hold something that is not a number ({error}). "

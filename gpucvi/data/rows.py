@@ -11,7 +11,7 @@ from gpucvi.backend.types import Array
 from gpucvi.backend.work import NEIGHBORS, Work
 from gpucvi.data.dataset import METRICS, Dataset, Memo, export, standard_metric
 from gpucvi.data.file_maps import FileMap, find_file_map
-from gpucvi.data.frames import name_cell
+from gpucvi.data.frames import is_narrow, name_cell
 from gpucvi.data.spheres import unit_rows
 from gpucvi.data.validation import (
     check_choice,
@@ -31,7 +31,7 @@ class Rows(Memo):
     """Checked rows of any real type, on the host, in a mapped file or on a device.
 
     Rows are widened, moved to `backend`, scaled to length 1 under the cosine metric and passed
-    through `transforms` only when they are read. Types of one byte and float16 compute as float32.
+    through `transforms` only when they are read. int8, uint8 and float16 compute as float32.
     A pickle holds the name of a mapped file in place of its values, unless `send_values` is set.
     """
 
@@ -49,8 +49,7 @@ class Rows(Memo):
         self.given_metric, self.device_output = metric, device_output
         self.transforms, self._send_values = transforms, send_values
         self._home = get_backend("cuda" if on_device(X) else "cpu")
-        is_byte = X.dtype.kind in "iu" and X.dtype.itemsize == 1
-        self._dtype = np.float32 if is_byte else computing_type(X.dtype)
+        self._dtype = np.float32 if is_narrow(X.dtype) else computing_type(X.dtype)
 
     @property
     def n_features(self) -> int:

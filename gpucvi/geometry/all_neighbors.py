@@ -5,12 +5,13 @@ from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
 from gpucvi._runtime.progress import Report
+from gpucvi.backend.tile_sources import choose_scale
 from gpucvi.backend.types import Array, Neighbors, Rule
 from gpucvi.data.dataset import NEIGHBOR_SEARCHES, Dataset
 from gpucvi.data.file_maps import UnreachableFileError
 from gpucvi.data.rows import Rows
 from gpucvi.data.validation import check_choice, check_integer
-from gpucvi.geometry.ivf_graph import IVFGraph, cut_range
+from gpucvi.geometry.ivf_graph import IVFGraph, cut_range, single_costs
 from gpucvi.neighbors.engines import gains_by_approximation
 
 Spread = Callable[..., list[Any]]
@@ -20,6 +21,7 @@ _PAIR_OVERHEAD = 40
 _NOTICEABLE, _LONG = 1e11, 1e13  # about a second, and about a minute, on two cores
 _GOOD_RECALL = 0.95
 _GOOD_SCAN = 1 / 5  # of the rows; an exact search compares each with half of them
+_ORDINARY = 2.0**32  # differences within this factor of 1 have squares that float32 holds
 _PARTS = 16  # of a stage, or more if that keeps them to these many rows
 _PART_ROWS = {"cpu": 1 << 15, "cuda": 1 << 20}
 
@@ -32,6 +34,7 @@ class NeighborLists(NamedTuple):
     recall: float | None  # on a seeded sample, against exact search; None if this one was exact
     engine: str  # an exact engine, or "ivf"
     data: Dataset | None  # the whole dataset, if an exact search has left its lists there
+    unit: float = 1.0  # of the costs: 1, unless the data's squares are far out of float32's range
 
 
 def find_all_neighbors(
@@ -57,22 +60,29 @@ def find_all_neighbors(
     check_integer("k", k, 1, rows.n_rows - 1)
     n, d = rows.n_rows, rows.n_features
     work, is_large = n * n / 2 * (d + _PAIR_OVERHEAD), gains_by_approximation(n, d)
-    tasks = _Tasks(rows, spread if is_large else None, report)
+    spread, unit = spread if is_large else None, _choose_unit(rows)
     if is_large and (neighbors == "approximate" or (neighbors == "auto" and work > _NOTICEABLE)):
         report(f"Training an inverted file for the neighbours of {n:,} rows")
+        tasks = _Tasks(rows.copy(), spread, report)  # the codes are kept there, and go with it
         graph = IVFGraph(tasks.rows, k, tasks.run, tasks.n_parts)
         gains = graph.plan.recall >= _GOOD_RECALL and graph.plan.scanned <= _GOOD_SCAN * n
         if gains or work > _LONG or neighbors == "approximate":
-            near, costs = graph.search()
-            return NeighborLists(near, costs, graph.measure_recall(near), "ivf", None)
-    return _search_exactly(rows, k, tasks)
+            near, costs = graph.search(unit)
+            return NeighborLists(near, costs, graph.measure_recall(near), "ivf", None, unit)
+    return _search_exactly(rows, k, unit, _Tasks(rows, spread, report))
+
+
+def _choose_unit(rows: Rows) -> float:
+    """Return 1, or for very large or small values a power of two near a typical cost."""
+    scale = choose_scale(rows.backend, rows.take(slice(None, None, -(-rows.n_rows // 64))).X)
+    return 1.0 if 1 / _ORDINARY < scale < _ORDINARY else scale**-2
 
 
 class _Tasks:
     """Runs the tasks of each stage, here or through `spread`, and tells how far they are."""
 
     def __init__(self, rows: Rows, spread: Spread | None, report: Report) -> None:
-        self.rows, self.spread, self.report = rows.copy(), spread, report  # the copy keeps codes
+        self.rows, self.spread, self.report = rows, spread, report
         fewest = 1 if rows.backend.name == "cuda" and spread is None else _PARTS
         self.n_parts = max(fewest, -(-rows.n_rows // _PART_ROWS[rows.backend.name]))
 
@@ -103,7 +113,7 @@ class _Tasks:
             return self.run(stage, work, shared, tasks)
 
 
-def _search_exactly(rows: Rows, k: int, tasks: _Tasks) -> NeighborLists:
+def _search_exactly(rows: Rows, k: int, unit: float, tasks: _Tasks) -> NeighborLists:
     xp, data, stage = rows.xp, rows.whole(), f"Finding the exact neighbours of {rows.n_rows:,} rows"
     if tasks.spread is None:
         tasks.report(stage)
@@ -119,10 +129,10 @@ def _search_exactly(rows: Rows, k: int, tasks: _Tasks) -> NeighborLists:
 
     def arrange(block: slice) -> None:
         near[order[block]] = order[found.positions[:, block]].T
-        costs[order[block]] = found.costs[:, block].T
+        costs[order[block]] = single_costs(xp, found.costs[:, block].T, unit)
 
     rows.backend.arrays.run_blocks(arrange, len(order), k)
-    return NeighborLists(near, costs, None, data.index.engine, data)
+    return NeighborLists(near, costs, None, data.index.engine, data, unit)
 
 
 def _search_positions(rows: Rows, task: tuple[int, int, int]) -> tuple[Array, Array]:

@@ -13,6 +13,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from gpucvi.backend import Backend
 from gpucvi.backend.code_types import NO_MATCH, ROW_BITS, Codes, Ragged
 from gpucvi.backend.types import NO_ROW, Array
 from gpucvi.data.rows import Rows
@@ -33,6 +34,9 @@ _TUNING_ROWS = _MEASURED_ROWS = 192
 _RECALL = 0.965  # that is aimed at, so that a small sample's error still leaves about 0.95
 _CHEAP_RECALL, _CHEAP_SCAN = 0.995, 2000  # and while a row is compared with at most so many
 _MOST_SCAN = 32  # times the root of the rows, on average
+_FEW_CANDIDATES, _MANY_CANDIDATES = 2, 16  # for each neighbour
+_TRAINING_SHARE = 4  # a round of k-means has this many times fewer tasks than other stages
+_MOST_PAIRS = 1 << 20  # of a query and a centre, ranked at a time
 # Rounding adds d / 6 to a cost c, and noise of 0.8 √c: from these costs on, a few parts in 1,000.
 _FINE_COST, _FINE_COST_PER_COLUMN = 100_000, 200
 
@@ -63,19 +67,20 @@ class IVFGraph:
         rows, backend, to_host = self.rows, self.backend, self.backend.arrays.to_host
         training = training_rows(rows.n_rows)
         grid = fit_grid(backend, lambda numbers: rows.take(numbers).X, training)
-        codes = _training_codes(rows, grid)
-        centres, sizes = train_lists(
-            backend, codes, rows.n_rows, lambda centres: nearest_centres(backend, codes, centres)
-        )
+        parts = cut_range(len(training), -(-self._n_parts // _TRAINING_SHARE))
+
+        def assign(centres: np.ndarray) -> Array:
+            tasks = [(grid, centres, *ends) for ends in parts]
+            return self.xp.concatenate(self._run(None, _assign_range, (), tasks))
+
+        centres, sizes = train_lists(backend, _training_codes(rows, grid), rows.n_rows, assign)
 
         def encode(numbers: Array) -> Codes:
             return grid.encode(backend, rows.take(numbers).X)[0]
 
         near = encode(self._truth[0][self._tuning].reshape(-1))
         homes = to_host(nearest_centres(backend, near, centres)).reshape(-1, self.k)
-        own = encode(self._sample[self._tuning]).values.astype(np.float64)
-        everyone = self.xp.tile(self.xp.arange(len(centres)), (len(own), 1))
-        costs = to_host(backend.tiles.measure(own, backend.arrays.asarray(centres), everyone))
+        costs = to_host(_centre_costs(backend, encode(self._sample[self._tuning]).values, centres))
         ratios = costs / np.maximum(costs.min(axis=1, keepdims=True), 1)
         sizes = sizes * (rows.n_rows / sizes.sum())
         needed = np.take_along_axis(ratios, homes, axis=1)
@@ -91,8 +96,8 @@ class IVFGraph:
         near, costs = (xp.take_along_axis(each, order, axis=1) for each in (near, costs))
         return without_self(xp, xp.asarray(self._sample), near, costs)
 
-    def search(self) -> tuple[Array, Array]:
-        """Return each row's neighbours as (n, k) int32, and their float32 squared distances."""
+    def search(self, unit: float) -> tuple[Array, Array]:
+        """Return each row's neighbours as (n, k) int32, and their `single_costs`."""
         xp, n, plan = self.xp, self.rows.n_rows, self.plan
         parts = self._run("Dividing the rows among lists", _probe_range, [plan], self._ranges())
         homes, counts, others = (xp.concatenate(each) for each in zip(*parts, strict=True))
@@ -101,10 +106,10 @@ class IVFGraph:
         probes = Ragged(_starts(xp, counts), others)
         starts = self.backend.arrays.to_host(lists.starts)
         cuts = np.unique(starts[np.searchsorted(starts, [0, *(b for _, b in self._ranges())])])
-        tasks = [(self.k, *ends) for ends in pairwise(cuts.tolist())]
+        tasks = [(self.k, unit, *ends) for ends in pairwise(cuts.tolist())]
         parts = self._run("Finding neighbours", _search_lists, [plan, lists, probes], tasks)
         near, costs = xp.empty((n, self.k), xp.int32), xp.empty((n, self.k), xp.float32)
-        for (_, start, stop), part in zip(tasks, parts, strict=True):
+        for (*_, start, stop), part in zip(tasks, parts, strict=True):
             near[lists.entries[start:stop]], costs[lists.entries[start:stop]] = part
         return near, costs
 
@@ -130,6 +135,11 @@ def without_self(xp: Any, rows: Array, near: Array, costs: Array) -> tuple[Array
     """Drop from each row's matches the row itself, or else the last."""
     later = xp.cumsum(near[:, :-1] == rows[:, None], axis=1, dtype=xp.int32) > 0
     return xp.where(later, near[:, 1:], near[:, :-1]), xp.where(later, costs[:, 1:], costs[:, :-1])
+
+
+def single_costs(xp: Any, costs: Array, unit: float) -> Array:
+    """Return costs as finite float32 multiples of `unit`."""
+    return (xp.minimum(costs, float(np.finfo(np.float32).max) * unit) / unit).astype(xp.float32)
 
 
 def _choose_reach(
@@ -168,12 +178,19 @@ def _encode(rows: Rows, grid: Grid, numbers: np.ndarray | None = None) -> tuple[
 
 
 def _training_codes(rows: Rows, grid: Grid) -> Codes:
-    return _encode(rows, grid, training_rows(rows.n_rows))[0]
+    return rows.shared("training", lambda: _encode(rows, grid, training_rows(rows.n_rows))[0])
 
 
 def _all_codes(rows: Rows, grid: Grid) -> tuple[Codes, Array]:
     """Return `_encode` of all rows. Each process makes them once, which is faster than sending."""
     return rows.shared("codes", lambda: _encode(rows, grid))
+
+
+def _assign_range(rows: Rows, task: tuple[Grid, np.ndarray, int, int]) -> Array:
+    """Return the nearest centre to each training row in a range."""
+    grid, centres, start, stop = task
+    codes = Codes(*(each[start:stop] for each in _training_codes(rows, grid)))
+    return nearest_centres(rows.backend, codes, centres)
 
 
 def _search_range(rows: Rows, task: tuple[np.ndarray, int, int, int]) -> tuple[Array, Array]:
@@ -194,43 +211,69 @@ def _probe_range(rows: Rows, plan: Plan, ends: tuple[int, int]) -> tuple[Array, 
 
 
 def _search_lists(
-    rows: Rows, plan: Plan, lists: Ragged, probes: Ragged, task: tuple[int, int, int]
+    rows: Rows, plan: Plan, lists: Ragged, probes: Ragged, task: tuple[int, float, int, int]
 ) -> tuple[Array, Array]:
     """Return the neighbours and costs of the rows in a range of whole lists."""
-    (k, start, stop), xp, n_lists = task, rows.xp, len(plan.centres)
+    (k, unit, start, stop), xp, n_lists = task, rows.xp, len(plan.centres)
     (codes, shortened), queries = _all_codes(rows, plan.grid), lists.entries[start:stop]
     at_home = Ragged(xp.clip(lists.starts - start, 0, stop - start), _numbers(xp, stop - start))
-    askers, probed = _expand(xp, probes, queries)
+    askers, probed = _list_probes(rows, plan, lists, probes, queries, at_home, k)
     keys = xp.full((len(queries), k + 1), NO_MATCH, xp.int64)
     for wanted in at_home, _group(xp, probed, askers, n_lists):  # its own list rules out most
         rows.backend.codes.search_lists(codes, queries, wanted, lists, keys)
-
-    is_short = keys[:, -1] == NO_MATCH
-    near = xp.where(keys == NO_MATCH, 0, keys & NO_ROW).astype(xp.int32)
-    costs = (keys >> ROW_BITS) / plan.grid.scale / plan.grid.scale
-    fine = max(_FINE_COST, _FINE_COST_PER_COLUMN * rows.n_features)
-    is_coarse = (keys[:, -1] >> ROW_BITS < fine) | shortened[near].any(axis=1) | shortened[queries]
-
-    def redo(own: Array, among: Array) -> None:
-        blocks = ((among[at], rows.take(among[at]).X) for at in rows.blocks(0, len(among)))
-        near[own], costs[own] = search_blocks(
-            rows.backend, rows.take(queries[own]).X, k + 1, blocks
-        )
+    near, costs = (keys & NO_ROW).astype(xp.int32), (keys >> ROW_BITS) * plan.grid.scale**-2
 
     # Where codes cannot tell a row's neighbours apart, the same lists are searched in the rows.
-    coarse = xp.flatnonzero(is_coarse & ~is_short)
-    edges = rows.backend.arrays.to_host(xp.searchsorted(coarse, at_home.starts))
-    for home in np.flatnonzero(np.diff(edges)).tolist():
-        own = coarse[int(edges[home]) : int(edges[home + 1])]
-        probed = xp.concatenate([xp.full(1, home, xp.int32), _expand(xp, probes, queries[own])[1]])
-        among = xp.sort(_expand(xp, lists, xp.unique(probed))[1])
-        for block in rows.blocks(0, len(own)):
-            redo(own[block], among)
-    short = xp.flatnonzero(is_short)
-    for block in rows.blocks(0, len(short)):
-        redo(short[block], _numbers(xp, rows.n_rows))
+    fine = max(_FINE_COST, _FINE_COST_PER_COLUMN * rows.n_features)
+    is_coarse = (keys[:, -1] >> ROW_BITS < fine) | shortened[near].any(axis=1) | shortened[queries]
+    if len(coarse := xp.flatnonzero(is_coarse)):
+        by_query = _group(xp, askers, probed, len(queries))
+        edges = rows.backend.arrays.to_host(xp.searchsorted(coarse, at_home.starts))
+        for home in np.flatnonzero(np.diff(edges)).tolist():
+            own = coarse[int(edges[home]) : int(edges[home + 1])]
+            wanted = xp.concatenate([xp.full(1, home, xp.int32), _expand(xp, by_query, own)[1]])
+            among = xp.sort(_expand(xp, lists, xp.unique(wanted))[1])
+            for some in (own[block] for block in rows.blocks(0, len(own))):
+                blocks = ((among[at], rows.take(among[at]).X) for at in rows.blocks(0, len(among)))
+                points = rows.take(queries[some]).X
+                near[some], costs[some] = search_blocks(rows.backend, points, k + 1, blocks)
     near, costs = without_self(xp, queries, near, costs)
-    return near, costs.astype(xp.float32)
+    return near, single_costs(xp, costs, unit)
+
+
+def _list_probes(
+    rows: Rows, plan: Plan, lists: Ragged, probes: Ragged, queries: Array, at_home: Ragged, k: int
+) -> tuple[Array, Array]:
+    """Return pairs of an index into `queries` and a list, not its own, that this query probes.
+
+    A query whose lists hold few rows probes the nearest lists instead, until they hold plenty.
+    """
+    xp, sizes = rows.xp, rows.xp.diff(lists.starts)
+    homes = _expand(xp, at_home, xp.arange(len(sizes)))[0]
+    askers, probed = _expand(xp, probes, queries)
+    totals = _starts(xp, sizes[probed])[xp.searchsorted(askers, _numbers(xp, len(queries) + 1))]
+    is_short = sizes[homes] + xp.diff(totals) < _FEW_CANDIDATES * (k + 1)
+    pairs, short = (
+        [(askers[~is_short[askers]], probed[~is_short[askers]])],
+        xp.flatnonzero(is_short),
+    )
+    values, step = _all_codes(rows, plan.grid)[0].values, -(-_MOST_PAIRS // len(sizes))
+    for own in (short[at : at + step] for at in range(0, len(short), step)):
+        costs = _centre_costs(rows.backend, values[queries[own]], plan.centres)
+        order = xp.argsort(costs, axis=1, kind="stable")
+        is_wanted = xp.cumsum(sizes[order], axis=1) - sizes[order] < _MANY_CANDIDATES * (k + 1)
+        owners, ranks = xp.nonzero(is_wanted & (order != homes[own][:, None]))
+        pairs.append((own[owners].astype(xp.int32), order[owners, ranks].astype(xp.int32)))
+    askers, probed = (xp.concatenate(each) for each in zip(*pairs, strict=True))
+    return askers, probed
+
+
+def _centre_costs(backend: Backend, values: Array, centres: np.ndarray) -> Array:
+    """Return the cost of every centre to each of a few codes."""
+    xp = backend.xp
+    everyone = xp.tile(xp.arange(len(centres), dtype=xp.int64), (len(values), 1))
+    points = backend.arrays.asarray(centres).astype(xp.float64)
+    return backend.tiles.measure(values.astype(xp.float64), points, everyone)
 
 
 def _numbers(xp: Any, n: int) -> Array:

@@ -1,5 +1,6 @@
 """Parquet files, and folders of them such as Spark and `to_parquet(partition_cols=...)` write."""
 
+import json
 from contextlib import nullcontext
 from pathlib import Path
 from typing import Any
@@ -12,6 +13,7 @@ from gpucvi.io import limits
 from gpucvi.io.table import Table, reading, unique_names
 
 _SAMPLE_ROWS = 256
+_BATCH = 1 << 21  # entries of vectors
 _TEXT_TYPES = pa.string(), pa.large_string(), pa.string_view(), pa.binary(), pa.large_binary()
 
 
@@ -24,7 +26,7 @@ def read_parquet(path: Path, part: str | None) -> Table:
         size = sum(map(_measure, map(Path, dataset.files) if dataset else [path]))
         limits.check_expansion(path, size, "Save fewer rows or columns.")
         with _open(path) if dataset is None else nullcontext(dataset) as file:
-            arrow = file.read()
+            arrow = _read_file(file) if dataset is None else file.read()
     index = (arrow.schema.pandas_metadata or {}).get("index_columns", [])
     table = Table(path.name, {}, annotations=frozenset(n for n in index if isinstance(n, str)))
     for name, column in zip(unique_names(arrow.column_names), arrow.columns, strict=True):
@@ -33,6 +35,27 @@ def read_parquet(path: Path, part: str | None) -> Table:
         is_view = column.type == pa.string_view()  # which Arrow's text functions do not take
         table.columns[name] = column.cast(pa.large_string()) if is_view else column
     return table
+
+
+def _read_file(file: Any) -> pa.Table:
+    """Read a file, and one with vectors in batches: decoding takes 12 bytes or more an entry."""
+    n_rows, n_values = file.metadata.num_rows, max(_count_values(file), default=0)
+    if n_values <= max(n_rows, _BATCH):
+        return file.read()
+    batches = file.iter_batches(max(_BATCH * n_rows // n_values, 1))
+    return pa.Table.from_batches(batches, file.schema_arrow)
+
+
+def _count_values(file: Any) -> list[int]:
+    """Return the number of values in each column; a vector counts as its entries."""
+    metadata = file.metadata
+    groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
+    return [
+        sum(group.column(place).num_values for group in groups)
+        if column.max_repetition_level
+        else metadata.num_rows
+        for place, column in enumerate(file.schema)
+    ]
 
 
 def _measure(path: Path) -> float:
@@ -62,11 +85,11 @@ def _estimate_size(file: Any) -> float:
     """
     metadata, size = file.metadata, 0.0
     groups = [metadata.row_group(place) for place in range(metadata.num_row_groups)]
-    for place, column in enumerate(file.schema):
-        n_values = metadata.num_rows
-        if column.max_repetition_level:
-            n_values = sum(group.column(place).num_values for group in groups)
+    for column, n_values in zip(file.schema, _count_values(file), strict=True):
         width = 4 if column.physical_type == "FLOAT" else max(column.length, limits.CELL_BYTES)
+        kind = json.loads(column.logical_type.to_json()) if column.max_repetition_level else {}
+        if kind.get("bitWidth") == 8 or kind.get("Type") == "Float16":
+            width = 2 * max(column.length, 1)  # such vectors are copied once, but not widened
         size += n_values * width
     texts = [field.name for field in file.schema_arrow if field.type in _TEXT_TYPES]
     if texts and metadata.num_rows:

@@ -62,7 +62,7 @@ def fit_grid(backend: Backend, read: Callable[[np.ndarray], Array], rows: np.nda
 def train_lists(
     backend: Backend, sample: Codes, n_rows: int, assign: Callable[[np.ndarray], Array]
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Return about 2 √n whole-number centres, and how many rows of the sample each one has.
+    """Return about 2 √n int16 centres, and how many rows of the sample each one has.
 
     `assign` gives the nearest of some centres to each row of the sample. k-means starts with few
     centres and splits the largest lists between its rounds. That is cheaper than starting with all,
@@ -72,7 +72,7 @@ def train_lists(
     points, size = sample.values.astype(xp.float32), len(sample.norms)
     centres = arrays.to_host(points[: math.ceil(_SHARES[0] * count)]).astype(np.float64)
     for share in (*_SHARES[1:], 0):
-        labels = assign(centres)
+        labels = assign(np.rint(centres).astype(np.int16))
         sums = arrays.to_host(backend.centres.sums(points, None, labels, xp.zeros(centres.shape)))
         sizes = sums[:, -1]
         kept = np.flatnonzero(sizes >= min(_FEWEST_ROWS, sizes.max()))
@@ -85,12 +85,13 @@ def train_lists(
             nudges = (members - centres[largest]) * _NUDGE
             centres = np.concatenate([centres, centres[largest] + nudges])
             centres[largest] -= nudges
-    return centres, sizes
+    return centres.astype(np.int16), sizes
 
 
 def encode_centres(backend: Backend, centres: np.ndarray) -> Codes:
     """Return the codes of centres that are in the grid's units."""
-    return Grid(np.zeros(centres.shape[1]), 1.0).encode(backend, backend.arrays.asarray(centres))[0]
+    X = backend.arrays.asarray(centres.astype(np.float32))
+    return Grid(np.zeros(X.shape[1]), 1.0).encode(backend, X)[0]
 
 
 def nearest_centres(backend: Backend, codes: Codes, centres: np.ndarray) -> Array:

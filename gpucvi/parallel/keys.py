@@ -66,8 +66,11 @@ def _parts(value: Any) -> list[Any]:
     if isinstance(value, Dataset):
         return [value.X, value.metric, value.backend.name, value.approximate]
     if isinstance(value, Rows):
-        # A transform is a method of a view, whose fields decide what it does.
-        views = [getattr(each, "__self__", each) for each in value.transforms]
+        # A transform may be a method of a view, whose fields decide what it does.
+        views = [
+            (each.__name__, each.__self__) if inspect.ismethod(each) else each
+            for each in value.transforms
+        ]
         return [value.X, value.given_metric, value.backend.name, views]
     if is_sparse(value):
         rows = value.tocsr()

@@ -1,6 +1,7 @@
 """`neighbors="approximate"`: what it guarantees, whatever it misses."""
 
 import json
+import sys
 
 import numpy as np
 import pandas as pd
@@ -17,10 +18,9 @@ from gpucvi.cli import app
 from gpucvi.data import effort
 from gpucvi.data.dataset import read_dataset
 from gpucvi.geometry.spanning import spanning_forest, spanning_tree
-from gpucvi.neighbors import engines, faiss_search
+from gpucvi.neighbors import engines
 from gpucvi.neighbors import search_index as index
 
-pytest.importorskip("faiss")
 APPROXIMATE = {"neighbors": "approximate"}
 
 
@@ -202,7 +202,7 @@ def test_small_or_narrow_data_stays_exact():
     assert read_dataset(np.zeros((20_000, 3)), **APPROXIMATE).search == "exact"
 
 
-def test_errors_name_the_fix(monkeypatch):
+def test_errors_name_the_fix():
     X, labels = blobs()
     with pytest.raises(ValueError, match=r"neighbors must be.*'fast'"):
         gpucvi.boundary_points(X, neighbors="fast")
@@ -212,9 +212,12 @@ def test_errors_name_the_fix(monkeypatch):
         gpucvi.dce_ivi_score(X @ X.T, labels, affinity="precomputed", **APPROXIMATE)
     with pytest.raises(TypeError, match="dense"):
         gpucvi.evaluate(csr_array(X), [labels], **APPROXIMATE)
-    monkeypatch.setattr(faiss_search, "find_spec", lambda name: None)
-    with pytest.raises(RuntimeError, match="faiss extra"):
-        gpucvi.boundary_points(X, **APPROXIMATE)
+
+
+def test_faiss_is_not_needed(few_probes, monkeypatch):
+    monkeypatch.setitem(sys.modules, "faiss", None)
+    model = gpucvi.HDBSCAN(backend="cpu", **APPROXIMATE).fit(blobs()[0])
+    assert (model.neighbors_, model.n_clusters_) == ("approximate", 4)
 
 
 def test_a_long_exact_search_names_the_option(few_probes, monkeypatch):

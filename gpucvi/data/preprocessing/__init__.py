@@ -4,7 +4,8 @@
     encoded = encoder.encode(X_new)
 
 `X` is an array, a dataframe of any library, a sparse matrix or an AnnData object. An array of
-finite numbers passes through without a copy, and data on a GPU gives a matrix there.
+finite numbers passes through without a copy, and data on a GPU gives a matrix there. Arrays and
+columns of vectors keep int8, uint8 and float16, so read the matrix with `read_rows`.
 
 `encoded.X` holds the rows that have a usable value. `encoded.usable` marks them among all rows,
 and is None if that is all of them. `encoded.spread(values, fill)` gives one value to every row.

@@ -9,6 +9,7 @@ from gpucvi.backend import Backend, get_backend, on_device
 from gpucvi.backend.types import Array
 from gpucvi.data.frames import (
     as_table,
+    is_narrow,
     match_columns,
     name_cell,
     on_host,
@@ -29,6 +30,7 @@ from gpucvi.data.preprocessing.parts import (
 from gpucvi.data.preprocessing.reduction import Reduction, sparse_rows
 from gpucvi.data.validation import host_numbers, is_sparse, read_points
 
+_HALF_INFINITY = 0x7C00  # the bits of float16 infinity; those of NaN are greater
 _MOST_COPIES = 5  # the rows that the smallest cluster has
 
 
@@ -260,7 +262,7 @@ class Encoder:
         backend = _home(values)
         xp, to_host = backend.xp, backend.arrays.to_host
         usable, incomplete = np.ones(len(values), bool), None
-        if values.dtype.kind == "f" and not bool(xp.isfinite(values.min() + values.max())):
+        if not _is_finite(values):
             self._refuse(xp.isinf(values), "infinity", "Correct it, or make it a gap with NaN.")
             gaps = xp.isnan(values)
             if not allowed:
@@ -292,6 +294,8 @@ class Encoder:
         if gaps.usable is not None:
             values = values[backend.arrays.asarray(np.flatnonzero(gaps.usable))]
             incomplete = None if incomplete is None else incomplete[gaps.usable]
+        if is_narrow(values.dtype) and (incomplete is not None or self.metric == "correlation"):
+            values = values.astype(np.float32)
         estimated = incomplete
         if self.is_category.any():
             if incomplete is not None:
@@ -340,7 +344,16 @@ def read_matrix(X: Any) -> Array:
         values = get_backend("cuda").arrays.asarray(X) if on_device(X) else host_numbers(X, "X")
     if values.ndim != 2 or 0 in values.shape or values.dtype.kind not in "biuf":
         read_points(_home(values), X)  # which says what is wrong
-    return values.astype(np.float32) if values.dtype == np.float16 else values
+    return values
+
+
+def _is_finite(values: Array) -> bool:
+    """Tell whether a matrix has neither NaN nor infinity; a false alarm is possible."""
+    backend = _home(values)
+    if values.dtype == np.float16 and backend.name == "cpu":  # whose arithmetic is slow in NumPy
+        bits, run_blocks = values.view(np.uint16), backend.arrays.run_blocks
+        return max(run_blocks(lambda at: (bits[at] & 0x7FFF).max(), *bits.shape)) < _HALF_INFINITY
+    return values.dtype.kind != "f" or bool(backend.xp.isfinite(values.min() + values.max()))
 
 
 def find_level_rows(values: Array, at_any_level: bool) -> np.ndarray:
@@ -362,7 +375,7 @@ def join(blocks: list[Array]) -> Array:
         return blocks[0]
     hosted = [on_host(block) for block in blocks]
     shape = len(hosted[0]), sum(block.shape[1] for block in hosted)
-    single = all(block.dtype == np.float32 for block in hosted)
+    single = all(block.dtype == np.float32 or is_narrow(block.dtype) for block in hosted)
     return np.concatenate(hosted, 1, np.empty(shape, np.float32 if single else np.float64, "F"))
 
 

@@ -12,7 +12,7 @@ import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from gpucvi.backend.types import Array
-from gpucvi.data.frames import on_host
+from gpucvi.data.frames import is_narrow, on_host
 from gpucvi.data.preprocessing._kernels import fill_rows
 
 _DONORS, _DONOR_VALUES = (256, 4096), 500_000
@@ -90,7 +90,8 @@ def fit_imputer(
         rows = random.permutation(rows)
     window = np.clip(_COMPARISONS / (max(n_incomplete, 1) * width), *WINDOW)
     donors = on_host(values, rows)
-    donors = donors.astype(np.float32 if donors.dtype == np.float32 else np.float64, copy=False)
+    single = donors.dtype == np.float32 or is_narrow(donors.dtype)
+    donors = donors.astype(np.float32 if single else np.float64, copy=False)
     return Imputer(donors, is_category, min(int(window), len(rows)))
 
 
