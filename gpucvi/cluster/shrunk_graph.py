@@ -6,6 +6,7 @@ from gpucvi.backend import Backend, get_backend
 from gpucvi.backend.types import Array
 from gpucvi.cluster._leiden import coarsen, leiden
 from gpucvi.data.dataset import Memo
+from gpucvi.data.rows import Rows
 from gpucvi.geometry.communities import Communities, link_nodes
 from gpucvi.geometry.list_graph import ListGraph, weigh_lists
 from gpucvi.geometry.neighbor_graph import Graph
@@ -47,14 +48,23 @@ class ShrunkGraph(Memo):
 
     @property
     def n_components(self) -> int:
-        """The number of connected components. Merges of these have strength 0, and mean nothing."""
+        """The number of connected components. Merges of these have strength 0."""
         return self.n_groups - int(np.count_nonzero(self.strengths))
 
     def linkage_cut(self, n_clusters: int) -> np.ndarray:
-        """Cut the average linkage into `n_clusters`, or into all micro-clusters if that is less."""
+        """Cut the average linkage into `n_clusters`, or into all micro-clusters if that is less.
+
+        With fewer clusters than components, the smallest components join the largest.
+        """
         if n_clusters < 1:
             raise ValueError(f"n_clusters must be at least 1, not {n_clusters}.")
-        return _number(self._linkage.cut(min(int(n_clusters), self.n_groups), n_passes=0))
+        n_components = self.n_components
+        count = min(max(int(n_clusters), n_components), self.n_groups)
+        labels = _number(self._linkage.cut(count, n_passes=0))
+        if n_clusters < n_components:
+            ranks = np.argsort(np.argsort(-np.bincount(labels, self.sizes), kind="stable"))
+            labels = _number(np.where(ranks < n_clusters, ranks, 0)[labels])
+        return labels
 
     def leiden(self, resolution: float, seed: int = 0, n_iterations: int = 1) -> np.ndarray:
         """Return Leiden's communities, at a resolution of the modularity of all rows.
@@ -85,12 +95,19 @@ class ShrunkGraph(Memo):
         return self.lists.refine(labels, n_passes)
 
 
-def shrink(backend: Backend, near: Array, costs: Array, order: Array | None = None) -> ShrunkGraph:
+def shrink(
+    backend: Backend,
+    near: Array,
+    costs: Array,
+    order: Array | None = None,
+    rows: Rows | None = None,
+    neighbors: str = "auto",
+) -> ShrunkGraph:
     """Shrink the (n, k) neighbour lists of all rows to a graph of micro-clusters.
 
-    The arguments are described in `gpucvi.geometry.list_graph`.
+    The arguments are those of `weigh_lists`.
     """
-    return ShrunkGraph(weigh_lists(backend, near, costs, order))
+    return ShrunkGraph(weigh_lists(backend, near, costs, order, rows, neighbors))
 
 
 def _number(labels: np.ndarray) -> np.ndarray:

@@ -14,6 +14,8 @@ import numpy as np
 
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
+from gpucvi.data.rows import Rows
+from gpucvi.geometry.crowded_lists import refill_lists
 from gpucvi.geometry.neighbor_graph import Graph, jaccard_weights
 
 _LEAST_PERCENT = 70  # of a point's heaviest edge: a lighter one does not tie it to a micro-cluster
@@ -83,12 +85,23 @@ class ListGraph(NamedTuple):
 
 
 def weigh_lists(
-    backend: Backend, near: Array, costs: Array, order: Array | None = None
+    backend: Backend,
+    near: Array,
+    costs: Array,
+    order: Array | None = None,
+    rows: Rows | None = None,
+    neighbors: str = "auto",
 ) -> ListGraph:
-    """Weigh each edge by the Jaccard overlap of its ends' lists. Equal rows become one point."""
+    """Weigh each edge by the Jaccard overlap of its ends' lists. Equal rows become one point.
+
+    Copies can fill a list, and so cut its point off from all others. Given the `rows` that were
+    searched, such points are searched again in the way that `neighbors` names.
+    """
     near, costs = read_lists(backend, near, costs)
     originals = _find_originals(backend, near, costs)
     near, first_rows, point_of = list_points(backend, near, order, originals)
+    if rows is not None and originals is not None:
+        refill_lists(rows, neighbors, near, first_rows, point_of)
     table = backend.arrays.asarray(jaccard_weights(near.shape[1]))
     return ListGraph(backend, near, backend.graphs.weigh_shared(near, table), first_rows, point_of)
 

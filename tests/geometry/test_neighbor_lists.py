@@ -13,6 +13,7 @@ from gpucvi._runtime.budget import Budget, current
 from gpucvi.backend import get_backend
 from gpucvi.cluster.shrunk_graph import shrink
 from gpucvi.data.dataset import read_dataset
+from gpucvi.data.rows import Rows
 from gpucvi.geometry.list_forest import TreeDataset, graph_tree, spread_donors
 
 CPU = get_backend("cpu")
@@ -150,6 +151,27 @@ def test_copies_stay_together_and_in_their_cluster(backend, n_copies):
     listed = backend.arrays.to_host(shrunk.lists.near)
     for point, others in enumerate(listed):
         assert len(set(others) - {point}) == (others != point).sum()
+
+
+@pytest.mark.parametrize("n_repeated", [10, 270])  # a search for a few points, and for all
+def test_points_that_copies_cut_off_are_searched_again(backend, n_repeated):
+    backend, (X, y) = get_backend(backend), blobs([140, 140], 3)
+    X[0] += 5  # no other row lists it
+    rows = np.r_[np.arange(len(X)), np.repeat(np.arange(n_repeated), 6)]
+    lists, order = lists_of(X[rows], 6), np.arange(len(rows))[::-1]
+    assert shrink(backend, *lists).n_components > 2
+    shrunk = shrink(backend, *lists, order, Rows(backend, backend.arrays.asarray(X[rows])))
+    assert shrunk.n_components == 2
+    assert same(backend.arrays.to_host(shrunk.by_row(shrunk.linkage_cut(2))), y[rows])
+    near, _, first_rows, point_of = map(backend.arrays.to_host, shrunk.lists[1:])
+    found = first_rows[near[point_of[:n_repeated]]]
+    np.testing.assert_array_equal(found, lists_of(X, 6)[0][:n_repeated])
+
+
+def test_a_cut_into_few_clusters_keeps_the_largest_components_apart():
+    X, y = blobs([20, 60, 25, 80], 3)
+    shrunk = shrink(CPU, *lists_of(X, 10))
+    assert same(shrunk.by_row(shrunk.linkage_cut(2)), y == 1)
 
 
 def test_copies_are_found_whichever_of_them_a_list_names(backend):
