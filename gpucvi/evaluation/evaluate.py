@@ -72,7 +72,7 @@ def evaluate(
         For the indices that draw, such as the gap statistic.
     neighbors : {"exact", "approximate"}
         For noise, and the indices whose cost is a neighbour search or a spanning tree.
-        "approximate" is faster on large data of many columns; `attrs["neighbors"]` records what was used.
+        "approximate" is faster on large embeddings; `attrs["neighbors"]` records what was used.
     backend : {"auto", "cpu", "cuda"}
     progress : bool or callable
         Print each index's name, or pass it to this function.
