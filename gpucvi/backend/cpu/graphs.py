@@ -137,7 +137,7 @@ def _higher_neighbors(
     for row in range(start, stop):
         best, most, heaviest, height = row, 0, 0, item(heights, row)
         for edge in range(row * k, row * k + k):
-            other, weight = item(near, edge), np.int64(item(weights, edge))
+            other, weight = item(near, edge), item(weights, edge)
             uphill = weight * (item(heights, other) > height)
             best = other if uphill > most else best
             most, heaviest = max(most, uphill), max(heaviest, weight)
