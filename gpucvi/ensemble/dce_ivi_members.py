@@ -16,14 +16,14 @@ from gpucvi.data.partitions import Candidate, Candidates, one_cluster, read_part
 from gpucvi.data.sampling import make_seed, nearest_rows
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.parallel.runner import Runner
+from gpucvi.selection.describe import describe
+from gpucvi.selection.finish import Answer, finish, one_cluster_entry
+from gpucvi.selection.model import load_model
 from gpucvi.selection.options import read_options
-from gpucvi.selection.pool import Entry, Pool
+from gpucvi.selection.pool import Entry, Pool, fit_pool
 from gpucvi.selection.prepare import prepare
-from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
-from gpucvi.selection.view_choice import RankedPool, rank_best_view
+from gpucvi.selection.rank import leader, rank
 
-_BY_DENSITY = "DBSCAN", "HDBSCAN", "DensityPeaks", "TreeCut"
-_HANDICAP = 2  # the factor by which another algorithm must beat those, to lead
 _LEAST_AGREEMENT = 0.8  # of a member to the leader, as a share of the closest member's
 _REACH, _REACH_NEIGHBOR = 1.5, 10  # a row reaches 1.5 times as far as its tenth neighbour
 
@@ -59,52 +59,50 @@ def given_members(data: Dataset, members: Any, columns: list[str]) -> Members:
 def chosen_members(
     data: Dataset, scale: Any, backend: str, random_state: Any, report: Report
 ) -> Members:
-    """Return up to ten partitions from `select`'s pool, tuned without labels.
+    """Return about ten partitions from `select`'s pool, tuned without labels.
 
-    The paper tunes each member to the true labels. In their place stands the *leader*, the
-    partition that `select`'s judge rates highest, so that the members describe one structure. An
+    The paper tunes each member to the true labels. In their place stands the partition
+    that `select` chooses, so that the members describe one structure. An
     algorithm that cannot describe it gives no member, since it would only outvote those that can.
     """
-    options = read_options("agreement", None, None, None, data.metric, scale, None)
+    options, model = (
+        read_options("agreement", None, None, None, data.metric, scale, None),
+        load_model(),
+    )
     with Runner(get_backend(backend if data.backend.name == "cuda" else "cpu")) as runner:
         sample = prepare(data, options, make_seed(random_state), runner.backend)
-        ranked = rank_best_view(sample, options, runner, report)
-    pool = ranked.pool.on(data.backend)
-    sampled = len(pool.rows) < data.n_rows
-    seen = pool.see(data)
-    if ranked.has_structure:
-        leader = _leader(pool, ranked)
-        records = _tuned_members(seen, pool, leader)
-    else:
-        leader, records = Partition(one_cluster(pool.points).labels, 1), [one_cluster(data)]
-    smallest = int(data.xp.bincount(leader.labels).min()) * data.n_rows // len(pool.rows)
-
-    # Small, well-separated groups are missed by a sample and a vote, so every member is given them.
-    least = least_small_cluster(data.n_rows)
-    found = add_small_clusters(
-        seen, pool.rows, pool.points, pool.jittered, pool.nearest(seen), leader, least
-    )
-    if found.n_found:
-        small, smallest = found.labels - leader.n_clusters, min(smallest, least)
-        records = [_with_small_clusters(data, record, small) for record in records]
-    sample_size = len(pool.rows) if sampled else None
-    return Members(tuple(records), pool.view.name, sample_size, smallest // 2)
+        pool = fit_pool(sample, options, runner, report)
+    figures = describe(pool)
+    ranking, winner = rank(figures, options, model), one_cluster_entry(pool)
+    if ranking.has_groups:
+        winner = pool.entries[leader(ranking.score[figures.row_of], ranking.merit[figures.row_of])]
+    answer = finish(pool, winner, data, options, None)
+    records = _tuned_members(pool, winner, answer) if ranking.has_groups else [one_cluster(data)]
+    if answer.n_small:  # the sample missed these, so every member is given them
+        labels, xp = answer.partition.labels, data.xp
+        is_small = xp.argsort(xp.argsort(xp.bincount(labels), kind="stable")) < answer.n_small
+        records = [
+            _with_clusters(data, each, xp.where(is_small[labels], labels, -1)) for each in records
+        ]
+    sample_size = len(sample.rows) if len(sample.rows) < data.n_rows else None
+    smallest = int(data.xp.bincount(answer.partition.labels).min())
+    return Members(tuple(records), answer.view.name, sample_size, smallest // 2)
 
 
-def _tuned_members(data: Dataset, pool: Pool, leader: Partition) -> list[Candidate]:
-    """Return the settings most like the leader, as partitions of all rows in the pool's view."""
-    jittered, arrays = pool.jittered, data.backend.arrays
-    entries = _closest_settings(pool, leader)
-    k = min(_REACH_NEIGHBOR, jittered.n_rows - 1)
-    reaches = _REACH**2 * jittered.by_row(jittered.neighbors(k).costs[-1])  # reduced, hence squared
-    grown = arrays.run_tasks(lambda entry: _grow(jittered, entry.found, reaches), entries)
-    agreement = adjusted_rand_matrix(data.backend, grown, [leader])[:, 0].round(9)
+def _tuned_members(pool: Pool, winner: Entry, answer: Answer) -> list[Candidate]:
+    """Return the settings most like the winner in its view, as partitions of all rows."""
+    cpu, arrays = get_backend("cpu"), answer.seen.backend.arrays
+    points, entries = pool.datasets[winner.view].on(cpu), _closest_settings(pool, winner)
+    k = min(_REACH_NEIGHBOR, points.n_rows - 1)
+    reaches = _REACH**2 * points.by_row(points.neighbors(k).costs[-1])  # reduced, hence squared
+    grown = points.run_tasks(lambda entry: _grow(points, entry.found, reaches), entries)
+    agreement = adjusted_rand_matrix(cpu, grown, [winner.filled])[:, 0].round(9)
 
-    donors, distances = pool.nearest(data)
-    far = distances > arrays.take(reaches, donors)
+    donors, distances = pool.sample.nearest(answer.seen, answer.view)
+    far = distances > arrays.take(arrays.asarray(reaches), donors)
 
     def spread(number: int) -> Candidate:
-        labels = arrays.take(grown[number].labels, donors)
+        labels = arrays.take(arrays.asarray(grown[number].labels), donors)
         labels[far] = -1
         return replace(entries[number].record, labels=labels)
 
@@ -112,27 +110,23 @@ def _tuned_members(data: Dataset, pool: Pool, leader: Partition) -> list[Candida
     return arrays.run_tasks(spread, kept)
 
 
-def _with_small_clusters(data: Dataset, member: Candidate, small: Array) -> Candidate:
+def _with_clusters(data: Dataset, member: Candidate, small: Array) -> Candidate:
     """Give a cluster of its own to each small group; other rows have a negative number."""
     labels: Array = member.labels
     return replace(member, labels=data.xp.where(small < 0, labels, small + labels.max() + 1))
 
 
-def _leader(pool: Pool, ranked: RankedPool) -> Partition:
-    by_density = [entry.setting.kind.__name__ in _BY_DENSITY for entry in pool.voters]
-    return pool.voters[(ranked.ranking.merit * np.where(by_density, _HANDICAP, 1)).argmax()].filled
-
-
-def _closest_settings(pool: Pool, leader: Partition) -> list[Entry]:
-    """Return, for each algorithm and min_samples, the entry most like the leader."""
-    # The leader has no noise, so an entry pays for the rows that it discards.
-    found = [entry.found for entry in pool.voters]
-    agreement = adjusted_rand_matrix(pool.jittered.backend, found, [leader])[:, 0].round(9)
+def _closest_settings(pool: Pool, winner: Entry) -> list[Entry]:
+    """Return, for each algorithm and min_samples, the entry of the winner's view most like it."""
+    entries = [entry for entry in pool.entries if entry.view == winner.view]
+    # The winner has no noise, so an entry pays for the rows that it discards.
+    found = [entry.found for entry in entries]
+    agreement = adjusted_rand_matrix(get_backend("cpu"), found, [winner.filled])[:, 0].round(9)
     families: dict[tuple[str, int], list[int]] = {}
-    for number, entry in enumerate(pool.voters):
-        family = entry.setting.kind.__name__, entry.setting.params.get("min_samples", 0)
+    for number, entry in enumerate(entries):
+        family = entry.record.algorithm, entry.record.params.get("min_samples", 0)
         families.setdefault(family, []).append(number)
-    return [pool.voters[each[agreement[each].argmax()]] for _, each in sorted(families.items())]
+    return [entries[each[agreement[each].argmax()]] for _, each in sorted(families.items())]
 
 
 def _grow(data: Dataset, partition: Partition, reaches: Array) -> Partition:

@@ -116,19 +116,23 @@ def _check_view(best: Selection) -> int:
     if view.name not in SCALES:
         raise ValueError(f"scale is {view.name!r}, which is none of {SCALES}")
     needs = {
-        "center": view.name != "raw" and not is_cosine,
-        "scale": view.name == "standard" and not is_cosine,
-        "components": view.name == "pca",
+        "center": view.name not in ("raw", "unit") and not is_cosine,
+        "scale": view.name in ("standard", "log", "whitened") and not is_cosine,
+        "components": view.name in ("pca", "whitened", "angles"),
+        "floor": view.name == "log" or view.knee is not None,
+        "knee": view.name == "log",
     }
     for part, is_needed in needs.items():
         if is_needed and getattr(view, part) is None:
             raise ValueError(f"it lacks view_{part}, which the view {view.name!r} needs")
-    if view.center is not None:
-        _check_coordinates("view_center", view.center, width)
-    if view.scale is not None:
-        _check_array("view_scale", view.scale, "f", width)
-        if not (view.scale > 0).all():  # infinity marks a column that was left out
-            raise ValueError("view_scale has a value that is not above 0")
+    for part in "center", "floor":
+        if (values := getattr(view, part)) is not None:
+            _check_coordinates(f"view_{part}", values, width)
+    for part in "scale", "knee":
+        if (values := getattr(view, part)) is not None:
+            _check_array(f"view_{part}", values, "f", width)
+            if not (values > 0).all():  # infinity marks a column that is left alone
+                raise ValueError(f"view_{part} has a value that is not above 0")
     if view.components is None:
         return width
     _check_coordinates("view_components", view.components, width, None)

@@ -49,6 +49,7 @@ _SHOWN = (
     "backend",
     "engine",
     "notes",
+    "imposed",
 )
 _FIELDS = (*_SHOWN, "n_clusters", "from_pool", "n_small_groups")
 _PER_ROW = "labels", "noise", "certainty"
@@ -183,6 +184,10 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
     }
     arrays = archive.decode_arrays(packed, names)
     view = {"name": values["scale"], **values.get("view", {})}
+    if "n_features" in values:  # format 1, in which cosine views ended at length 1
+        view["unit_after"] = values["metric"] == "cosine" and "view_components" in arrays
+        fewest, most = values["options"].get("n_clusters") or (0, 1)
+        values["imposed"] = fewest == most
     view |= {name: arrays[f"view_{name}"] for name in _VIEW if f"view_{name}" in arrays}
     index = pd.Index(values["candidates"], name="name")
     table = {
@@ -228,7 +233,12 @@ def _list_clusters(best: Selection) -> pd.DataFrame:
 
 def _list_alternatives(best: Selection) -> list[dict[str, Any]]:
     return [
-        {"name": each.name, "n_clusters": each.n_clusters, "support": each.support}
+        {
+            "name": each.name,
+            "n_clusters": each.n_clusters,
+            "support": each.support,
+            "confidence": each.confidence,
+        }
         for each in best.alternatives
     ]
 

@@ -1,115 +1,173 @@
-"""Stage 5 of `select`: from the winning candidate to labels for every row."""
+"""Stage 5 of `select`: from the winning candidate to the labels and noise of every row."""
 
-from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
+from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
+from gpucvi.data import sampling
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
-from gpucvi.data.partitions import Candidate, one_cluster
-from gpucvi.data.sampling import relabel
+from gpucvi.data.partitions import Candidate
 from gpucvi.indices.external import adjusted_rand_matrix
+from gpucvi.selection.measures import view_geometry
+from gpucvi.selection.model import Model
+from gpucvi.selection.noise import describe_rows
 from gpucvi.selection.options import Options
 from gpucvi.selection.pool import Entry, Pool
-from gpucvi.selection.rank import DIFFERENT
 from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
+from gpucvi.selection.views import View
 
-_MOST_ALTERNATIVES = 3
-_WITNESSES = 40
+_WITNESSES = 4  # of each algorithm
+_NOISE_PROBABILITY = 1 / 3  # a flag costs little, since the row keeps its label
+_FEWEST_FOR_NOISE = 20  # rows
 
 
 class Answer(NamedTuple):
     """A candidate as a partition of all rows."""
 
     record: Candidate
+    view: View
+    seen: Dataset  # all rows in that view
     partition: Partition
     noise: Array
-    certainty: Array
-    landmarks: Array  # the rows whose nearest neighbours reproduce it
+    donors: Array  # each row's nearest in the sample
+    landmarks: Array  # the rows whose nearest neighbours reproduce the partition
     n_small: int = 0
 
-
-def one_cluster_entry(data: Dataset) -> Entry:
-    """Return the entry that puts all these rows in one cluster."""
-    record = one_cluster(data)
-    whole = Partition(record.labels, 1)
-    return Entry(record, whole, whole, None)
+    def extend(self, entry: Entry) -> Partition:
+        """Return another entry's partition of all rows."""
+        return _extend(entry.filled, self.seen, self.donors)
 
 
-def extend(pool: Pool, partition: Any, data: Dataset, given: bool) -> Partition:
-    """Return an entry's partition as one of all rows, which `data` holds in the pool's view."""
-    return partition if given else relabel(data, partition, pool.nearest(data)[0])
+def one_cluster_entry(pool: Pool) -> Entry:
+    """Return the entry that puts all rows in one cluster."""
+    whole = Partition(np.zeros(len(pool.sample.rows), np.int32), 1)
+    return Entry(Candidate("one cluster", whole.labels, "none"), 0, whole, whole, whole)
 
 
-def finish(pool: Pool, winner: Entry, data: Dataset, options: Options, given: bool) -> Answer:
-    """Label all rows, which `data` holds in the pool's view."""
-    nearest, filled = pool.nearest(data), winner.filled
-    assert filled is not None
-    certainty = _row_certainty(pool, relabel(data, filled, pool.rows) if given else filled)
-    answer = Answer(
-        winner.record,
-        extend(pool, filled, data, given),
-        extend(pool, winner.found, data, given).labels < 0,
-        data.backend.arrays.take(certainty, nearest[0]),
-        data.xp.arange(data.n_rows) if given else pool.rows,
+def finish(
+    pool: Pool,
+    winner: Entry,
+    data: Dataset,
+    options: Options,
+    model: Model | None,
+    least_small: int | None = None,
+) -> Answer:
+    """Label all rows, mark the noise, and look for small clusters that the sample missed.
+
+    Without a `model`, no row is noise.
+    """
+    sample, arrays, xp = pool.sample, data.backend.arrays, data.xp
+    view = sample.views[winner.view]
+    is_whole = len(sample.rows) == data.n_rows and sample.jittered is sample.points
+    seen = pool.datasets[winner.view] if is_whole else view.apply(data)
+    if (seen.backend, seen.metric, seen.device_output) != (
+        data.backend,
+        "euclidean",
+        data.device_output,
+    ):
+        X = arrays.asarray(seen.X)
+        seen = Dataset(data.backend, X, "euclidean", data.device_output, None, data.approximate)
+    nearest, rows = sample.nearest(seen, view), arrays.asarray(sample.rows)
+    given = winner.setting is None and winner.filled.n_clusters > 1
+    if given and winner.found.labels.min() < 0:  # the user has said which rows are noise
+        noise = arrays.asarray(winner.found.labels < 0)
+    else:
+        noise = _find_noise(pool, winner, seen, nearest, model)
+    partition = _extend(winner.filled, seen, nearest[0])
+    landmarks = xp.arange(data.n_rows) if given else rows
+    answer = Answer(winner.record, view, seen, partition, noise, nearest[0], landmarks)
+
+    k = partition.n_clusters
+    if given or data.n_rows <= sampling.SAMPLE_SIZE or options.criterion != "agreement":
+        return answer
+    least = least_small or options.min_cluster_size or least_small_cluster(data.n_rows)
+    points = view.apply(sample.points).on(data.backend)
+    jittered = (
+        points if sample.jittered is sample.points else pool.datasets[winner.view].on(data.backend)
     )
-    if given or options.criterion != "agreement" or not options.allows(filled.n_clusters + 1):
+    filled = winner.filled._replace(labels=arrays.asarray(winner.filled.labels))
+    small = add_small_clusters(seen, rows, points, jittered, nearest, filled, least)
+    if not small.n_found or not options.allows(k + small.n_found):
         return answer
-    least = options.min_cluster_size or least_small_cluster(data.n_rows)
-    small = add_small_clusters(data, pool.rows, pool.points, pool.jittered, nearest, filled, least)
-    if not small.n_found or not options.allows(filled.n_clusters + small.n_found):
-        return answer
-    if options.min_cluster_size and data.xp.bincount(small.labels).min() < least:
+    if options.min_cluster_size and xp.bincount(small.labels).min() < least:
         return answer  # the small clusters would leave too little of another
-    is_unchanged = small.labels < filled.n_clusters
-    return Answer(
-        replace(winner.record, name=f"{winner.record.name} + {small.n_found} small"),
-        Partition(*data.backend.tables.renumber(small.labels)),
-        answer.noise & is_unchanged,
-        data.xp.where(is_unchanged, answer.certainty, 1.0),
-        small.landmarks,
-        small.n_found,
+    return answer._replace(
+        record=replace(winner.record, name=f"{winner.record.name} + {small.n_found} small"),
+        partition=Partition(*data.backend.tables.renumber(small.labels)),
+        noise=noise & (small.labels < k),
+        landmarks=small.landmarks,
+        n_small=small.n_found,
     )
 
 
-def distinct_alternatives(pool: Pool, winner: int, numbers: list[int]) -> list[int]:
-    """Keep the first few of these entries that differ from the winner and from each other."""
-    chosen, entries = [winner], [entry.filled for entry in pool.entries]
-    while numbers and len(chosen) <= _MOST_ALTERNATIVES:
-        latest: Any = [entries[chosen[-1]]]
-        others: Any = [entries[at] for at in numbers]
-        scores = adjusted_rand_matrix(pool.points.backend, latest, others)[0]
-        if numbers := [at for at, ari in zip(numbers, scores, strict=True) if ari < DIFFERENT]:
-            chosen.append(numbers.pop(0))
-    return chosen[1:]
-
-
-def _row_certainty(pool: Pool, answer: Partition) -> Array:
-    """Return how far the voters most like the answer keep each sampled row with its cluster.
+def row_certainty(pool: Pool, answer: Answer) -> Array:
+    """Return how far the voters most like the answer keep each row with its cluster.
 
     A voter gives the overlap of the row's two clusters, as a share of the smaller, so a coarser
     or finer partition casts no doubt. It gives half of that if it calls the row noise.
     """
-    data, xp, voters = pool.jittered, pool.jittered.xp, pool.voters
+    arrays, cpu = answer.seen.backend.arrays, get_backend("cpu")
+    labels = arrays.to_host(answer.partition.labels[arrays.asarray(pool.sample.rows)])
+    own, voters = (
+        Partition(*cpu.tables.renumber(labels)),
+        [each for each in pool.entries if each.setting],
+    )
     if not voters:
-        return xp.ones(data.n_rows)
-    scores = adjusted_rand_matrix(data.backend, [answer], [each.filled for each in voters])[0]
-    total, sizes, weights = xp.zeros(data.n_rows), xp.bincount(answer.labels), 0.0
-    for number in _closest_of_each_algorithm(voters, scores):
-        found, filled = voters[number].found, voters[number].filled
-        cells = answer.labels.astype(xp.int64) * filled.n_clusters + filled.labels
-        smaller = xp.minimum(sizes[answer.labels], xp.bincount(filled.labels)[filled.labels])
-        weight = max(float(scores[number]), 0.01) ** 2
-        total += weight * xp.where(found.labels < 0, 0.5, 1.0) * xp.bincount(cells)[cells] / smaller
-        weights += weight
-    return xp.minimum(total / weights, 1.0)
-
-
-def _closest_of_each_algorithm(voters: Sequence[Entry], scores: np.ndarray) -> Sequence[int]:
-    by_name: dict[str, list[int]] = {}
+        return answer.seen.xp.ones(answer.seen.n_rows)
+    scores = adjusted_rand_matrix(cpu, [own], [each.filled for each in voters])[0].round(9)
+    total, sizes, weights = np.zeros(len(labels)), np.bincount(own.labels), 0.0
+    asked: list[str] = []
     for number in np.argsort(-scores, kind="stable").tolist():
-        by_name.setdefault(voters[number].record.algorithm, []).append(number)
-    return [number for each in by_name.values() for number in each[: _WITNESSES // len(by_name)]]
+        voter = voters[number]
+        if asked.count(voter.record.algorithm) < _WITNESSES:  # so that none speaks for all
+            asked.append(voter.record.algorithm)
+            theirs, count = voter.filled
+            cells = own.labels.astype(np.int64) * count + theirs
+            smaller = np.minimum(sizes[own.labels], np.bincount(theirs)[theirs])
+            weight = max(float(scores[number]), 0.01) ** 2
+            total += (
+                weight
+                * np.where(voter.found.labels < 0, 0.5, 1)
+                * np.bincount(cells)[cells]
+                / smaller
+            )
+            weights += weight
+    return arrays.take(arrays.asarray(np.minimum(total / weights, 1.0)), answer.donors)
+
+
+def _extend(partition: Partition, seen: Dataset, donors: Array) -> Partition:
+    """Return a partition of the sample, or of all rows already, as one of all rows."""
+    on_backend = partition._replace(labels=seen.backend.arrays.asarray(partition.labels))
+    return (
+        on_backend
+        if len(partition.labels) == seen.n_rows
+        else sampling.relabel(seen, on_backend, donors)
+    )
+
+
+def _find_noise(
+    pool: Pool, winner: Entry, seen: Dataset, nearest: tuple[Array, Array], model: Model | None
+) -> Array:
+    """Judge each row as its nearest sampled row, or by its own distance if that is larger."""
+    arrays, labels, (donors, reduced) = seen.backend.arrays, winner.sampled.labels, nearest
+    if model is None or len(labels) < _FEWEST_FOR_NOISE:
+        return seen.xp.zeros(seen.n_rows, bool)
+    is_noise = _is_noise(model, describe_rows(pool, winner.view, labels))
+    noise = arrays.take(arrays.asarray(is_noise), donors)
+    reach = np.exp(2 * view_geometry(pool.datasets[winner.view]).distances[:, :3].mean(axis=1))
+    beyond = seen.xp.flatnonzero(~noise & (reduced > arrays.take(arrays.asarray(reach), donors)))
+    for start in range(0, len(beyond), 50_000):
+        rows = beyond[start : start + 50_000]
+        own = arrays.to_host(donors[rows]), np.log(arrays.to_host(reduced[rows])) / 2
+        noise[rows] = arrays.asarray(
+            _is_noise(model, describe_rows(pool, winner.view, labels, *own))
+        )
+    return noise
+
+
+def _is_noise(model: Model, columns: dict[str, np.ndarray]) -> np.ndarray:
+    return model.noise.probability(columns).round(6) > _NOISE_PROBABILITY

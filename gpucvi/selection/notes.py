@@ -2,47 +2,67 @@
 
 from collections.abc import Iterator, Sequence
 
+from gpucvi._runtime.wording import count
 from gpucvi.selection.finish import Answer
-from gpucvi.selection.view_choice import RankedPool
+from gpucvi.selection.options import Options
+from gpucvi.selection.pool import Pool
+
+_MOST_NAMED = 8
 
 
-def note_view(ranked: RankedPool, columns: list[str] | None) -> Iterator[str]:
+def note_view(pool: Pool, answer: Answer, columns: list[str] | None) -> Iterator[str]:
     """Say what was done to the columns."""
 
     def name(numbers: Sequence[int]) -> str:
-        return ", ".join(columns[at] if columns else f"column {at}" for at in numbers)
+        names = [columns[at] if columns else f"column {at}" for at in numbers]
+        more = len(names) - _MOST_NAMED
+        return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
-    view = ranked.pool.view
+    view = answer.view
     if view.ignored:
         yield (
-            "The measured columns have clusters of their own, so those of only a few values were "
+            "The measured columns have clearer clusters on their own, so the categorical ones were "
             f"left out: {name(view.ignored)}. Set scale to keep them."
         )
-    if ranked.decisive_columns:
-        yield (
-            "The measured columns show no clusters, so these may only repeat the few values of: "
-            f"{name(ranked.decisive_columns)}."
-        )
+    if view.logged:
+        yield f"Skewed columns were put on a logarithmic scale: {name(view.logged)}."
     if view.standardises:
-        yield "The columns were standardised."
-    if view.components is not None:
-        yield "The rows were projected on their main principal axes."
-    if ranked.pool.jittered is not ranked.pool.points:
+        yield f"The columns were standardised{' and decorrelated' * (view.name == 'whitened')}."
+    if view.components is not None and view.name != "whitened":
+        yield f"The rows were projected on their {view.components.shape[1]} main principal axes."
+    if view.unit_before or view.unit_after:
+        yield "The rows were compared by their directions, as cosine distance does."
+    if pool.sample.jittered is not pool.sample.points:
         yield "Rounded values were spread over their intervals for the vote."
+    if answer.seen.approximate:
+        yield "Neighbours among all rows were approximate."
 
 
 def note_answer(
-    ranked: RankedPool, answer: Answer, supported: bool, min_cluster_size: int | None
+    pool: Pool,
+    answer: Answer,
+    options: Options,
+    has_groups: bool,
+    supported: bool,
+    free_count: int | None,
 ) -> Iterator[str]:
-    """Say what qualifies the answer."""
-    if not ranked.has_structure:
-        sizes = f" into clusters of {min_cluster_size:,} rows or more" if min_cluster_size else ""
-        yield f"No split{sizes} is clearer than those that uniform or Gaussian data allows."
+    """Say what qualifies the answer. `free_count` is set if the number of clusters was imposed."""
+    if not has_groups:
+        least = options.min_cluster_size
+        sizes = f" into clusters of {least:,} rows or more" if least else ""
+        yield f"No split{sizes} is clearer than those that data without groups allows."
+    if free_count is not None:
+        yield (
+            "The number of clusters was imposed by n_clusters, and is not a finding. "
+            f"Left free, the answer would be {count(free_count, 'cluster')}."
+        )
     if not supported and answer.record.algorithm == "none":
         yield "The data has clusters, but the options rule them out."
-    elif not supported and ranked.has_structure:
-        yield "The winner has no support: no other algorithm finds anything like it."
+    elif not supported and has_groups:
+        yield "The winner has no support: the likely clusterings of this data are unlike it."
     if answer.n_small:
         yield f"Small, well-separated groups were made clusters: {answer.n_small}."
-    if ranked.pool.skipped:
-        yield f"Settings skipped for lack of time: {len(ranked.pool.skipped)}."
+    if pool.skipped:
+        yield f"Settings skipped for lack of time: {len(pool.skipped)}."
+    if n_views := len(pool.sample.views) - len(pool.datasets):
+        yield f"Views of the columns skipped for lack of time: {n_views}."

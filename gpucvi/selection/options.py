@@ -79,7 +79,7 @@ def read_options(
         INTERNAL[criterion].check_input(metric)
     scale = "standard" if scale is True else "raw" if scale is False or scale is None else scale
     check_choice("scale", scale, ("auto", *SCALES))
-    if scale == "standard" and metric == "cosine":
+    if scale in ("standard", "log", "whitened") and metric == "cosine":
         raise ValueError(
             "Standardising changes the angles that metric='cosine' compares; use scale='raw'."
         )

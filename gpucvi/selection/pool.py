@@ -2,152 +2,139 @@
 
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
 from gpucvi._runtime.errors import TooFewRowsError, UndefinedScoreError
 from gpucvi._runtime.progress import Report
-from gpucvi.backend import Backend
-from gpucvi.backend.types import Array
+from gpucvi.backend import get_backend
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import fill_noise, require_clusters, require_company
 from gpucvi.data.partitions import Candidate
-from gpucvi.data.sampling import nearest_rows, relabel
 from gpucvi.evaluation.sweep import shared_work
 from gpucvi.parallel.runner import Runner
 from gpucvi.selection.options import Options
 from gpucvi.selection.prepare import Sample
 from gpucvi.selection.settings import Setting, default_settings, graph_neighbors
-from gpucvi.selection.views import View
 
-_ALWAYS_FITTED = 14  # settings that run even when time is up: each algorithm's first two
+_ALWAYS_FITTED = 22  # settings that run even when time is up: each algorithm's first two
 _POOL_SHARE = 0.6  # of the time budget; the later stages take the rest
 
 
 class Entry(NamedTuple):
-    """One candidate. A setting's labels cover the sample, and a user's cover all rows."""
+    """One candidate in one view. Its labels are on the host.
+
+    A setting's labels cover the sample. A user's cover all rows, and are entered in every view.
+    """
 
     record: Candidate
+    view: int
     found: Partition
-    filled: Partition | None  # with its noise assigned; None if it cannot be judged
-    sampled: Partition | None  # the sample's part of `filled`
+    filled: Partition  # with its noise assigned
+    sampled: Partition  # the sample's part of `filled`
     setting: Setting | None = None  # None for a user's candidate, which does not vote
+    bic_gain: float = math.nan  # of a Gaussian mixture over a single Gaussian, for each row
 
 
 class Pool(NamedTuple):
-    """The candidates of one view."""
+    """The candidates of all views."""
 
-    view: View
-    rows: Array  # the sample's, among all rows
-    points: Dataset  # those rows in the view
-    jittered: Dataset  # the same with rounding undone, which the settings were fitted to
+    sample: Sample
+    datasets: list[Dataset]  # the jittered sample in each view that there was time for
     entries: list[Entry]
-    skipped: list[Setting]  # for lack of time
-
-    @property
-    def voters(self) -> list[Any]:
-        """The entries that gpucvi fitted itself."""
-        return [entry for entry in self.entries if entry.setting]
-
-    def on(self, backend: Backend) -> "Pool":
-        """Return this pool, which has no user candidates yet, with its arrays on a backend."""
-        if backend is self.points.backend:
-            return self
-
-        def move(entry: Any) -> Entry:
-            found, filled = (
-                each._replace(labels=backend.arrays.asarray(each.labels))
-                for each in (entry.found, entry.filled)
-            )
-            return _make_entry(entry.setting, found, filled)
-
-        points = self.points.on(backend)
-        return self._replace(
-            rows=backend.arrays.asarray(self.rows),
-            points=points,
-            jittered=points if self.jittered is self.points else self.jittered.on(backend),
-            entries=list(map(move, self.entries)),
-        )
-
-    def nearest(self, data: Dataset) -> tuple[Array, Array]:
-        """Return each row's nearest in the sample, and the reduced distance to it."""
-        if self.jittered is data:
-            return self.rows, data.xp.zeros(data.n_rows)
-        return data.shared("nearest sampled", lambda: nearest_rows(self.points, data))
-
-    def see(self, data: Dataset) -> Dataset:
-        """Return all rows in this pool's view."""
-        return self.points if len(self.rows) == data.n_rows else self.view.apply(data)
+    skipped: list[Candidate]  # the settings that there was no time for
+    refused: Sequence[tuple[Candidate, Partition]] = ()  # the user's that cannot be judged
 
 
-def fit_pool(sample: Sample, view: View, options: Options, runner: Runner, report: Report) -> Pool:
-    """Fit the default settings in a view, and keep those that find two clusters or more."""
-    points = view.apply(sample.points)
-    data = points if sample.jittered is sample.points else view.apply(sample.jittered)
-    settings = default_settings(data, sample.seed, options.counts)
-    report(f"Trying {len(settings)} settings on {data.n_rows:,} rows ({view.name} view)")
-    deadline = options.deadline(_POOL_SHARE)
+def fit_pool(
+    sample: Sample,
+    options: Options,
+    runner: Runner,
+    report: Report,
+    list_settings: Callable[[Dataset, int, Iterable[int]], list[Setting]] = default_settings,
+) -> Pool:
+    """Fit the settings in each view, and keep those that find two clusters or more."""
+    pool, deadline = Pool(sample, [], [], []), options.deadline(_POOL_SHARE)
 
     def group(task: tuple[Setting, int]) -> Any:
         # Against the clock, the algorithms must keep taking turns.
         return shared_work(task[0].kind(**task[0].params)) if math.isinf(deadline) else None
 
-    outcomes = runner.run(
-        _fit_setting,
-        (data,),
-        [(setting, sample.least) for setting in settings],
-        group=group,
-        admit=lambda number: number < _ALWAYS_FITTED or time.monotonic() <= deadline,
-    )
-    pairs = list(zip(settings, outcomes, strict=True))
-    entries = [
-        _make_entry(each, Partition(*got[0]), Partition(*got[1])) for each, got in pairs if got
-    ]
-    skipped = [each for each, got in pairs if got is None]
-    return Pool(view, sample.rows, points, data, entries, skipped)
+    for number, view in enumerate(sample.views):
+        if number and time.monotonic() > deadline:
+            break
+        pool.datasets.append(data := view.apply(sample.jittered))
+        settings = list_settings(data, sample.seed, options.counts)
+        report(f"Trying {len(settings)} settings on {data.n_rows:,} rows ({view.title})")
+        outcomes = runner.run(
+            _fit_setting,
+            (data,),
+            [(setting, sample.least) for setting in settings],
+            group=group,
+            admit=lambda at: at < _ALWAYS_FITTED or time.monotonic() <= deadline,
+        )
+        suffix = f", {view.title}" if number else ""
+        for setting, outcome in zip(settings, outcomes, strict=True):
+            if outcome is None:
+                pool.skipped.append(setting.record(None, suffix))
+            elif outcome:
+                found, filled = (_on_host(data, each) for each in outcome[:2])
+                record = setting.record(found, suffix)
+                pool.entries.append(
+                    Entry(record, number, found, filled, filled, setting, outcome[2])
+                )
+    return pool
 
 
 def add_user_candidates(
     pool: Pool, data: Dataset, given: Sequence[tuple[Candidate, Partition]]
 ) -> Pool:
-    """Put partitions of all rows, which `data` holds in the pool's view, ahead of the rest."""
-
-    def admit(pair: tuple[Candidate, Partition]) -> Entry:
-        record, found = pair
+    """Put the user's partitions of all rows ahead of the pool's own."""
+    if not given:
+        return pool
+    seen, entries, refused = pool.sample.views[0].apply(data), [], []
+    for record, found in given:
         try:
             require_clusters(found)
-            filled = fill_noise(data, found)
-            require_company(data, filled)
+            filled = fill_noise(seen, found)
+            require_company(seen, filled)
         except UndefinedScoreError as error:
-            return Entry(replace(record, reason=record.reason or str(error)), found, None, None)
-        return Entry(record, found, filled, relabel(data, filled, pool.rows))
+            refused.append((replace(record, reason=record.reason or str(error)), found))
+            continue
+        found, filled = _on_host(data, found), _on_host(data, filled)
+        sampled = Partition(*get_backend("cpu").tables.renumber(filled.labels[pool.sample.rows]))
+        entries += [
+            Entry(record, view, found, filled, sampled) for view in range(len(pool.datasets))
+        ]
+    return pool._replace(entries=entries + pool.entries, refused=refused)
 
-    return pool._replace(entries=[*data.run_tasks(admit, given), *pool.entries])
+
+def _on_host(data: Dataset, partition: Sequence[Any]) -> Partition:
+    return Partition(data.backend.arrays.to_host(partition[0]), partition[1])
 
 
-def drop_tiny_clusters(data: Dataset, partition: Partition, least: int) -> Partition:
+def _fit_setting(data: Dataset, task: tuple[Setting, int]) -> tuple[Any, ...]:
+    """Return a partition as found, the same with its noise assigned, and its gain in BIC.
+
+    The tuple is empty if the setting does not find two clusters.
+    """
+    setting, least = task
+    data.neighbors(graph_neighbors(data))  # on a worker too, one search serves every setting
+    try:
+        found = _drop_tiny_clusters(data, setting.partition(data), least)
+    except TooFewRowsError:
+        return ()
+    if not 2 <= found.n_clusters <= setting.params.get("n_clusters", data.n_rows):
+        return ()
+    return found, fill_noise(data, found), setting.bic_gain(data)
+
+
+def _drop_tiny_clusters(data: Dataset, partition: Partition, least: int) -> Partition:
     """Make noise of the clusters under `least` rows."""
     sizes = data.xp.bincount(partition.labels + 1)
     if partition.n_clusters == 0 or sizes[1:].min() >= least:
         return partition
     labels = data.xp.where(sizes[partition.labels + 1] < least, -1, partition.labels)
     return Partition(*data.backend.tables.renumber(labels))
-
-
-def _make_entry(setting: Setting, found: Partition, filled: Partition) -> Entry:
-    return Entry(setting.record(found), found, filled, filled, setting)
-
-
-def _fit_setting(data: Dataset, task: tuple[Setting, int]) -> tuple[Partition, ...]:
-    """Return a setting's partition as found and with its noise assigned, or nothing."""
-    setting, least = task
-    data.neighbors(graph_neighbors(data))  # on a worker too, one search serves every setting
-    try:
-        found = drop_tiny_clusters(data, setting.partition(data), least)
-    except TooFewRowsError:
-        return ()
-    if not 2 <= found.n_clusters <= setting.params.get("n_clusters", data.n_rows):
-        return ()
-    return found, fill_noise(data, found)

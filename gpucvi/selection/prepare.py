@@ -1,6 +1,5 @@
 """Stage 1 of `select`: the rows that the pool is fitted to, and the views of their columns."""
 
-from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
@@ -8,34 +7,38 @@ import numpy as np
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
-from gpucvi.data.sampling import draw_sample
+from gpucvi.data.sampling import draw_sample, nearest_rows
 from gpucvi.selection.options import Options, least_rows
-from gpucvi.selection.repeats import find_categorical, jitter, rounding_steps, thin_repeats
-from gpucvi.selection.views import View, fit_view, list_views
+from gpucvi.selection.repeats import (
+    count_levels,
+    find_categorical,
+    jitter,
+    rounding_steps,
+    thin_repeats,
+)
+from gpucvi.selection.view_fitting import ViewFitter
+from gpucvi.selection.views import View
 
 
 class Sample(NamedTuple):
     """Up to 10,000 rows of the data, on the backend that fits the pool."""
 
-    rows: Array  # their numbers among all rows
+    rows: np.ndarray  # their numbers among all rows
     points: Dataset
     jittered: Dataset  # the same, with rounded values spread over their intervals
-    categorical: np.ndarray  # marks the columns of a few values that stand beside measured ones
+    views: list[View]  # the plainest first
+    sources: np.ndarray  # the user's column that each column comes from
+    category_share: float  # of the user's columns
     least: int  # the fewest of these rows that make a cluster
     seed: int
-    random: np.random.Generator
-    sources: np.ndarray  # of each column, as the encoder gives them
-    weighted: np.ndarray
 
-    def views(self, scale: str) -> Iterator[View]:
-        """Yield the views of all columns, the likeliest first."""
-        return (fit_view(self.points, name) for name in list_views(self.points, scale))
-
-    def measured_views(self) -> Iterator[View]:
-        """Yield the views that leave out the categorical columns."""
-        measured = View().without(self.categorical).apply(self.points)
-        for name in list_views(measured, "auto"):
-            yield fit_view(measured, name).without(self.categorical)
+    def nearest(self, seen: Dataset, view: View) -> tuple[Array, Array]:
+        """Return the nearest sampled row to each row in a view, and the reduced distance to it."""
+        if len(self.rows) == seen.n_rows:
+            return seen.xp.arange(seen.n_rows), seen.xp.zeros(seen.n_rows)
+        return seen.shared(
+            "nearest sampled", lambda: nearest_rows(view.apply(self.points).on(seen.backend), seen)
+        )
 
 
 def prepare(
@@ -45,22 +48,55 @@ def prepare(
     backend: Backend,
     sources: np.ndarray | None = None,
     weighted: np.ndarray | None = None,
+    view: View | None = None,
 ) -> Sample:
-    """Draw the sample, and keep repeated and rounded values from passing for clusters."""
-    random = np.random.default_rng(seed)
-    rows = draw_sample(data, random)
-    points = (data if len(rows) == data.n_rows else data.subset(rows)).on(backend)
-    rows, steps = backend.arrays.asarray(rows), rounding_steps(points)
-    if not steps.any() and (kept := thin_repeats(points)) is not None:
-        rows, points = rows[kept], points.subset(kept)
-    return Sample(
-        rows,
-        points,
-        jitter(points, steps, random),
-        find_categorical(points, steps) & (options.scale == "auto"),
-        least_rows(len(rows), data.n_rows, options.min_cluster_size, options.fewest),
-        seed,
-        random,
-        np.arange(data.n_features) if sources is None else sources,
-        np.zeros(data.n_features, bool) if weighted is None else weighted,
-    )
+    """Draw the sample, keep repeated and rounded values from passing for clusters, and fit views.
+
+    `sources` and `weighted` are those of the encoder. Given a `view`, no other is fitted.
+    """
+    sources = np.arange(data.n_features) if sources is None else sources
+    weighted = np.zeros(data.n_features, bool) if weighted is None else weighted
+    random, is_cosine = np.random.default_rng(seed), data.metric == "cosine"
+    rows = data.backend.arrays.to_host(draw_sample(data, random))
+    X = data.X if len(rows) == data.n_rows else data.X[data.backend.arrays.asarray(rows)]
+    # Under cosine the rows have length 1, so Euclidean distance orders them alike.
+    points = Dataset(backend, backend.arrays.asarray(X))
+    steps = rounding_steps(points) * ~(weighted | is_cosine)
+    jittered = jitter(points, steps, random)
+    if (kept := thin_repeats(jittered)) is not None:
+        rows, is_jittered = rows[kept], jittered is not points
+        points = points.subset(backend.arrays.asarray(kept))
+        jittered = jittered.subset(backend.arrays.asarray(kept)) if is_jittered else points
+
+    views = [view] if view else _fit_views(points, options, steps, weighted, is_cosine)
+    least = least_rows(len(rows), data.n_rows, options.min_cluster_size, options.fewest)
+    categories = weighted & (count_levels(points) <= 3) if weighted.any() else weighted
+    share = len({*sources[categories]}) / len({*sources})
+    return Sample(rows, points, jittered, views, sources, share, least, seed)
+
+
+def _fit_views(
+    points: Dataset,
+    options: Options,
+    steps: np.ndarray,
+    weighted: np.ndarray,
+    is_cosine: bool,
+) -> list[View]:
+    fitter = ViewFitter(points, weighted, is_cosine)
+    if options.scale != "auto":
+        return [fitter.fit(options.scale)]
+    names = fitter.list_names()
+    if options.criterion != "agreement":  # an index's values do not compare between views
+        return [fitter.fit(names[0])]
+    views = [fitter.fit(name) for name in names]
+    if fitter.is_wide or is_cosine:
+        return views
+    # A categorical column has perfect gaps whatever it means, so the rest is also tried alone.
+    categorical = find_categorical(points, steps, weighted)
+    if categorical.any() and not categorical.all():
+        fitter = ViewFitter(
+            View().without(categorical).apply(points), weighted & ~categorical, False
+        )
+        first, *others = fitter.list_names()
+        views += [fitter.fit(name).without(categorical) for name in (first, *{"log"} & {*others})]
+    return views

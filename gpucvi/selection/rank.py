@@ -1,112 +1,111 @@
-"""Stage 4 of `select`: weighing the figures into a merit, a confidence and alternatives."""
+"""Stage 4 of `select`: from the figures to a merit and a confidence for every candidate.
 
-import math
+A fitted network scores each candidate. The scores become a belief: the probability that each is
+the true clustering. A candidate's merit is its agreement with the others, weighted by that belief,
+so that the winner lies amid the likely answers rather than at a lucky extreme.
+"""
+
 from typing import NamedTuple
 
 import numpy as np
 
-from gpucvi.selection.conductance import GAP
 from gpucvi.selection.describe import Figures
-from gpucvi.selection.small_clusters import LEAST_GROUP
+from gpucvi.selection.model import Model, Network
+from gpucvi.selection.options import Options
 
-WELL_SUPPORTED = 3.0  # about what three algorithms give by finding a partition once each
-DIFFERENT = 0.8  # an ARI under this is another answer, not a variant
-
-_SHARPNESS = 10  # an ARI of 0.93 is half a vote, and one of 0.8 a tenth
-_FEW = 6  # a setting that is told more clusters than this has less than a whole vote
-_NO_VALLEY = 0.4  # a cut of this much conductance follows no valley
-_BALANCED = 0.4  # about the modularity of a clean split in two to one
+_BROAD = 1.5  # the temperature of the belief that chooses the levels
+_BEST_SPLITS = 24
+_MOST_LEVELS = 5
+_DIFFERENT = 0.85  # an ARI under this is another answer, not a variant
+_LEAST_GAIN = 0.004  # of expected ARI, for which another level is worth reading
 
 
 class Ranking(NamedTuple):
     """One entry for each row of the figures."""
 
-    support: np.ndarray
-    refinement_ratio: np.ndarray
-    merit: np.ndarray
+    score: np.ndarray
+    merit: np.ndarray  # from 0 to 1
+    confidence: np.ndarray  # the expected ARI
+    no_groups: float  # the probability that the data has none
+    free_count: int  # the number of clusters that would win if all were allowed
+
+    @property
+    def has_groups(self) -> bool:
+        """Whether groups are likelier than not."""
+        return self.free_count > 1
+
+    def supports(self, row: int) -> bool:
+        """Tell whether a row is at all like the clusterings that are likely."""
+        return self.has_groups and bool(self.confidence[row] >= self.confidence.max() / 4)
 
 
-def rank(figures: Figures) -> Ranking:
-    """Give each candidate a merit: support x modularity x refinement ratio x shape."""
-    if not len(figures.numbers):
-        return Ranking(*np.empty((3, 0)))
-    support, ratio = _support(figures), _refinement_ratio(figures)
-    shape, modularity = _shape(figures, support), np.maximum(figures.modularity, 0.01)
-    for part in figures.votes, ~figures.votes:
-        if (support * modularity * ratio * shape)[part].max(initial=0) <= chance_merit(
-            figures.n_rows
-        ):
-            # A rare group beside a large one has little modularity too, but hides no better split.
-            floor = _BALANCED * (part & (figures.smallest >= LEAST_GROUP))
-            modularity = np.maximum(modularity, floor)
+def rank(figures: Figures, options: Options, model: Model) -> Ranking:
+    """Rank the rows. For the merits, only the allowed numbers of clusters may be true."""
+    allowed = (options.fewest <= figures.n_clusters) & (figures.n_clusters <= options.most)
+    if not len(allowed):
+        return Ranking(np.empty(0), np.empty(0), np.empty(0), 1.0, 1)
+    score, columns = score_candidates(figures, model.score)
+    at = leader(score, columns["merit"])
+    no_groups = float(model.no_groups.probability(best_splits(score, columns)).mean())
+    confidence = (1 - no_groups) * model.ari.probability(columns)
+    if not allowed.all() and allowed.any():
+        columns = score_candidates(figures, model.score, allowed)[1]
+    free_count = int(figures.n_clusters[at]) if no_groups < 0.5 else 1
+    return Ranking(score, columns["merit"], confidence, no_groups, free_count)
+
+
+def score_candidates(
+    figures: Figures, network: Network, allowed: np.ndarray | None = None
+) -> tuple[np.ndarray, dict[str, np.ndarray]]:
+    """Return the scores, and the figures together with those that follow from the scores."""
     # Rounded, so that equal partitions tie exactly, on every backend, and the first of them wins.
-    return Ranking(support, ratio, np.prod([support, modularity, ratio, shape], axis=0).round(9))
+    score = network(figures.columns).round(4)
+    possible = score if allowed is None else np.where(allowed, score, -np.inf)
+    belief = _belief(possible, 1)
+    agreement = figures.agreement.astype(np.float64)
+    expected = agreement @ belief
+    return score, figures.columns | {
+        "merit": (np.square(agreement) @ belief).round(6),
+        "score_against_best": np.maximum(score - score.max(), -12),
+        "expected_ari": expected,
+        "odds_of_expected_ari": np.log((expected + 0.02) / (1.02 - expected)),
+        "best_expected_ari": np.full(len(score), expected.max()),
+        "spread_of_scores": np.full(len(score), np.log(score.max() - np.median(score) + 0.5)),
+    }
 
 
-def chance_merit(n_rows: int) -> float:
-    """Return a merit that data without clusters seldom exceeds; fewer rows leave wider gaps."""
-    return min(2.5 + 50 / math.sqrt(n_rows), 6.5)
+def best_splits(score: np.ndarray, columns: dict[str, np.ndarray]) -> dict[str, np.ndarray]:
+    """Return the figures of the few best rows, from which to tell whether there are groups."""
+    rows = np.argsort(-score, kind="stable")[:_BEST_SPLITS]
+    return {name: values[rows] for name, values in columns.items()}
 
 
-def estimate_confidence(
-    figures: Figures, ranking: Ranking, winner: int, allowed: np.ndarray
-) -> float:
-    """Return the ARI that answers tend to reach with this merit, conductance and lead.
+def leader(score: np.ndarray, merit: np.ndarray) -> int:
+    """Return the row of the highest merit; among equal partitions, that of the best view."""
+    return int(np.lexsort([-score, -merit])[0])
 
-    The lead is over the clearly different voters whose number of clusters is `allowed`.
+
+def choose_levels(
+    figures: Figures, score: np.ndarray, winner: int, eligible: list[int]
+) -> list[int]:
+    """Return up to four eligible rows that, with the winner, best cover the likely answers.
+
+    Each in turn is the one that most raises the expected ARI of the best level. All have different
+    numbers of clusters.
     """
-    merit = ranking.merit[winner]
-    competes = (figures.agreement[winner] < DIFFERENT) & allowed[figures.votes]
-    competition = ranking.merit[figures.votes][competes].max(initial=0) / max(merit, 1e-9)
-    odds = merit ** (2 / 3) * math.exp(-4 * competition) / (figures.conductance[winner] + 0.02)
-    return odds / (1 + odds)
+    belief, chosen = _belief(score, _BROAD), [winner]
+    rows, covered = np.array(eligible, int), figures.agreement[winner]
+    while len(chosen) < _MOST_LEVELS:
+        is_new = figures.agreement[chosen[-1], rows] < _DIFFERENT
+        rows = rows[is_new & (figures.n_clusters[rows] != figures.n_clusters[chosen[-1]])]
+        gains = (np.maximum(figures.agreement[rows] - covered, 0) @ belief).round(6)
+        if gains.max(initial=0) < _LEAST_GAIN:
+            break
+        chosen.append(int(rows[gains.argmax()]))
+        covered = np.maximum(covered, figures.agreement[chosen[-1]])
+    return chosen[1:]
 
 
-def rank_alternatives(figures: Figures, ranking: Ranking, winner: int) -> list[int]:
-    """List the well-supported candidates that are more than a slicing of the winner, best first."""
-    (support, ratio, merit), counts = ranking, figures.n_clusters
-    peers = figures.votes == figures.votes[winner]
-    standing = merit * np.maximum(ratio**4 / 1.4, 1)
-    is_coarser = (counts < counts[winner]) & (figures.conductance <= figures.conductance[winner])
-    best_of_count = np.zeros(counts.max() + 2)
-    np.fmax.at(best_of_count, counts[peers], merit[peers])
-    stands_out = (support >= 0.8 * support[winner]) | (merit > 1.25 * best_of_count[counts + 1])
-    is_real = (support >= WELL_SUPPORTED) & (
-        (standing >= merit[winner]) | (is_coarser & stands_out)
-    )
-    return [at for at in np.argsort(-standing, kind="stable").tolist() if is_real[at]]
-
-
-def _support(figures: Figures) -> np.ndarray:
-    # When an algorithm is told a large k, the next k gives nearly the same, structure or not.
-    weights = np.minimum(_FEW / figures.voter_counts, 1)
-    votes = np.maximum(figures.agreement, 0) ** _SHARPNESS * weights
-    support = np.zeros(len(votes))
-    for name in np.unique(figures.voter_algorithms):  # one that repeats itself gains ever less
-        support += np.cbrt(votes[:, figures.voter_algorithms == name].sum(axis=1))
-    return support
-
-
-def _refinement_ratio(figures: Figures) -> np.ndarray:
-    """Compare each candidate's conductance with the least of those that have more clusters."""
-    own, counts, votes = figures.conductance, figures.n_clusters, figures.votes
-    # Conductances under the slack count as none. It is less on curves, where any cut has little.
-    typical = float(np.median(own[votes] if votes.any() else own))
-    slack = max(min(0.2 * typical, 0.03), 1 / figures.n_rows)
-    is_finer = (counts[:, None] < counts) & (votes | ~votes[:, None])
-    finer = np.where(is_finer, own, np.inf).min(axis=1)
-    ratios = np.where(np.isinf(finer), 1.0, (finer + slack) / (own + slack))
-    # A cleaner, finer partition counts in full against it; one wide gap must not hide all the rest.
-    ratios = np.minimum(ratios, np.sqrt(ratios))
-    return np.where(finer < GAP, 0.7 * ratios, ratios)  # a cluster still spans a gap
-
-
-def _shape(figures: Figures, support: np.ndarray) -> np.ndarray:
-    # Slices of one blob have a Davies-Bouldin index of about 0.5 to 1. Groups far apart lie well
-    # under that, and shapes that no centroid describes well over it: neither comes by chance.
-    index = np.fmin(figures.davies_bouldin, 5.0)
-    # In many columns slices lie over it too, so the excess counts only as far as the cut is clean.
-    index -= np.maximum(index - 1, 0) * np.minimum(figures.conductance / _NO_VALLEY, 1)
-    shape = np.maximum(index, 0.25 / np.maximum(index, 0.125)) + 0.2
-    # Far outliers raise the index of slices too, but the algorithms do not agree on those.
-    return np.minimum(shape, np.maximum(support, 2))
+def _belief(score: np.ndarray, temperature: float) -> np.ndarray:
+    weights = np.exp((score - score.max()) / temperature)
+    return weights / weights.sum()

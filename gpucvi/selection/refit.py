@@ -1,6 +1,7 @@
 """Repeating a clustering on some of the rows. Each kind of refit is a picklable callable."""
 
-from dataclasses import dataclass
+import math
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -8,6 +9,7 @@ from sklearn.base import clone
 
 import gpucvi
 from gpucvi._runtime.errors import UndefinedScoreError
+from gpucvi._runtime.progress import reporter
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName
 from gpucvi.cluster.adapter import (
@@ -21,15 +23,18 @@ from gpucvi.cluster.adapter import (
 from gpucvi.cluster.base import Clusterer
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import on_host, take_columns, take_rows
-from gpucvi.data.labels import Partition, read_labels
+from gpucvi.data.labels import read_labels
 from gpucvi.data.noise import fill_noise
-from gpucvi.data.sampling import draw_sample, nearest_rows
-from gpucvi.selection.options import least_rows
-from gpucvi.selection.pool import drop_tiny_clusters
-from gpucvi.selection.repeats import jitter, rounding_steps
+from gpucvi.parallel.runner import Runner
+from gpucvi.selection.finish import finish, one_cluster_entry
+from gpucvi.selection.model import load_model
+from gpucvi.selection.options import Options, read_options
+from gpucvi.selection.pool import fit_pool
+from gpucvi.selection.prepare import prepare
 from gpucvi.selection.result import Selection
 from gpucvi.selection.settings import Setting
-from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
+from gpucvi.selection.small_clusters import least_small_cluster
+from gpucvi.selection.views import View
 
 
 @dataclass(frozen=True)
@@ -96,60 +101,31 @@ class NoiseAssigned:
 
 @dataclass(frozen=True)
 class PoolWinner:
-    """A winner from the default pool, with the steps that `select` takes around it."""
+    """A winner from the default pool, taken through `select`'s stages as the only candidate."""
 
     points: Points
-    voters: Points  # the same, with rounding undone
-    voted: np.ndarray  # marks the rows that the winner was fitted to
+    view: View
+    sources: np.ndarray
+    weighted: np.ndarray
     setting: Setting | None  # None for one cluster
-    min_cluster_size: int | None  # the user's, in rows of all of X
-    fewest: int  # the clusters that the user asked for
+    options: Options
     n_rows: int  # of all of X
-    has_small: bool
     assign: bool
 
     def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Cluster these rows."""
-        places = np.flatnonzero(self.voted[rows])
-        jittered = self.voters.subset(rows[places])
-        filled = found = self._fit(jittered, seed)
-        if found.n_clusters and (self.assign or self.has_small):
-            filled = fill_noise(jittered, found)
-        if not (self.has_small and found.n_clusters):
-            labels = np.full(len(rows), -1, np.int32)
-            labels[places] = jittered.export(filled.labels)
-            return labels
-        return self._add_small_clusters(rows, places, jittered, found, filled)
-
-    def _fit(self, jittered: Dataset, seed: int) -> Partition:
-        if self.setting is None:
-            return Partition(jittered.xp.zeros(jittered.n_rows, np.int32), 1)
-        params = dict(self.setting.params)
-        if "random_state" in params:
-            params["random_state"] = seed
-        least = least_rows(jittered.n_rows, self.n_rows, self.min_cluster_size, self.fewest)
-        return drop_tiny_clusters(jittered, self.setting.kind(**params).partition(jittered), least)
-
-    def _add_small_clusters(
-        self,
-        rows: np.ndarray,
-        places: np.ndarray,
-        jittered: Dataset,
-        found: Partition,
-        filled: Partition,
-    ) -> np.ndarray:
-        data = self.points.subset(rows)
-        xp, voters = data.xp, data.backend.arrays.asarray(places)
-        sample = data if len(places) == len(rows) else data.subset(voters)
-        nearest = (voters, xp.zeros(len(rows))) if sample is data else nearest_rows(sample, data)
-        least = self.min_cluster_size or least_small_cluster(self.n_rows)
+        data, options, share = self.points.subset(rows), self.options, len(rows) / self.n_rows
         # Half of the rows' share, since a group near the limit often draws fewer than its share.
-        least = max(least * len(rows) // (2 * self.n_rows), 2)
-        labels = add_small_clusters(data, voters, sample, jittered, nearest, filled, least).labels
-        if not self.assign:
-            noise = (found.labels < 0)[nearest[0]] & (labels < filled.n_clusters)
-            labels = xp.where(noise, -1, labels)
-        return data.export(labels)
+        least_small = options.min_cluster_size or least_small_cluster(self.n_rows)
+        if options.min_cluster_size:
+            options = replace(options, min_cluster_size=math.ceil(options.min_cluster_size * share))
+        settings = [self.setting.reseeded(seed)] if self.setting else []
+        sample = prepare(data, options, seed, data.backend, self.sources, self.weighted, self.view)
+        pool = fit_pool(sample, options, Runner(data.backend), reporter(False), lambda *_: settings)
+        winner = pool.entries[0] if pool.entries else one_cluster_entry(pool)
+        model = None if self.assign else load_model()
+        answer = finish(pool, winner, data, options, model, max(int(least_small * share / 2), 2))
+        return data.backend.arrays.to_host(data.xp.where(answer.noise, -1, answer.partition.labels))
 
 
 def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinner, np.ndarray]:
@@ -157,26 +133,17 @@ def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinne
 
     These are the rows voted on, or all of them where small groups were found among all.
     """
-    has_small = best.n_small_groups > 0
-    random = np.random.default_rng(best.options["random_state"])
-    sampled = draw_sample(data, random)
-    rows = voters = best.landmarks.rows
-    if has_small:
-        rows, voters = np.arange(data.n_rows), np.intersect1d(voters, on_host(sampled))
+    rows = np.arange(data.n_rows) if best.n_small_groups else best.landmarks.rows
     used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
-    steps = rounding_steps(data.subset(data.backend.arrays.asarray(voters)))
-    seen = best.view.apply(used)
-    spread = best.view.apply(jitter(used, steps, random)) if steps.any() else seen
-    points, jittered = (Points(each.X, data.metric, data.backend.name) for each in (seen, spread))
-    setting = (
-        None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), best.params)
-    )
-    least, voted = best.options["min_cluster_size"], np.isin(rows, voters)
-    fewest, _ = best.options["n_clusters"] or (1, None)
-    refit = PoolWinner(
-        points, jittered, voted, setting, least, fewest, data.n_rows, has_small, assign
-    )
-    return refit, rows
+    params = dict(best.params)
+    if data.metric == "cosine" and "eps" in params and "view" not in best.table:
+        params["eps"] = math.sqrt(2 * params["eps"])  # format 1 holds a cosine distance
+    setting = None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), params)
+    limits = best.options["n_clusters"], None, best.options["min_cluster_size"]
+    options = replace(read_options("agreement", *limits, data.metric, "auto", None), started=0.0)
+    points, encoder = Points(used.X, data.metric, data.backend.name), best.encoder
+    layout = best.view, encoder.sources, encoder.weighted
+    return PoolWinner(points, *layout, setting, options, data.n_rows, assign), rows
 
 
 def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) -> UserMethod:
@@ -191,7 +158,6 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
         raise UndefinedScoreError(f"The winner, {best.name!r}, is labels without a recipe. {fix}")
     # The sweep may have been run on other columns than the selection, such as an embedding of them.
     method, n_rows = UserMethod(X, best.estimator, backend), len(best.labels)
-    wanted = number_labels(np.where(on_host(best.noise), -1, on_host(best.labels)), n_rows)
     problem = (
         f"The estimator that was swept does not give the labels of {best.name} on X. If it was "
         "swept on scaled or embedded rows, pass a pipeline or a function that includes that step, "
@@ -201,7 +167,8 @@ def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) 
         found = number_labels(method.fit(X, 0, reseed=False), n_rows)
     except ValueError as error:
         raise UndefinedScoreError(problem) from error
-    if not np.array_equal(found, wanted):
+    wanted = number_labels(np.where(found < 0, -1, on_host(best.labels)), n_rows)
+    if not np.array_equal(found, wanted) or not on_host(best.noise)[found < 0].all():
         raise UndefinedScoreError(problem)
     return method
 

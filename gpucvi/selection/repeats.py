@@ -6,26 +6,20 @@ like a cluster. No step here changes the rows that are labelled, only those that
 
 import numpy as np
 
-from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
-from gpucvi.data.distinct import collapse
 
-MOST_CATEGORIES = 12  # a column of more values than this holds no codes
-_MOST_CODED = 20  # columns
-_LINKED = 0.6  # a correlation above that between the dummy columns of three categories
-_SEVERAL = 3  # columns
+MOST_CATEGORIES = 12  # a column of more values than this holds no categories
 _LEAST_LEVELS = 5  # fewer are categories rather than a rounded measurement
 _CROWDED = 30  # rows a level, from which a level can hold whole neighbourhoods
 _NARROW, _HEAP = 3, 10  # in this few columns, this many rows of any one value pass for a cluster
+_MOST_COPIES = 3
 _LEAST_POINTS = 50  # fewer distinct rows may well be the clusters themselves
 
 
 def rounding_steps(sample: Dataset) -> np.ndarray:
     """Return the step of each column that is coarsely and evenly rounded, and 0 for the rest."""
     steps = np.zeros(sample.n_features)
-    if sample.metric == "cosine":
-        return steps
-    levels, to_host = _count_levels(sample), sample.backend.arrays.to_host
+    levels, to_host = count_levels(sample), sample.backend.arrays.to_host
     is_open = (levels * _CROWDED <= sample.n_rows) | (sample.n_features <= _NARROW)
     for column in np.flatnonzero((levels >= _LEAST_LEVELS) & is_open):
         values, counts = np.unique(to_host(sample.X[:, column]), return_counts=True)
@@ -35,27 +29,21 @@ def rounding_steps(sample: Dataset) -> np.ndarray:
     return steps
 
 
-def find_categorical(sample: Dataset, steps: np.ndarray) -> np.ndarray:
-    """Mark the few columns of few values that stand beside measured ones; `steps` marks rounding.
+def find_categorical(sample: Dataset, steps: np.ndarray, weighted: np.ndarray) -> np.ndarray:
+    """Mark the columns that hold categories, as one-hot columns or as a few numbers.
 
-    Many such columns, or several that go together, as in answers or genotypes, are the data itself,
-    and none is marked.
+    `steps` marks rounding. No number is marked unless some other column is finely measured.
     """
-    if sample.metric == "cosine":
-        return np.zeros(sample.n_features, bool)
-    levels = _count_levels(sample)
+    levels = count_levels(sample)
     is_uneven = (levels <= MOST_CATEGORIES) & (levels * _CROWDED <= sample.n_rows) & (steps == 0)
-    codes = (levels > 1) & ((levels < _LEAST_LEVELS) | is_uneven)
-    # Alone, columns whose values repeat without being spread would have a cluster at each value.
+    is_coded = (levels > 1) & ((levels < _LEAST_LEVELS) | is_uneven)
     is_measured = (levels > 2 * MOST_CATEGORIES) & ((3 * levels > sample.n_rows) | (steps > 0))
-    if not is_measured.any() or not 0 < codes.sum() <= _MOST_CODED:
-        return np.zeros_like(codes)
-    values = sample.backend.arrays.to_host(sample.X)[:, codes].astype(np.float64)
-    is_linked = np.abs(np.atleast_2d(np.corrcoef(values - values[0], rowvar=False))) > _LINKED
-    return codes & (np.count_nonzero(is_linked.sum(axis=0) > 1) < _SEVERAL)
+    return (weighted & (levels <= 3)) | (is_coded & is_measured.any())
 
 
-def _count_levels(sample: Dataset) -> np.ndarray:
+def count_levels(sample: Dataset) -> np.ndarray:
+    """Return the number of distinct values in each column."""
+
     def count() -> np.ndarray:
         columns = np.array(sample.backend.arrays.to_host(sample.X).T, order="C")
         columns.sort()
@@ -77,19 +65,20 @@ def widest_step(sample: Dataset, jittered: Dataset) -> float:
     return 0.0 if jittered is sample else 2 * float(abs(jittered.X - sample.X).max())
 
 
-def thin_repeats(sample: Dataset) -> Array | None:
-    """If the typical distinct row is repeated, return fewer rows in the same proportions."""
-    xp = sample.xp
-    if len(xp.unique(sample.X[:, 0])) * 2 > sample.n_rows:
+def thin_repeats(sample: Dataset) -> np.ndarray | None:
+    """Return fewer rows if some are repeated, so that no row's copies fill its neighbourhood.
+
+    Copies are thinned in proportion until the typical distinct row stands once, and no more than
+    three of any row are kept.
+    """
+    X = sample.backend.arrays.to_host(sample.X)
+    if len(np.unique(X[:, 0])) > len(X) - _MOST_COPIES:
         return None
-    distinct = collapse(sample, 1)
-    if distinct is None or distinct.points.n_rows < _LEAST_POINTS:
+    as_bytes = np.ascontiguousarray(X + 0.0).view(f"V{X.itemsize * X.shape[1]}").ravel()
+    _, distinct, counts = np.unique(as_bytes, return_inverse=True, return_counts=True)
+    if len(counts) < _LEAST_POINTS:
         return None
-    typical = int(xp.median(distinct.counts))
-    if typical < 2:
-        return None
-    order = xp.argsort(
-        distinct.point_of.astype(xp.int64) * sample.n_rows + xp.arange(sample.n_rows)
-    )
-    starts = (xp.cumsum(distinct.counts) - distinct.counts)[distinct.point_of[order]]
-    return xp.sort(order[(xp.arange(sample.n_rows) - starts) % typical == 0])
+    order, typical = np.argsort(distinct, kind="stable"), int(np.median(counts))
+    copy = np.arange(len(X)) - (np.cumsum(counts) - counts)[distinct[order]]
+    kept = order[(copy % typical == 0) & (copy < _MOST_COPIES * typical)]
+    return np.sort(kept) if len(kept) < len(X) else None

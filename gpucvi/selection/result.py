@@ -24,12 +24,16 @@ from gpucvi.selection.views import View
 
 @dataclass(frozen=True, eq=False)
 class Alternative:
-    """Another well-supported partition: its row in the table, and its labels of all rows."""
+    """One level of the answer: its row in the table, its labels of all rows, and its confidence.
+
+    The confidence is NaN in results that were saved in format 1.
+    """
 
     name: str
     n_clusters: int
     support: float
     labels: Array = field(repr=False)
+    confidence: float = np.nan
 
 
 @dataclass(frozen=True, eq=False)
@@ -68,7 +72,8 @@ class Selection:
     labels : array of shape (n_rows,)
         Every row's cluster, from 0, numbered by first row; -1 for a row without a usable value.
     noise : bool array of shape (n_rows,)
-        The rows that the chosen algorithm calls noise, and those without a label.
+        The rows that belong to no cluster, though `labels` gives them the nearest, and those
+        without a label. If a candidate of your own wins and has noise, it is that noise.
     certainty : array of shape (n_rows,)
         From 0 to 1: how far the other algorithms keep each row with the rest of its cluster.
     n_clusters : int
@@ -81,17 +86,24 @@ class Selection:
     n_small_groups : int
         The clusters that are small, well-separated groups, added to the winner's own.
     confidence : float
-        From 0 to 1: about the ARI that answers with this much evidence reach on labelled data.
+        From 0 to 1: the ARI that this split is expected to have with the true groups. For one
+        cluster, it is the probability that the data has no groups.
+    imposed : bool
+        Whether `n_clusters` fixed the number of clusters, or ruled out the one that would win.
     supported : bool
         False for a split of data without clusters, a winner that the default pool finds nothing
         like, or one cluster where the data has more.
+    levels : list of Alternative
+        Up to five answers from coarse to fine, the winner among them. Each has `labels`,
+        `n_clusters` and `confidence`. One cluster always comes with the best split.
     alternatives : list of Alternative
-        Up to three other well-supported partitions, each clearly different.
-    scale : {"raw", "standard", "pca"}
+        The levels other than the winner, the most useful first.
+    scale : str
         The view that was scored; `view` holds its parts. Columns that were left out are 0 in it.
     table : DataFrame
         One row a candidate, best first: `algorithm`, `params`, `n_clusters`, `noise` (a share of
-        the rows), `support`, `merit`, the criterion's `score`, and the `reason` if it has none.
+        the rows), `view`, `support`, `merit`, `confidence`, the criterion's `score`, and the
+        `reason` if it has none.
     notes : list of str
         Whatever else a reader should know, in plain words.
     skipped : list of str
@@ -138,7 +150,16 @@ class Selection:
     engine: str = field(repr=False)
     from_pool: bool = field(repr=False)
     n_small_groups: int = field(repr=False)
+    imposed: bool = field(default=False, repr=False)
     estimator: Any = field(default=None, repr=False)
+
+    @property
+    def levels(self) -> list[Alternative]:
+        """The winner and its alternatives, from the fewest clusters to the most."""
+        support = float(self.table.support[self.name])
+        own = Alternative(self.name, self.n_clusters, support, self.labels, self.confidence)
+        return sorted([own, *self.alternatives], key=lambda level: level.n_clusters)
+
     sampled: Excerpt | None = field(default=None, repr=False)
 
     @property

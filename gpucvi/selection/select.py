@@ -3,8 +3,6 @@
 from dataclasses import replace
 from typing import Any
 
-import numpy as np
-
 from gpucvi._runtime.limits import limited
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
@@ -17,18 +15,17 @@ from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
 from gpucvi.data.sampling import make_seed
 from gpucvi.explain import read_texts, take_excerpt
 from gpucvi.parallel.runner import Folder, Runner
-from gpucvi.selection.background import drop_background
 from gpucvi.selection.describe import describe
-from gpucvi.selection.finish import distinct_alternatives, extend, finish, one_cluster_entry
+from gpucvi.selection.finish import finish, one_cluster_entry, row_certainty
+from gpucvi.selection.model import load_model
 from gpucvi.selection.notes import note_answer, note_view
 from gpucvi.selection.options import read_options
-from gpucvi.selection.pool import add_user_candidates
+from gpucvi.selection.pool import add_user_candidates, fit_pool
 from gpucvi.selection.prepare import prepare
-from gpucvi.selection.rank import WELL_SUPPORTED, estimate_confidence, rank, rank_alternatives
+from gpucvi.selection.rank import choose_levels, rank
 from gpucvi.selection.result import Alternative, Landmarks, Selection
 from gpucvi.selection.table import explain_no_winner, head_table, order_candidates
 from gpucvi.selection.unusable import restore_rows, usable_candidates
-from gpucvi.selection.view_choice import rank_best_view
 
 
 @limited
@@ -56,10 +53,10 @@ def select(
 ) -> Selection:
     """Choose a clustering of the data, with no parameters needed.
 
-    Some 300 settings of six algorithms are tried. The winner is the partition that the others
-    agree with most, that cuts few links between neighbours, and that has no equally clean finer
-    partition. Data without structure gives one cluster. Above 10,000 rows the settings are tried
-    on a seeded sample, and every row joins the cluster of its nearest sampled row; small,
+    Nine algorithms are run at many settings, in several scalings of the columns. A small fitted
+    model ranks the results by how cleanly they part the rows and how far they agree, and estimates
+    how right the winner is. Data without groups gives one cluster. Above 10,000 rows the settings
+    are tried on a seeded sample, and every row joins the cluster of its nearest sampled row; small,
     well-separated groups are sought among all rows.
 
     Parameters
@@ -78,17 +75,17 @@ def select(
         Or the name of an internal index, such as "cvibi". Noise is assigned before judging.
     n_clusters : int, range or (fewest, most), optional
     algorithms : list of str, optional
-        Those that may win, of "KMeans", "GraphLinkage", "HDBSCAN", "TreeCut", "DensityPeaks" and
-        "DBSCAN". The rest still vote.
+        Those that may win, of "KMeans", "GraphLinkage", "Leiden", "HDBSCAN", "Ward",
+        "GaussianMixture", "TreeCut", "DensityPeaks" and "DBSCAN". The rest still vote.
     min_cluster_size : int, optional
         By default 5 of the rows voted on, and 20 to 100 rows for a group that the vote overlooked.
     metric : {"euclidean", "cosine", "correlation", "haversine"}, optional
         By default the metric of the estimator that made the candidates, or else "euclidean", with
         columns named latitude and longitude as places. Those are degrees; an array's are radians.
-    scale : {"auto", "raw", "standard", "pca"}
-        The columns as given, standardised, or projected on 10 principal axes; False and True are
-        the first two. "auto" chooses, and leaves out columns of a few values if the rest have
-        clusters. It takes "raw" for cosine. Given candidates are judged in the same view.
+    scale : {"auto", "raw", "standard", "log", "whitened", "pca", "unit", "angles"}
+        The view of the columns; False and True are "raw" and "standard". "auto" tries those that
+        suit the data and judges them together, given candidates too. With an index as the
+        criterion it takes "standard" if the columns are in different units, and else "raw".
     time_budget : float, optional
         Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
         settings and the labelling always run, so a very small budget is exceeded.
@@ -151,80 +148,79 @@ def select(
         raise ValueError(
             f"X has {data.n_rows} rows, too few for that n_clusters and min_cluster_size."
         )
-    found = [read_candidate(data, record) for record in records]
+    brought = [(record, read_candidate(data, record)) for record in records]
 
+    model, layout = load_model(), (encoder.sources, encoder.weighted)
     with Runner(get_backend(backend), executor, checkpoint) as runner:
-        sample = prepare(data, options, seed, runner.backend, encoder.sources, encoder.weighted)
-        ranked = unlimited = rank_best_view(sample, options, runner, report)
-        if min_cluster_size and not (given or ranked.has_structure):
-            # One cluster is no sure answer if the limit is what hides the others.
-            loose = replace(options, min_cluster_size=None)
-            sample = prepare(data, loose, seed, runner.backend, encoder.sources, encoder.weighted)
-            unlimited = rank_best_view(sample, loose, runner, report)
-    pool = ranked.pool.on(data.backend)
-    seen, figures, ranking = pool.see(data), ranked.figures, ranked.ranking
-    if given:
-        pool = add_user_candidates(pool, seen, list(zip(records, found, strict=True)))
+        sample = prepare(data, options, seed, runner.backend, *layout)
+        pool = add_user_candidates(fit_pool(sample, options, runner, report), data, brought)
+        report(f"Judging {len(records) or len(pool.entries)} candidates by {criterion}")
         figures = describe(pool)
-        ranking = rank(figures)
-    ranked = ranked._replace(pool=pool, figures=figures, ranking=ranking)
+        ranking = overall = rank(figures, options, model)
+        if min_cluster_size and not (given or ranking.has_groups):
+            # One cluster is no sure answer if the limit is what hides the others.
+            free = replace(options, min_cluster_size=None)
+            sample = prepare(data, free, seed, runner.backend, *layout)
+            overall = rank(describe(fit_pool(sample, free, runner, report)), free, model)
 
-    report(f"Judging {(figures.votes != given).sum()} candidates by {criterion}")
-    table, order, named = order_candidates(ranked, seen, options)
-    by_agreement = criterion == "agreement" and not given
-    if by_agreement and options.allows(1) and not ranked.has_structure:
-        order = []
-    if not order and not (options.allows(1) and (not given or criterion == "cvibi")):
+    table, contenders = order_candidates(pool, figures, ranking, data, options, given)
+    may_be_one = options.allows(1) and (not given or criterion == "cvibi")
+    if not contenders and not may_be_one:
         raise explain_no_winner(table, options, given)
+    by_row = {each.row: each.entry for each in reversed(contenders)}
+    if not contenders or (may_be_one and criterion == "agreement" and not ranking.has_groups):
+        winner, confidence, supported = (
+            one_cluster_entry(pool),
+            overall.no_groups,
+            not overall.has_groups,
+        )
+        levels = [each.row for each in contenders[:1]]  # the best split
+    else:
+        winner, row = contenders[0]
+        confidence, supported = float(ranking.confidence[row]), ranking.supports(row)
+        levels = choose_levels(figures, ranking.score, row, list(by_row)[::-1])
 
     report(f"Labelling {data.n_rows:,} rows")
-    entry, alternatives = one_cluster_entry(seen if given else pool.points), []
-    confidence, supported = max(1 - unlimited.evidence, 0.0), not unlimited.has_structure
-    winner = drop_background(ranked, order) if order and by_agreement else next(iter(order), None)
-    if winner is not None:
-        entry = pool.entries[winner]._replace(record=named[winner])
-        leader, place = figures.numbers.searchsorted([order[0], winner])
-        allowed = np.array([options.allows(count) for count in figures.n_clusters])
-        trust = min(ranked.evidence, 0.5 if ranked.decisive_columns else 1.0)
-        confidence = float(trust * estimate_confidence(figures, ranking, leader, allowed))
-        supported = bool(ranked.has_structure and ranking.support[place] >= WELL_SUPPORTED / 2)
-        others = figures.numbers[rank_alternatives(figures, ranking, place)].tolist()
-        others = [at for at in others if at < len(named) and not named[at].reason]
-        for number in distinct_alternatives(pool, winner, others) if ranked.has_structure else ():
-            labels, count = extend(pool, pool.entries[number].filled, seen, given)
-            name = named[number].name
-            support = float(table.support[name])
-            alternatives.append(Alternative(name, count, support, data.export(labels)))
-    answer = finish(pool, entry, seen, options, given)
-    record = answer.record
+    answer = finish(pool, winner, data, options, model)
+    alternatives = []
+    for row in levels:
+        name, (labels, count) = by_row[row].record.name, answer.extend(by_row[row])
+        support, chance = float(table.support[name]), float(ranking.confidence[row])
+        alternatives.append(Alternative(name, count, support, data.export(labels), chance))
+    imposed = options.fewest == options.most or not options.allows(overall.free_count)
     notes = [
         *encoder.notes,
-        *["Neighbours among all rows were approximate."] * seen.approximate,
-        *note_view(ranked, encoder.names),
-        *note_answer(ranked, answer, supported, min_cluster_size),
-        *["A candidate of more merit makes clusters of the sparse noise."]
-        * (winner not in (None, *order[:1])),
+        *note_view(pool, answer, encoder.names),
+        *note_answer(
+            pool,
+            answer,
+            options,
+            ranking.has_groups,
+            supported,
+            overall.free_count if imposed else None,
+        ),
     ]
+    record, seen = answer.record, answer.seen
     to_host, marks = data.backend.arrays.to_host, answer.landmarks
     best = Selection(
         n_clusters=answer.partition.n_clusters,
         name=record.name,
         confidence=confidence,
         supported=supported,
-        scale=pool.view.name,
+        scale=answer.view.name,
         criterion=criterion,
-        sample_size=len(pool.rows) if len(pool.rows) < data.n_rows else None,
+        sample_size=len(pool.sample.rows) if len(pool.sample.rows) < data.n_rows else None,
         backend=data.backend.name,
         labels=data.export(answer.partition.labels),
         noise=data.export(answer.noise),
-        certainty=data.export(answer.certainty),
+        certainty=data.export(row_certainty(pool, answer)),
         algorithm=record.algorithm,
         params=record.params,
         alternatives=alternatives,
-        table=head_table(table, record, answer.partition, float(answer.noise.mean())),
+        table=head_table(table, record, answer.partition, confidence),
         notes=notes,
-        skipped=[setting.record().name for setting in pool.skipped],
-        view=pool.view,
+        skipped=[each.name for each in pool.skipped],
+        view=answer.view,
         landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
         encoder=encoder,
         options={
@@ -233,9 +229,10 @@ def select(
             "neighbors": seen.search,
             "random_state": seed,
         },
-        engine=pool.jittered.index.engine,
+        engine=pool.datasets[winner.view].index.engine,
         from_pool=not given,
         n_small_groups=answer.n_small,
+        imposed=imposed,
         estimator=record.estimator,
     )
     sampled = take_excerpt(
@@ -243,9 +240,9 @@ def select(
         encoder,
         encoded,
         seen,
-        [each.labels for each in (best, *alternatives)],
-        sample=pool.rows,
-        links=pool.rows[pool.nearest(seen)[0]][:, None],
+        [best.labels, *(each.labels for each in alternatives)],
+        sample=pool.sample.rows,
+        links=pool.sample.rows[to_host(answer.donors)][:, None],
         ignored=best.view.ignored,
         texts=texts,
         seed=seed,

@@ -1,4 +1,4 @@
-"""The settings that are tried when the user gives none."""
+"""The settings that are tried in each view."""
 
 import itertools
 import math
@@ -13,14 +13,19 @@ from gpucvi.cluster.density_peaks import DensityPeaks
 from gpucvi.cluster.graph_linkage import GraphLinkage
 from gpucvi.cluster.hdbscan import HDBSCAN
 from gpucvi.cluster.kmeans import KMeans
+from gpucvi.cluster.leiden import Leiden
+from gpucvi.cluster.mixture import GaussianMixture
 from gpucvi.cluster.tree_cut import TreeCut
+from gpucvi.cluster.ward import Ward
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate, name_setting
+from gpucvi.geometry.communities import communities
 from gpucvi.geometry.hierarchy import hierarchy
 
-_EVERY_COUNT = 30  # past this, the numbers of clusters tried grow by a tenth at a time
-_CHANCE_NOISE = 0.08  # HDBSCAN's small clusters leave out more than this where they are chance
+_RESOLUTIONS = 0.03, 0.07, 0.15, 0.25, 0.4, 0.6, 1.0, 1.6, 2.5, 4.0, 7.0, 12.0, 24.0
+_KMEANS_WORK = 3200  # centres x columns; beyond it, k-means is left to the projected views
+_UNSHOWN = "random_state", "n_iterations", "n_axes", "max_leaves", "shrinkage", "max_iter"
 
 
 class Setting(NamedTuple):
@@ -33,11 +38,23 @@ class Setting(NamedTuple):
         """Cluster a dataset."""
         return self.kind(**self.params).partition(data)
 
-    def record(self, partition: Partition | None = None, reason: str = "") -> Candidate:
-        """Name a partition that this setting made, or the reason that it made none."""
+    def reseeded(self, seed: int) -> "Setting":
+        """Return this setting with another seed, if it has one."""
+        seeds = {"random_state": seed} if "random_state" in self.params else {}
+        return self._replace(params=self.params | seeds)
+
+    def bic_gain(self, data: Dataset) -> float:
+        """Return a mixture's lead in BIC over a single Gaussian, for each row; else NaN."""
+        if self.kind is not GaussianMixture:
+            return math.nan
+        single = GaussianMixture(**self.params).set_params(n_clusters=1, covariance_type="tied")
+        return (single.bic(data) - GaussianMixture(**self.params).bic(data)) / data.n_rows
+
+    def record(self, partition: Partition | None, suffix: str) -> Candidate:
+        """Name what this setting made; `suffix` tells the views apart."""
         algorithm, labels = self.kind.__name__, partition and partition.labels
-        shown = {key: value for key, value in self.params.items() if key != "random_state"}
-        return Candidate(name_setting(algorithm, shown), labels, algorithm, self.params, reason)
+        shown = {key: value for key, value in self.params.items() if key not in _UNSHOWN}
+        return Candidate(name_setting(algorithm, shown) + suffix, labels, algorithm, self.params)
 
 
 def graph_neighbors(data: Dataset) -> int:
@@ -45,77 +62,95 @@ def graph_neighbors(data: Dataset) -> int:
     return max(min(max(math.isqrt(data.n_rows), 10), 30, data.n_rows // 4), 1)
 
 
+def core_rank(data: Dataset) -> int:
+    """Return the `min_samples` of the spanning tree that most settings and figures share."""
+    return min(5, max(data.n_rows // 4, 1))
+
+
 def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()) -> list[Setting]:
-    """List the default pool, the algorithms taking turns so that a short run tries them all."""
-    if data.n_rows < 3:
+    """List one view's settings, the algorithms taking turns so that a short run tries them all."""
+    n = data.n_rows
+    if n < 3:
         return []
     data.neighbors(max(graph_neighbors(data), 28))  # one search serves every setting
-    n_dense = _count_micro_clusters(data)
-    extra_counts = (k for k in (n_dense, *wanted_counts) if 1 < k <= data.n_rows)
-    counts = sorted({*_cluster_counts(data), *extra_counts})
-    smallest = max(5, data.n_rows / max(200, 4 * n_dense))
-    min_samples = min(5, max(data.n_rows // 4, 1))
+    wanted = set(wanted_counts)
+    likely = {k for k in (*_likely_counts(data), *wanted) if 1 < k <= n}
+    short, long = min(10, graph_neighbors(data)), graph_neighbors(data)
+    # The graph's cuts cost little, so they are tried at many more counts than the rest.
+    many = sorted(
+        {*_cluster_counts(min(max(n // 12, math.isqrt(2 * n)), n // 2, 300), 1.25), *likely}
+    )
+    some = sorted({*_cluster_counts(min(math.isqrt(2 * n), n // 2), 1.5), *likely})
+    few = [k for k in some if k <= 6 or k in wanted or (k in likely and k <= min(n / 15, 30))]
+    smallest = max(5, n / max(200, 4 * max(likely, default=0)))
+    seeded = {"random_state": seed}
+    mixture = {"n_axes": min(12, max(n // 15, 2)), "shrinkage": 3, "max_iter": 30, **seeded}
+    leiden = {"n_neighbors": min(15, long), "n_iterations": 1, **seeded}
+
+    def by_count(kind: type[Clusterer], counts: Iterable[int], **params: Any) -> list[Setting]:
+        return [Setting(kind, {"n_clusters": k, **params}) for k in counts]
+
+    affordable = (k for k in some if k * data.n_features <= _KMEANS_WORK or k in wanted or k == 2)
     families = [
-        [Setting(KMeans, {"n_clusters": k, "random_state": seed}) for k in counts],
-        *(
-            [Setting(GraphLinkage, {"n_clusters": k, "n_neighbors": length}) for k in counts]
-            for length in _graph_lengths(data)
-        ),
+        by_count(KMeans, affordable, **seeded),
+        by_count(GraphLinkage, many, n_neighbors=long),
+        by_count(GraphLinkage, some if short < long else (), n_neighbors=short),
+        [Setting(Leiden, {"resolution": each, **leiden}) for each in _RESOLUTIONS],
         _hdbscan_settings(data, smallest),
-        [Setting(TreeCut, {"n_clusters": k, "min_samples": min_samples}) for k in counts],
-        [Setting(DensityPeaks, {"n_clusters": k, "density": "neighbors"}) for k in counts],
+        by_count(Ward, some, n_axes=48, max_leaves=max([1500, *some])),
+        by_count(GaussianMixture, few, covariance_type="tied", **mixture),
+        by_count(GaussianMixture, few, covariance_type="full", **mixture),
+        by_count(TreeCut, some, min_samples=core_rank(data)),
+        by_count(DensityPeaks, some, density="neighbors"),
         _dbscan_settings(data, int(smallest)),
     ]
     return [each for turn in itertools.zip_longest(*families) for each in turn if each]
 
 
-def _count_micro_clusters(data: Dataset) -> int:
-    """Return the number of small, dense groups if they hold nearly all rows, and else 0.
+def _cluster_counts(most: int, growth: float) -> list[int]:
+    """List every number of clusters from 2, and from about 10 in steps of a factor."""
+    counts, last_step = [1], 8 if growth > 1.3 else 10
+    while (k := counts[-1] + 1 if counts[-1] < last_step else round(growth * counts[-1])) <= most:
+        counts.append(k)
+    return counts[1:]
 
-    Hundreds of clusters lie beyond the usual counts and sizes, or between two of the counts.
+
+def _likely_counts(data: Dataset) -> Iterator[int]:
+    """Yield numbers of clusters that the data itself suggests, however many those are.
+
+    They are where the graph's linkage weakens most, and what HDBSCAN finds.
     """
-    if data.n_rows <= 5:
-        return 0
-    labels, n_clusters = HDBSCAN(min_cluster_size=5, min_samples=5).partition(data)
-    return n_clusters if float((labels < 0).mean()) < _CHANCE_NOISE else 0
-
-
-def _cluster_counts(data: Dataset) -> list[int]:
-    """List the numbers of clusters to try."""
-    most = int(1.5 * math.sqrt(data.n_rows))
-    counts = list(range(2, min(most, _EVERY_COUNT) + 1))
-    while counts and (following := round(1.1 * counts[-1])) <= most and following > _EVERY_COUNT:
-        counts.append(following)
-    return counts
+    n = data.n_rows
+    for length in {graph_neighbors(data), min(10, graph_neighbors(data))}:
+        strengths = communities(data, length).strengths[::-1][: n // 4]  # the last merge first
+        if strengths.any():
+            logs = np.log(strengths + 0.5 * strengths[strengths > 0].min())
+            steps = np.diff(logs) * np.sqrt(np.arange(2, len(logs) + 1))
+            yield from (np.argsort(-steps, kind="stable")[:2] + 2).tolist()
+    for size in (size for size in (5, 15) if size < n):
+        yield HDBSCAN(min_cluster_size=size, min_samples=core_rank(data)).partition(data).n_clusters
 
 
 def _dbscan_settings(data: Dataset, smallest: int) -> Iterator[Setting]:
-    """Yield DBSCAN at 20 values of eps, from the 30% quantile of the tree's edges to the top."""
-    sizes = [size for size in (5, 10) if size < data.n_rows]
-    trees = data.run_tasks(lambda size: hierarchy(data, size), sizes)
-    for min_samples, tree in zip(sizes, trees, strict=True):
-        costs = tree.costs[int((tree.costs == 0).sum()) :]
-        if len(costs):
-            low, high = (float(data.distances(costs[at])) for at in (int(0.3 * len(costs)), -1))
-            shared = {"min_samples": min_samples, "min_cluster_size": smallest}
-            for eps in np.geomspace(high, low, 20).tolist():  # on a tie, the first and firmest wins
-                yield Setting(DBSCAN, {"eps": eps, **shared})
+    """Yield DBSCAN at 10 values of eps, from the 30% quantile of the tree's edges to the top."""
+    costs = hierarchy(data, core_rank(data)).costs
+    if len(costs := costs[int((costs == 0).sum()) :]):
+        low, high = (float(data.distances(costs[at])) for at in (int(0.3 * len(costs)), -1))
+        shared = {
+            "min_samples": core_rank(data),
+            "min_cluster_size": min(smallest, data.n_rows // 3),
+        }
+        for eps in np.geomspace(high, low, 10).tolist():
+            yield Setting(DBSCAN, {"eps": eps, **shared})
 
 
 def _hdbscan_settings(data: Dataset, smallest: float) -> Iterator[Setting]:
-    """Yield both kinds of HDBSCAN cut at 8 cluster sizes."""
-    for min_samples in (size for size in (5, 10, 3, 20) if size < data.n_rows):
-        for size in _cluster_sizes(data, smallest):
-            for method in "eom", "leaf":
-                params = {"min_cluster_size": size, "min_samples": min_samples}
-                yield Setting(HDBSCAN, {**params, "cluster_selection_method": method})
-
-
-def _cluster_sizes(data: Dataset, smallest: float) -> list[int]:
+    """Yield both kinds of HDBSCAN cut at 6 cluster sizes."""
     smallest = min(smallest, max(data.n_rows // 3, 2))
-    sizes = np.geomspace(smallest, max(data.n_rows / 5, smallest), 8)
-    return sizes.round().astype(int).tolist()
-
-
-def _graph_lengths(data: Dataset) -> list[int]:
-    return sorted({min(10, graph_neighbors(data)), min(30, max(data.n_rows // 4, 1))}, reverse=True)
+    sizes = np.unique(np.geomspace(smallest, max(data.n_rows / 6, smallest), 6).round().astype(int))
+    for min_samples in (
+        rank for rank in dict.fromkeys([core_rank(data), 2]) if 2 * rank < data.n_rows
+    ):
+        for size, method in itertools.product(sizes.tolist(), ("eom", "leaf")):
+            params = {"min_cluster_size": size, "min_samples": min_samples}
+            yield Setting(HDBSCAN, {**params, "cluster_selection_method": method})

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -13,71 +14,94 @@ from gpucvi.data.partitions import Candidate, Candidates
 from gpucvi.indices.base import Batch, as_numbers
 from gpucvi.indices.internal.cvibi import choose_by_cvibi
 from gpucvi.indices.registry import INTERNAL
+from gpucvi.selection.describe import Figures
 from gpucvi.selection.options import Options
-from gpucvi.selection.pool import Entry
-from gpucvi.selection.view_choice import RankedPool
+from gpucvi.selection.pool import Entry, Pool
+from gpucvi.selection.rank import Ranking
 
 _OUT_OF_TIME = "Skipped: the time budget ran out."
 
 
-def order_candidates(
-    ranked: RankedPool, data: Dataset, options: Options
-) -> tuple[pd.DataFrame, list[int], list[Candidate]]:
-    """Return the table and the numbers of the entries that may win, both best first.
+class Contender(NamedTuple):
+    """An entry that may win, under its name in the table, and its row of the figures."""
 
-    The third result names the competing entries, each with the reason why it cannot win, if any.
-    These are the user's candidates if there are any, and else the pool's own.
+    entry: Entry
+    row: int
+
+
+def order_candidates(
+    pool: Pool, figures: Figures, ranking: Ranking, data: Dataset, options: Options, given: bool
+) -> tuple[pd.DataFrame, list[Contender]]:
+    """Return the table, and the candidates that may win; both best first.
+
+    The user's compete if they were `given`, each in its best view, and otherwise the pool's own.
     """
-    pool = ranked.pool
-    given = [entry for entry in pool.entries if not entry.setting]
-    entries, judged = given or pool.entries, data if given else pool.points
+    rows = figures.row_of
+    numbers = [at for at, entry in enumerate(pool.entries) if (entry.setting is None) == given]
+    if given and numbers:
+        by_view = np.reshape(numbers, (-1, len(pool.datasets)))
+        numbers = by_view[
+            np.arange(len(by_view)), ranking.score[rows[by_view]].argmax(axis=1)
+        ].tolist()
+    entries, rows = [pool.entries[at] for at in numbers], rows[numbers]
     weights = None
     if options.min_cluster_size and not given:  # the sample only estimates a size among all rows
-        weights = data.xp.bincount(pool.nearest(data)[0], minlength=len(pool.rows))
-    records = [replace(e.record, reason=_objection(data, e, options, weights)) for e in entries]
-    if not given:
-        records += [setting.record(reason=_OUT_OF_TIME) for setting in pool.skipped]
-    records = list(Candidates(records).records)
-    counts = [entry.found.n_clusters for entry in entries] + [0] * (len(records) - len(entries))
-    noise = [float((entry.found.labels < 0).mean()) for entry in entries]
+        view = pool.sample.views[0]
+        donors = data.backend.arrays.to_host(pool.sample.nearest(view.apply(data), view)[0])
+        weights = np.bincount(donors, minlength=len(pool.sample.rows))
+    others = (
+        pool.refused
+        if given
+        else [(replace(each, reason=_OUT_OF_TIME), None) for each in pool.skipped]
+    )
+    records = Candidates(
+        [*(each.record for each in entries), *(each for each, _ in others)]
+    ).records
+    reasons = [_objection(entry, options, weights) for entry in entries] + [
+        each.reason for each, _ in others
+    ]
 
-    support, merit, scores, standing = np.full((4, len(records)), np.nan)
-    competes = ranked.figures.numbers < len(entries)
-    for column, values in (support, ranked.ranking.support), (merit, ranked.ranking.merit):
-        column[ranked.figures.numbers[competes]] = values[competes]
-    reasons = [record.reason for record in records]
-    filled = {at: e.filled for at, e in enumerate(entries) if e.filled and not reasons[at]}
-    eligible = list(filled)
-    if options.criterion == "agreement" or not eligible:
-        scores[eligible] = standing[eligible] = merit[eligible]
-    elif options.criterion == "cvibi":
-        result = choose_by_cvibi(
-            judged, [replace(records[at], labels=filled[at].labels) for at in filled]
+    def padded(values: Sequence[float] | np.ndarray) -> np.ndarray:
+        return np.r_[values, np.full(len(others), np.nan)]
+
+    merit, view_score = padded(ranking.merit[rows]), padded(ranking.score[rows])
+    eligible = [at for at in range(len(entries)) if not reasons[at]]
+    scores, standing = np.full((2, len(records)), np.nan)
+    scores[eligible] = standing[eligible] = merit[eligible]
+    if options.criterion != "agreement" and eligible:
+        named = [entries[at]._replace(record=records[at]) for at in eligible]
+        scores[eligible], standing[eligible], causes = _score_by_index(
+            pool, named, data, options, given
         )
-        scores[eligible] = result.candidates.score
-        standing[eligible] = np.where(result.candidates.index == result.name, 1.0, np.nan)
-    else:
-        index, batch = INTERNAL[options.criterion], Batch(judged, list(filled.values()))
-        values = index.compute(batch)
-        scores[eligible] = numbers = as_numbers(values)
-        standing[eligible] = index.rate(batch, numbers)
-        for number, value in zip(eligible, values, strict=True):
-            reasons[number] = str(value) if isinstance(value, Exception) else ""
+        for at, cause in zip(eligible, causes, strict=True):
+            reasons[at] = cause
 
-    table = _tabulate(records, counts, noise)
-    table = table.assign(support=support, merit=merit, score=scores, reason=reasons)
-    order = np.lexsort([-np.where(np.isnan(scores), np.nan, merit), -standing])
-    return table.iloc[order], order[~np.isnan(standing[order])].tolist(), records
+    table = _tabulate(records, [each.found for each in entries] + [found for _, found in others])
+    table = table.assign(
+        view=[pool.sample.views[each.view].name for each in entries] + [""] * len(others),
+        support=padded(np.exp(figures.columns["support"][rows]) - 0.3 if entries else [])
+        .round(4)
+        .clip(0),
+        merit=merit,
+        confidence=padded(ranking.confidence[rows]).round(4),
+        score=scores,
+        reason=reasons,
+    )
+    order = np.lexsort([-view_score, -np.where(np.isnan(scores), np.nan, merit), -standing])
+    ranked = order[~np.isnan(standing[order])].tolist()
+    return table.iloc[order], [
+        Contender(entries[at]._replace(record=records[at]), rows[at]) for at in ranked
+    ]
 
 
 def head_table(
-    table: pd.DataFrame, record: Candidate, answer: Partition, noise: float
+    table: pd.DataFrame, record: Candidate, answer: Partition, confidence: float
 ) -> pd.DataFrame:
     """Put the answer first. It need not be one of the candidates."""
     if record.name in table.index:
         return table.iloc[(table.index != record.name).argsort(kind="stable")]
-    row = _tabulate([record], [answer.n_clusters], [noise])
-    row = row.assign(reason="").reindex(columns=table.columns)
+    row = _tabulate([record], [answer]).assign(view="", confidence=round(confidence, 4), reason="")
+    row = row.reindex(columns=table.columns)
     return pd.concat([row, table]) if len(table) else row
 
 
@@ -102,24 +126,51 @@ def explain_no_winner(table: pd.DataFrame, options: Options, given: bool) -> Und
     return UndefinedScoreError(f"No candidate can be chosen. {cause}")
 
 
-def _tabulate(records: Sequence[Candidate], counts: list[int], noise: list[float]) -> pd.DataFrame:
+def _score_by_index(
+    pool: Pool, entries: list[Entry], data: Dataset, options: Options, given: bool
+) -> tuple[np.ndarray, np.ndarray, list[str]]:
+    """Return an index's scores, its ratings of them, and the reason for each that it lacks."""
+    asarray = data.backend.arrays.asarray
+    if not given and len(pool.sample.rows) < data.n_rows:
+        data = data.subset(asarray(pool.sample.rows))
+    seen = pool.sample.views[0].apply(data)
+    if data.metric == "cosine" and seen is not data:
+        seen = replace(pool.sample.views[0], unit_after=True).apply(data)
+    partitions = [each.filled._replace(labels=asarray(each.filled.labels)) for each in entries]
+    if options.criterion == "cvibi":
+        records = [
+            replace(e.record, labels=p.labels) for e, p in zip(entries, partitions, strict=True)
+        ]
+        result = choose_by_cvibi(seen, records)
+        chosen = np.where(result.candidates.index == result.name, 1.0, np.nan)
+        return result.candidates.score.to_numpy(), chosen, [""] * len(entries)
+    index, batch = INTERNAL[options.criterion], Batch(seen, partitions)
+    values = index.compute(batch)
+    causes = [str(value) if isinstance(value, Exception) else "" for value in values]
+    return (numbers := as_numbers(values)), index.rate(batch, numbers), causes
+
+
+def _tabulate(records: Sequence[Candidate], found: Sequence[Partition | None]) -> pd.DataFrame:
     columns = {
         "algorithm": [record.algorithm for record in records],
         "params": [record.params for record in records],
-        "n_clusters": counts,
-        "noise": [np.nan if each.labels is None else noise[at] for at, each in enumerate(records)],
+        "n_clusters": np.array([each.n_clusters if each else 0 for each in found], int),
+        "noise": [
+            np.nan
+            if each is None or record.labels is None
+            else int((each.labels < 0).sum()) / len(each.labels)
+            for record, each in zip(records, found, strict=True)
+        ],
     }
     return pd.DataFrame(columns, index=pd.Index([record.name for record in records], name="name"))
 
 
-def _objection(data: Dataset, entry: Entry, options: Options, weights: object) -> str:
+def _objection(entry: Entry, options: Options, weights: np.ndarray | None) -> str:
     least = options.min_cluster_size
-    if entry.filled is None:
-        return entry.record.reason
     if entry.setting and entry.record.algorithm not in options.algorithms:
         return "It only votes: algorithms leaves it out."
     if not options.allows(entry.filled.n_clusters):
         return "Its number of clusters is outside n_clusters."
-    if least and data.xp.bincount(entry.filled.labels, weights).min() < least:
+    if least and np.bincount(entry.filled.labels, weights).min() < least:
         return "It has a cluster under min_cluster_size."
     return ""

@@ -8,7 +8,7 @@ from sklearn.preprocessing import scale
 
 import gpucvi
 from gpucvi.indices.registry import INTERNAL
-from gpucvi.selection import view_choice
+from gpucvi.selection import pool
 from tests.reference import dense
 from tests.selection.support import ari, blobs
 
@@ -209,9 +209,9 @@ def test_auto_fits_device_input_on_the_cpu_and_answers_on_the_device(
     monkeypatch.setattr("gpucvi.data.sampling.SAMPLE_SIZE", sample_size)
     X = np.random.default_rng(0).normal(size=(300, 2)) + np.repeat([0, 9, 18], 100)[:, None]
     X[:, 1] = (1000 * X[:, 1]).round(-2)  # standardised, and with rounding undone
-    fitted, fit_pool = [], view_choice.fit_pool
+    fitted, fit = [], pool._fit_setting
     monkeypatch.setattr(
-        view_choice, "fit_pool", lambda *all: fitted.append(all[0].points) or fit_pool(*all)
+        pool, "_fit_setting", lambda data, task: fitted.append(data) or fit(data, task)
     )
     for options in {}, {"candidates": [np.arange(300) // 100, np.arange(300) // 200]}:
         expected, found = gpucvi.select(X, **options), gpucvi.select(cupy.asarray(X), **options)

@@ -7,11 +7,6 @@ from sklearn.datasets import load_iris, load_wine, make_circles, make_moons
 
 import gpucvi
 from gpucvi.data import sampling as sample
-from gpucvi.data.dataset import read_dataset
-from gpucvi.data.labels import read_labels
-from gpucvi.selection.conductance import measure_cuts
-from gpucvi.selection.settings import graph_neighbors
-from tests.reference import dense
 from tests.selection.support import ari, blobs
 
 
@@ -50,27 +45,6 @@ def test_separate_groups_in_many_columns_are_not_sliced():
     truth = np.arange(6000) % 7
     X = np.random.default_rng(0).normal(size=(6000, 10)) + 9 * np.eye(10)[truth]
     assert ari(truth, gpucvi.select(X).labels) == 1
-
-
-@pytest.mark.parametrize("kind", ["tied", "plain"])
-def test_conductance_and_modularity_match_their_definitions(kind, backend):
-    X = dense.make_rows("tied", 130) if kind == "tied" else blobs(130, gap=2)[0]
-    labels = np.r_[np.digitize(X[:-4, 0], np.quantile(X[:, 0], [0.3, 0.6])), [3] * 4]
-    data = read_dataset(X, backend=backend)
-    k, distances = graph_neighbors(data), dense.squared(X, X) + np.diag(np.full(130, np.inf))
-    listed = np.zeros((130, 130), bool)
-    np.put_along_axis(listed, distances.argsort(axis=1, kind="stable")[:, :k], True, axis=1)
-    members = labels[:, None] == np.unique(labels)
-    flows = members.T @ (listed & listed.T).astype(float) @ members
-    volumes, total = flows.sum(axis=1), flows.sum()
-    borders = (flows - np.diag(flows.diagonal())) / np.minimum.outer(volumes, volumes)
-    worst = np.maximum(borders.max(axis=1), 1 - members.sum(axis=0) / k)
-
-    cuts = measure_cuts(data, [read_labels(data.backend, labels)])
-    np.testing.assert_allclose(cuts.conductance, np.sqrt(np.mean(worst**2)))
-    np.testing.assert_allclose(
-        cuts.modularity, flows.trace() / total - volumes @ volumes / total**2
-    )
 
 
 @pytest.mark.parametrize("unit", [0.1, 1000])
@@ -273,3 +247,52 @@ def test_a_wider_gap_does_not_hide_a_narrower_one():
     truth = np.arange(375) % 5
     X = np.array([0, 7, 19, 31, 43])[truth] + np.random.default_rng(0).normal(size=375)
     assert ari(truth, gpucvi.select(X[:, None]).labels) == 1
+
+
+def test_a_heavy_background_is_noise_among_many_rows():
+    random, truth = np.random.default_rng(0), np.arange(14_000) % 5
+    centres = 30 * np.c_[np.cos(2 * np.pi * truth / 5), np.sin(2 * np.pi * truth / 5)]
+    X = np.r_[centres + random.normal(size=(14_000, 2)), random.uniform(-50, 50, (6000, 2))]
+    best = gpucvi.select(X)
+    assert (best.n_clusters, ari(truth, best.labels[:14_000])) == (5, 1)
+    assert best.noise[14_000:].mean() > 0.9 > 0.03 > best.noise[:14_000].mean()
+
+
+def test_clean_groups_have_hardly_any_noise():
+    for n_rows, n_columns in (300, 2), (3000, 2), (1000, 10), (600, 100):
+        assert gpucvi.select(blobs(n_rows, 4, n_columns)[0]).noise.mean() < 0.02
+
+
+def test_a_few_rows_that_repeat_often_are_not_clusters():
+    X, truth = blobs(5000, 3, 10)
+    rows = np.r_[np.arange(5000), np.repeat(np.arange(10), 19)]
+    np.testing.assert_array_equal(gpucvi.select(X[rows]).labels, truth[rows])
+
+
+@pytest.mark.parametrize("kind", ["helix", "arc", "ring", "sparse counts"])
+def test_one_even_shape_is_not_split_with_confidence(kind):
+    random = np.random.default_rng(0)
+    t = random.uniform(0, {"helix": 6 * np.pi, "arc": np.pi}.get(kind, 2 * np.pi), 1000)
+    X = np.c_[np.cos(t), np.sin(t), t / 4][:, : 2 + (kind == "helix")]
+    X += 0.05 * random.normal(size=X.shape)
+    best = gpucvi.select(random.poisson(0.1, (1000, 10)) if kind == "sparse counts" else X)
+    assert best.n_clusters == 1 or best.confidence < 0.5
+
+
+def test_stretched_moons_are_two_clusters():
+    X, truth = make_moons(1000, noise=0.05, random_state=0)
+    assert ari(truth, gpucvi.select(X * [5, 1]).labels) == 1
+
+
+def test_vectors_of_uneven_length_are_compared_by_direction():
+    random, truth = np.random.default_rng(0), np.arange(600) % 12
+    X = random.normal(size=(12, 128))[truth] + random.normal(size=(600, 128))
+    best = gpucvi.select(X * random.lognormal(0, 1, (600, 1)))
+    assert ari(truth, best.labels) == 1
+    assert any("directions" in note for note in best.notes)
+
+
+def test_cosine_gives_rows_of_unit_length_the_default_answer():
+    X = np.random.default_rng(0).normal(size=(400, 128)) + 3 * np.eye(128)[np.arange(400) % 9]
+    X /= np.linalg.norm(X, axis=1, keepdims=True)
+    assert ari(gpucvi.select(X).labels, gpucvi.select(X, metric="cosine").labels) == 1

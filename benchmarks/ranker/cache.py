@@ -1,0 +1,109 @@
+"""The figures and true scores of every candidate of every set, computed once and kept."""
+
+import pickle
+import zlib
+from pathlib import Path
+from typing import NamedTuple
+
+import numpy as np
+import pandas as pd
+
+from benchmarks.ranker.sets import family
+from gpucvi._runtime.progress import reporter
+from gpucvi.backend import get_backend
+from gpucvi.data.dataset import read_dataset
+from gpucvi.data.labels import Partition
+from gpucvi.data.preprocessing import fit_encoder
+from gpucvi.indices.external import adjusted_rand_matrix
+from gpucvi.parallel.runner import Runner
+from gpucvi.selection.describe import Figures, describe
+from gpucvi.selection.noise import describe_rows
+from gpucvi.selection.options import read_options
+from gpucvi.selection.pool import fit_pool
+from gpucvi.selection.prepare import prepare
+
+CPU = get_backend("cpu")
+OPTIONS = read_options("agreement", None, None, None, "euclidean", "auto", None)
+
+
+class Case(NamedTuple):
+    """One set's candidates."""
+
+    kind: str
+    name: str
+    family: str
+    has_groups: bool
+    figures: Figures
+    ari: np.ndarray  # of each row of the figures
+    target: np.ndarray  # the ARI, less up to a fifth for classes or clusters without a match
+    rows: dict  # the figures of some rows under good candidates, for the model of noise
+    is_noise: np.ndarray  # the truth about those rows
+
+
+def load_cases(problems, folder):
+    """Return the case of each problem, computing those that the folder lacks."""
+    Path(folder).mkdir(parents=True, exist_ok=True)
+    cases = []
+    for problem in problems:
+        file = Path(folder, f"{problem.battery} {problem.name.replace('/', ' ')}.pickle")
+        if not file.exists():
+            file.write_bytes(pickle.dumps(measure_case(problem)))
+        cases.append(pickle.loads(file.read_bytes()))
+    return [case for case in cases if case]
+
+
+def measure_case(problem):
+    """Run the stages of `select` that come before the model, and score each candidate."""
+    encoder, encoded = fit_encoder(problem.X, None, None, 0)
+    data = read_dataset(encoded.X, encoder.encoded_metric, "cpu")
+    sample = prepare(data, OPTIONS, 0, CPU, encoder.sources, encoder.weighted)
+    if problem.battery in ("generated", "part") and zlib.crc32(problem.name.encode()) % 8 == 0:
+        sample = sample._replace(views=sample.views[:1])  # as when the user sets the scale
+    pool = fit_pool(sample, OPTIONS, Runner(CPU), reporter(False))
+    if not pool.entries:
+        return None
+    figures = describe(pool)
+    entries = [pool.entries[at] for at in np.unique(figures.row_of, return_index=True)[1]]
+    donors = sample.nearest(sample.views[0].apply(data), sample.views[0])[0]
+    usable = slice(None) if encoded.usable is None else encoded.usable
+    ari, target = np.zeros((2, len(entries)))
+    for reference in (each[usable] for each in problem.references):
+        truth = Partition(*CPU.tables.renumber(reference[reference >= 0]))
+        found = [e.filled._replace(labels=e.filled.labels[donors[reference >= 0]]) for e in entries]
+        scores = adjusted_rand_matrix(CPU, [truth], found)[0]
+        matches = np.array([_match(truth, each) for each in found])
+        ari, target = np.maximum(ari, scores), np.maximum(target, scores * (0.8 + 0.2 * matches))
+
+    truth = problem.references[0][usable][sample.rows]
+    has_groups, random = truth.max() > 0, np.random.default_rng(0)
+    whole = [(0, np.zeros(len(truth), np.int32))]
+    good = random.choice(np.flatnonzero(target >= 0.85 * target.max()), 2)
+    answers = (
+        [(entries[at].view, entries[at].filled.labels) for at in good] if has_groups else whole
+    )
+    tables = [pd.DataFrame(describe_rows(pool, *each)).assign(truth=truth < 0) for each in answers]
+    rows = pd.concat(tables).astype(np.float32).sample(min(len(truth), 800), random_state=0)
+    is_noise = rows.pop("truth").to_numpy() > 0
+    columns = {name: values.astype(np.float32) for name, values in figures.columns.items()}
+    figures = figures._replace(columns=columns, agreement=figures.agreement.astype(np.float16))
+    rows = {name: values.to_numpy() for name, values in rows.items()}
+    return Case(
+        problem.battery,
+        problem.name,
+        family(problem),
+        has_groups,
+        figures,
+        ari,
+        target,
+        rows,
+        is_noise,
+    )
+
+
+def _match(truth, found):
+    """Return the mean Jaccard of each class with its best cluster, times that the other way."""
+    cells = truth.labels.astype(np.int64) * found.n_clusters + found.labels
+    table = np.bincount(cells, minlength=truth.n_clusters * found.n_clusters)
+    table = table.reshape(truth.n_clusters, found.n_clusters)
+    jaccard = table / (table.sum(axis=0) + table.sum(axis=1, keepdims=True) - table)
+    return jaccard.max(axis=0).mean() * jaccard.max(axis=1).mean()

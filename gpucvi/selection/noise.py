@@ -1,0 +1,67 @@
+"""The figures by which a fitted network tells the rows that belong to no cluster."""
+
+import numpy as np
+import pandas as pd
+
+from gpucvi.selection.measures import Geometry, view_geometry
+from gpucvi.selection.pool import Pool
+
+_NEAREST = 3  # neighbours, which even a row of a very small cluster has close by
+
+
+def describe_rows(
+    pool: Pool,
+    view: int,
+    labels: np.ndarray,
+    rows: np.ndarray | None = None,
+    reach: np.ndarray | None = None,
+) -> dict[str, np.ndarray]:
+    """Describe each sampled row's place in its cluster, in the winner's view and in the first.
+
+    With `rows` and `reach`, describe other rows instead: each is like that sampled row, but no
+    nearer to its neighbours than the log distance `reach` in the winner's view.
+    """
+    own, first = (view_geometry(pool.datasets[number]) for number in (view, 0))
+    excess = np.zeros(len(labels))
+    if rows is not None:
+        excess = np.maximum(reach - own.distances[rows, :_NEAREST].mean(axis=1), 0)
+    rows = np.arange(len(labels)) if rows is None else rows
+    sizes = np.bincount(labels)
+    return {
+        **_describe_in_view(own, labels, rows, excess, ""),
+        **_describe_in_view(first, labels, rows, excess, "first_"),
+        "cluster_size": np.log(sizes)[labels[rows]],
+        "clusters": np.full(len(rows), np.log(len(sizes))),
+    }
+
+
+def _describe_in_view(
+    view: Geometry, labels: np.ndarray, rows: np.ndarray, excess: np.ndarray, prefix: str
+) -> dict[str, np.ndarray]:
+    columns: dict[str, np.ndarray] = {}
+    near = view.near[:, :10]
+    for name, radii in (
+        ("radius", view.radii),
+        ("nearest", view.distances[:, :_NEAREST].mean(axis=1)),
+    ):
+        low, middle = (
+            pd.Series(radii).groupby(labels).quantile(q).to_numpy()[labels] for q in (0.15, 0.5)
+        )
+        spread, own = np.median(middle - low) + 0.01, radii[rows] + excess
+        columns |= {
+            f"{name}_against_cluster": own - middle[rows],
+            f"{name}_in_spreads": np.arcsinh((own - middle[rows]) / spread),
+            f"{name}_against_core": np.arcsinh((own - low[rows]) * view.dimension),
+            f"{name}_against_all": np.arcsinh((own - np.median(radii)) / spread),
+            f"{name}_against_neighbors": np.arcsinh(
+                (own - radii[near].mean(axis=1)[rows]) / spread
+            ),
+            f"{name}_of_cluster": middle[rows] - np.quantile(radii, 0.25),
+            f"{name}_spread": np.full(len(rows), np.log(spread)),
+        }
+    columns |= {
+        "purity": (labels[near] == labels[:, None]).mean(axis=1)[rows],
+        "mutual_share": view.mutual.mean(axis=1)[rows] * np.exp(-excess * view.dimension),
+        "dimension": np.full(len(rows), np.log(view.dimension)),
+    }
+    return {prefix + name: values for name, values in columns.items()}
