@@ -191,7 +191,9 @@ def _write(
         [*map(str, found), *[", ".join(words)] * bool(words)]
         for found, words in zip(traits, terms, strict=True)
     ]
-    keys = [frozenset([*map(str, a), *b]) for a, b in zip(traits, terms, strict=True)]
+    keys = [
+        frozenset([*(trait[:4] for trait in a), *b]) for a, b in zip(traits, terms, strict=True)
+    ]
     counts = Counter(keys)
     for said, key, rows in zip(parts, keys, typical, strict=True):
         if rows and (not said or counts[key] > 1):

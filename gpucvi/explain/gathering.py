@@ -10,7 +10,8 @@ from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import as_table, on_host, read_frame, read_series, to_host
 from gpucvi.data.preprocessing import Encoded, Encoder
 from gpucvi.data.preprocessing.cells import is_anndata
-from gpucvi.data.preprocessing.parts import NUMBER, PLACE
+from gpucvi.data.preprocessing.encoder import join
+from gpucvi.data.preprocessing.parts import NUMBER, PLACE, some_columns
 from gpucvi.data.validation import is_sparse
 from gpucvi.explain.columns import has_columns, name_columns, name_part, to_degrees
 from gpucvi.explain.excerpt import Excerpt, Measurements
@@ -104,8 +105,7 @@ def measure_rows(
     if not has_columns(encoder):
         return None
     places = cover_clusters(levels, max(_MOST_VALUES // encoder.n_features, _FEWEST_MEASURED), seed)
-    part = _take(as_table(X), rows[places])
-    values, columns = name_columns(encoder, on_host(encoder.read(part)), ignored)
+    values, columns = name_columns(encoder, _read_rows(as_table(X), encoder, rows[places]), ignored)
     return Measurements(places, values, columns) if columns else None
 
 
@@ -119,10 +119,15 @@ def measure_genes(
     return Measurements(places, values, columns) if columns else None
 
 
-def _take(X: Any, rows: np.ndarray) -> Any:
+def _read_rows(X: Any, encoder: Encoder, rows: np.ndarray) -> np.ndarray:
+    """Do as `encoder.read` for some rows. A table whose names repeat is read by position."""
     if isinstance(X, list | tuple):
-        return [X[row] for row in rows.tolist()]
-    return X.tocsr()[rows] if is_sparse(X) else to_host(X, rows)
+        some = [X[row] for row in rows.tolist()]
+    else:
+        some = X.tocsr()[rows] if is_sparse(X) else to_host(X, rows)
+    if (frame := read_frame(some)) is not None and list(map(str, frame.names)) == encoder.inputs:
+        return join([part.read(some_columns(frame, part.places)) for part in encoder.parts])
+    return on_host(encoder.read(some))
 
 
 def _find_plane(

@@ -82,6 +82,6 @@ def measure_spacing(positions: np.ndarray) -> np.ndarray:
 def scatter_around(rows: np.ndarray, radii: np.ndarray) -> np.ndarray:
     """Return offsets that fill discs evenly, and that depend on each row's number alone."""
     # Multiples of these two numbers cover the unit square evenly (the R2 sequence).
-    angles = 2 * np.pi * (rows * 0.7548776662466927 % 1)
-    lengths = radii * np.sqrt(rows * 0.5698402909980532 % 1)
+    angles = 2 * np.pi * ((rows + 1) * 0.7548776662466927 % 1)
+    lengths = radii * np.sqrt((rows + 1) * 0.5698402909980532 % 1)
     return np.c_[lengths * np.cos(angles), lengths * np.sin(angles)]

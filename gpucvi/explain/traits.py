@@ -32,7 +32,7 @@ class Trait(NamedTuple):
         if self.low == self.high:
             return f"{self.column} is {self.low}{f' ({self.share:.0%})' * (self.share < 0.995)}"
         span = f"{self.low} to {self.high}"
-        return f"{self.side} {self.column} ({span})" if self.side else f"{self.column} {span}"
+        return f"{self.side} {self.column} ({span})" if self.side else f"{self.column} from {span}"
 
 
 class Feature(NamedTuple):
