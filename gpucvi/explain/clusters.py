@@ -135,7 +135,7 @@ def _survey(
     typical: list[list[int]] = [[] for _ in members]
     nearest = [np.empty(0, int) for _ in members]
     present, centres = np.flatnonzero([len(places) for places in members]), []
-    for cluster in present:
+    for cluster in present.tolist():
         points, rows = excerpt.points[members[cluster]], excerpt.rows[members[cluster]]
         centres.append(np.median(points, axis=0))
         keys = [np.square(points - centres[-1], dtype=np.float64).sum(axis=1)]

@@ -123,7 +123,7 @@ def find_traits(
         while len(found[-1]) < _MOST_TRAITS:
             contrast = shares - np.einsum("i,kij->kj", weights / weights.sum(), alike)
             gains = np.nan_to_num(worth * contrast * (contrast >= _LEAST_CONTRAST))
-            kind, at = np.unravel_index(gains.round(9).argmax(), gains.shape)
+            kind, at = divmod(int(gains.round(9).argmax()), len(features))
             if gains[kind, at] <= 0:
                 break
             ends = low[kind, at], high[kind, at], low[1, at]
