@@ -184,6 +184,7 @@ def _count_member(labels: Any) -> dict[str, Any]:
 
 
 def _deliver(job: "Job", matrix: "Matrix", merged: _Merged) -> None:
+    from gpucvi.data.preprocessing import Encoded
     from gpucvi.io.folder import count_labels
     from gpucvi.report.consensus import make_page, summarise
     from gpucvi.report.summary import clustering_facts
@@ -193,14 +194,33 @@ def _deliver(job: "Job", matrix: "Matrix", merged: _Merged) -> None:
     summary, facts = summarise(record), clustering_facts(record)
 
     def encode() -> dict[str, bytes]:
-        code = _write_code(job, matrix, record)
-        rows = (matrix.X, matrix.encoded, matrix.encoder) if matrix.encoder else None
-        page = make_page(record, merged.table, labels, noise, rows, code)
+        code, encoded = _write_code(job, matrix, record), Encoded(matrix.encoded, matrix.usable)
+        excerpt = _take_excerpt(job, matrix, labels, record.get("scale") == "standard")
+        whole = encoded.spread(labels, -1), encoded.spread(noise, True)
+        page = make_page(record, merged.table, *whole, excerpt, job.source.named_ids, code)
         return job.encode_clustering(
             merged.columns, matrix.usable, merged.table, page.with_facts(facts)
         )
 
     job.finish(record, summary._replace(facts=summary.facts + facts), encode)
+
+
+def _take_excerpt(job: "Job", matrix: "Matrix", labels: Any, standardise: bool) -> Any:
+    """Copy the rows that the page describes and draws, as the members saw them."""
+    import numpy as np
+
+    from gpucvi.data.dataset import read_dataset
+    from gpucvi.data.preprocessing import Encoded
+    from gpucvi.explain import take_excerpt
+
+    if matrix.encoder is None:
+        return None
+    X = matrix.X
+    if standardise:
+        X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
+    seen = read_dataset(X, "cosine" if matrix.metric == "cosine" else "euclidean", "cpu")
+    encoded = Encoded(matrix.encoded, matrix.usable)
+    return take_excerpt(job.source.features.X, matrix.encoder, encoded, seen, [labels])
 
 
 def _write_code(job: "Job", matrix: "Matrix", record: dict[str, Any]) -> str:

@@ -144,16 +144,19 @@ def _deliver(job: "Job", best: "Selection", truth: dict[str, Any] | None) -> Non
     from gpucvi.io.new_rows import number_as_pandas
     from gpucvi.report.code import write_command
     from gpucvi.report.selection import make_page, summarise
-    from gpucvi.report.summary import clustering_facts, other_notes
+    from gpucvi.report.summary import clustering_facts, other_notes, unsaid
+    from gpucvi.report.verdict import write_lead
 
     source, arguments, usable = job.source, job.arguments, best.labels >= 0
     columns = {"cluster": best.labels[usable], "noise": best.noise[usable]}
     answer = count_labels(*columns.values()) | saving.describe(best) | {"truth": truth}
     record = job.record(answer, best.encoder, usable)
-    summary, facts = summarise(best), clustering_facts(record)
+    summary = summarise(best)
+    facts = unsaid(clustering_facts(record), write_lead(best))
 
     def encode() -> dict[str, bytes]:
-        page = make_page(best, source.features.X, write_reading(source, best.encoder, arguments))
+        reading = write_reading(source, best.encoder, arguments)
+        page = make_page(best, None, reading, source.named_ids, source.text_name)
         if source.partitions:
             page = replace(page, code=write_command("select", arguments))
         page = replace(page, notes=other_notes(page.notes)).with_facts(facts)

@@ -1,7 +1,7 @@
 """From a command's input options to the rows that it works on."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -37,7 +37,9 @@ class Source:
     truth: np.ndarray | None
     partitions: dict[str, np.ndarray]
     files: list[Path]
+    named_ids: dict[str, Any] = field(default_factory=dict)  # by --id; a report shows no others
     text: Any = None  # the column of --text
+    text_name: str = "text"
 
     def fingerprint(self, settings: dict[str, Any]) -> str:
         """Digest the data, with a command's settings."""
@@ -133,7 +135,7 @@ def read_source(
     features = choose_features(table, **chosen, reserved=reserved)
     source = _gather(arguments, table, features, ids, known, given)
     if texts:
-        source = replace(source, text=read_text(table, texts[0]))
+        source = replace(source, text=read_text(table, texts[0]), text_name=texts[0])
     if _find_unlabelled(given.arrays, table.n_rows).any():
         trial = replace(source, table=replace(table, notes=[]))  # whose notes are not kept
         usable = encode_source(trial, arguments).usable
@@ -218,7 +220,9 @@ def _gather(
     if truth is not None and (truth == UNLABELLED).all():
         raise ValueError(f"--truth names {arguments['truth']!r}, which has no label for any row.")
     files = [*table.files, *given.files, *known.files]
-    return Source(table, features, read_ids(table, ids), truth, given.arrays, files)
+    carried = read_ids(table, ids)
+    named = {name: carried[name] for name in ids}
+    return Source(table, features, carried, truth, given.arrays, files, named)
 
 
 def read_ids(table: Table, names: list[str]) -> dict[str, Any]:

@@ -88,7 +88,8 @@ def _lay_out(headline: str, facts: Sequence[Sequence[str]], rows: Sequence[Seque
     if rows:
         table = Table(box=None, pad_edge=False)
         for place, title in enumerate(rows[0]):
-            table.add_column(title, justify="right" if place else "left", overflow="fold")
+            is_text = not place or title == "description"
+            table.add_column(title, justify="left" if is_text else "right", overflow="fold")
         for row in rows[1:]:
             table.add_row(*cells(row))
         parts += ["", table]

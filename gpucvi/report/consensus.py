@@ -1,18 +1,28 @@
 """A consensus as a summary and a page, from its record and its table."""
 
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
 
 from gpucvi._runtime.wording import count
-from gpucvi.data.preprocessing import Encoder
-from gpucvi.report.page import Page, picture_rows
-from gpucvi.report.scene import choose_rows, make_scene
-from gpucvi.report.summary import Record, Summary, format_number
-from gpucvi.report.traits import decode_rows
+from gpucvi.explain import Excerpt, describe_clusters
+from gpucvi.report.explorer import make_dots
+from gpucvi.report.levels import Level
+from gpucvi.report.page import Page
+from gpucvi.report.summary import Record, Summary, Verdict, format_number
 from gpucvi.selection.choices import SCALE_WORDS
 
 _MOST_SHOWN = 10
+_TERMS = [
+    ("Consensus", "One clustering that keeps together the rows that most members keep together."),
+    ("Member", "One of the clusterings that were merged."),
+    ("Row", "Rows are numbered from 0, in the order of the data, as in labels.csv."),
+]
+_TERMS_OF_INDEX = [
+    ("Score", "The DCE-IVI index, which is lower for dense clusters that lie well apart."),
+    ("Threshold", "The share of the members that must join two rows for them to be linked."),
+]
 
 
 def summarise(record: Record) -> Summary:
@@ -45,31 +55,26 @@ def make_page(
     table: Any,
     labels: np.ndarray,
     noise: np.ndarray,
-    data: tuple[np.ndarray, np.ndarray, Encoder] | None,
+    excerpt: Excerpt | None,
+    ids: Mapping[str, Any],
     code: str,
 ) -> Page:
-    """Describe a consensus. `data` is the rows as merged and as encoded, with their encoder."""
-    scene = sample = None
-    if data is not None:
-        X, encoded, encoder = data
-        rows = choose_rows(labels, picture_rows(X.shape[1]))
-        sample = decode_rows(encoder, encoded[rows], labels[rows])
-        points, titles = sample.X, sample.columns
-        if len(titles) > 2 or sample.levels:  # they cannot be the axes, so draw what members saw
-            points, titles = X[rows], encoder.names
-            if record.get("scale") == "standard":
-                spread = points.std(axis=0)
-                points = (points - points.mean(axis=0)) / np.where(spread > 0, spread, 1)
-        scene = make_scene(points, np.where(noise, -1, labels)[rows], len(X), titles)
+    """Describe a consensus of all rows. There is no `excerpt` if only labels were read."""
+    if excerpt is None:
+        level, dots = Level(labels, _count_clusters(labels)), None
+    else:
+        level = Level(labels, *describe_clusters(excerpt, labels)[:2])
+        dots = make_dots(excerpt, [labels], noise, None, ids)
     headline, origin = _headline(record)
     by_index = record["method"] == "dce_ivi"
     return Page(
         headline=headline,
-        lead=f"A consensus of {count(len(labels), 'row')}, {origin}.",
-        sizes=np.bincount(labels[labels >= 0]),
-        scene=scene,
-        sample=sample,
-        verdict=_verdict(record),
+        lead=f"A consensus of {count(record['n_rows'] - record['n_missing'], 'row')}, {origin}.",
+        verdict=Verdict(*_verdict(record)),
+        levels=[level],
+        answer=0,
+        dots=dots,
+        excerpt=excerpt,
         table=table,
         table_title="The candidates" if by_index else "Agreement within each cluster",
         table_guide=(
@@ -80,7 +85,16 @@ def make_page(
         chosen=table.threshold.tolist().index(record["threshold"]) if by_index else None,
         code=code,
         facts=summarise(record).facts,
+        terms=_TERMS + _TERMS_OF_INDEX * by_index,
     )
+
+
+def _count_clusters(labels: np.ndarray) -> Any:
+    import pandas as pd
+
+    sizes = np.bincount(labels[labels >= 0])
+    blank = {"confidence": np.nan, "typical_rows": [()] * len(sizes), "description": ""}
+    return pd.DataFrame({"size": sizes} | blank)
 
 
 def _headline(record: Record) -> tuple[str, str]:

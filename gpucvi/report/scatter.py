@@ -74,6 +74,9 @@ def draw_decision_graph(scene: Scene, centres: np.ndarray, ax: "Axes | None") ->
 def _frame(scene: Scene, ax: "Axes | None", title: str) -> "Axes":
     size = 6.4, 2.6 if scene.plane.is_strip else 4.8
     ax = prepare(ax, *scene.plane.titles, _title(title, scene), size)
+    if not scene.plane.has_units:
+        ax.set(xticks=[], yticks=[])
+        ax.spines[:].set_visible(False)
     if scene.plane.is_strip:
         ax.set_yticks([])
         ax.spines["left"].set_visible(False)

@@ -2,16 +2,22 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import cached_property
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from gpucvi.report.colours import DISTINCT
+
+if TYPE_CHECKING:
+    from gpucvi.explain import Excerpt
 
 _LEAST_SHOWN = 200  # rows of each cluster that has as many
 _FIT_CELLS = 2_000_000
 _EXACT_COLUMNS = 100
 _MOST_TAGS = 40
 _TAG_ROWS = 200
+_LEAST_FRAMED = 5  # dots of a cluster that widens the frame, however far it lies
 _MOST_STRETCH = 4  # columns whose spans differ by more are taken to be in different units
 
 
@@ -26,7 +32,12 @@ class Plane:
     @property
     def is_strip(self) -> bool:
         """Whether there is one column, so that height means nothing."""
-        return not self.titles[1]
+        return self.has_units and not self.titles[1]
+
+    @property
+    def has_units(self) -> bool:
+        """Whether a position can be read off the axes, as it cannot on a map of neighbours."""
+        return bool(self.titles[0])
 
     def place(self, X: np.ndarray) -> np.ndarray:
         """Return each row's two coordinates."""
@@ -80,11 +91,32 @@ class Scene:
     n_rows: int  # of the whole data
     names: Sequence[str] | None = None  # of the clusters, if not their numbers
 
+    @cached_property
+    def frame(self) -> np.ndarray:
+        """The low and the high corner of a box that holds every cluster, but no far outlier."""
+        import pandas as pd
+
+        points, tail = self.points, (len(self.points) >= 20) * max(len(self.points) // 100, 1)
+        groups = pd.DataFrame(points).groupby(self.labels)
+        middles = groups.median()[groups.size() >= _LEAST_FRAMED].to_numpy()
+        core = np.vstack([np.sort(points, axis=0)[[tail, -1 - tail]], middles])
+        reach = np.where(np.ptp(core, axis=0) > 0, 2 * np.ptp(core, axis=0), np.inf)
+        is_near = (points >= core.min(axis=0) - reach) & (points <= core.max(axis=0) + reach)
+        near = points[is_near.all(axis=1)]
+        low, high = near.min(axis=0), near.max(axis=0)
+        room = np.where(high > low, 0, np.maximum(np.abs(high), 1) / 2)
+        return np.array([low - room, high + room])
+
+    @property
+    def outside(self) -> np.ndarray:
+        """The mask of the dots that the frame leaves out."""
+        return ((self.points < self.frame[0]) | (self.points > self.frame[1])).any(axis=1)
+
     @property
     def keeps_shape(self) -> bool:
         """Whether both axes should have one scale."""
-        low, high = np.sort(np.ptp(self.points, axis=0))
-        return not self.plane.is_strip and bool(0 < high <= _MOST_STRETCH * low)
+        low, high = np.sort(np.ptp(self.frame, axis=0))
+        return not self.plane.is_strip and bool(high <= _MOST_STRETCH * low)
 
     @property
     def dot(self) -> float:
@@ -104,8 +136,7 @@ class Scene:
         That is one of its own rows, for the middle of a ring belongs to another cluster.
         """
         sizes = np.bincount(self.labels[self.labels >= 0])
-        span, taken = np.ptp(self.points, axis=0), np.full((1, 2), np.inf)
-        span[span == 0] = 1
+        span, taken = np.ptp(self.frame, axis=0), np.full((1, 2), np.inf)
         if np.count_nonzero(sizes) < 2:
             return
         least = 1 if np.count_nonzero(sizes) <= _MOST_TAGS else sizes.sum() / _MOST_TAGS
@@ -132,6 +163,20 @@ def make_scene(
     """Place rows, which are all or some of `n_rows`, on the plane that shows them best."""
     plane = fit_plane(X, columns)
     return Scene(plane, plane.place(X), labels, n_rows, names)
+
+
+def map_rows(
+    excerpt: "Excerpt", labels: np.ndarray, noise: np.ndarray, places: np.ndarray | None = None
+) -> Scene:
+    """Place an excerpt's rows, or those at some `places` in it. The labels are of all rows."""
+    kept = slice(None) if places is None else places
+    rows, n_rows = excerpt.rows[kept], int((excerpt.anchors >= 0).sum())
+    marked = np.where(noise[rows], -1, labels[rows])
+    if excerpt.axes is None and labels.max() == 0 and excerpt.points.shape[1] > 2:
+        # A map of neighbours has clumps even where the data has none.
+        return make_scene(excerpt.points[kept], marked, n_rows, None)
+    first, second = excerpt.axes or ("", "")
+    return Scene(Plane((first, second)), excerpt.layout(rows), marked, n_rows)
 
 
 def choose_rows(labels: np.ndarray, most: int) -> np.ndarray:

@@ -1,6 +1,7 @@
 """A `Selection` as a summary, a picture and a page."""
 
 import os
+from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
@@ -9,31 +10,38 @@ import numpy as np
 
 from gpucvi._runtime.files import remove_partials, replace_file
 from gpucvi._runtime.wording import count
-from gpucvi.data.frames import as_table, on_host, to_host
-from gpucvi.data.partitions import GIVEN
-from gpucvi.data.preprocessing.cells import is_anndata
+from gpucvi.data.frames import on_host
 from gpucvi.data.roles import find_coordinates
-from gpucvi.data.validation import is_sparse
+from gpucvi.explain import Excerpt, describe_clusters
+from gpucvi.explain.gathering import measure_rows
 from gpucvi.report.code import write_call
-from gpucvi.report.page import OtherAnswer, Page, picture_rows, write_page, write_summary
-from gpucvi.report.scatter import PLOTTED_ROWS, draw_clusters
-from gpucvi.report.scene import Scene, choose_rows, make_scene
-from gpucvi.report.summary import Facts, Summary, format_number, run_facts
-from gpucvi.report.traits import Sample, decode_rows
+from gpucvi.report.explorer import make_dots
+from gpucvi.report.levels import Level
+from gpucvi.report.page import Page, write_page, write_summary
+from gpucvi.report.scatter import draw_clusters
+from gpucvi.report.scene import map_rows
+from gpucvi.report.summary import Facts, Summary, list_clusters, run_facts
+from gpucvi.report.verdict import (
+    explain_terms,
+    judge,
+    list_levels,
+    name_level,
+    write_headline,
+    write_lead,
+)
 from gpucvi.selection.choices import SCALE_WORDS
-from gpucvi.selection.result import Selection
-from gpucvi.selection.unusable import labelled_only
+from gpucvi.selection.result import Alternative, Selection
 
-_HIGH, _FAIR = 0.8, 0.55
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
-_SPECS = ".0f", ".1%", ".1f", ".4g"  # of the clusters, noise, support and score in a summary
 _MARK = b'<main class="gpucvi whole">'
+_READING = "# X is the data that was clustered, with its rows in the same order."
 
 
 def plot(best: Selection, X: Any, ax: Any) -> Any:
     """Do the work of `Selection.plot`."""
-    title = f"{count(best.n_clusters, 'cluster')}{'' if best.supported else ', not supported'}"
-    return draw_clusters(_lay_out(best, X, PLOTTED_ROWS)[0], ax, title)
+    _check_rows(best, X)
+    scene = map_rows(best.excerpt, on_host(best.labels), on_host(best.noise))
+    return draw_clusters(scene, ax, write_headline(best))
 
 
 def to_html(best: Selection, X: Any) -> str:
@@ -43,7 +51,7 @@ def to_html(best: Selection, X: Any) -> str:
 
 def to_card(best: Selection) -> str:
     """Return the summary that a notebook shows."""
-    return write_summary(make_page(best))
+    return write_summary(make_page(best, with_levels=False), list_levels(best))
 
 
 def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -> Path:
@@ -65,169 +73,97 @@ def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -
 
 
 def summarise(best: Selection) -> Summary:
-    """Name the answer, how sure it is, and the candidates that came closest."""
-    table = best.table.rename_axis("name").reset_index()
-    title, leaders = "Best candidates", table.head(10)
-    # Many settings find the same clusters, so the best of each count says more than the top five.
-    if best.from_pool:
-        title = "Best for each number of clusters"
-        leaders = table[(table.reason == "") | (table.name == best.name)]
-        leaders = leaders.drop_duplicates("n_clusters").head(5)
-    rows = [[title, "clusters", "noise", "support", best.criterion]]
-    rows += [
-        [row.name, *map(format_number, (row.n_clusters, row.noise, row.support, row.score), _SPECS)]
-        for row in leaders.itertuples()
-    ]
-    meaning = "how well other algorithms and settings agree"
-    facts = [
-        ("Confidence", f"{format_number(best.confidence, '.2f')} of 1: {meaning}"),
-        ("Supported", "yes" if best.supported else "no; do not rely on these clusters"),
-        ("View", f"{best.scale}: the columns {SCALE_WORDS[best.scale]}"),
-    ]
-    facts += [
-        (f"Alternative {number}", f"{count(each.n_clusters, 'cluster')}, by {each.name}")
-        for number, each in enumerate(best.alternatives, 1)
-    ]
-    origin = f", found by {best.name}" * (best.name != "one cluster")
-    return Summary(count(best.n_clusters, "cluster") + origin, facts, rows)
+    """Say what the page says first: the answer, how sure it is, and what the clusters are."""
+    verdict = judge(best)
+    facts = [("Answer", write_lead(best)), ("Verdict", f"{verdict.title}. {verdict.text}")]
+    return Summary(write_headline(best), facts + list_levels(best), list_clusters(best.clusters))
 
 
 def make_page(
     best: Selection,
     X: Any = None,
-    reading: str = "# X is the data that was clustered, with its rows in the same order.",
+    reading: str = _READING,
+    ids: Mapping[str, Any] | None = None,
+    text_name: str = "text",
+    *,
+    with_levels: bool = True,
 ) -> Page:
-    """Say all about a selection. `reading` is the Python that makes X."""
-    scene, rows, sample = _lay_out(best, X, picture_rows(best.encoder.width))
-    best = labelled_only(best)
-    labels, table = on_host(best.labels), best.table.rename_axis("name").reset_index()
-    guide = (
-        "The answer is highlighted. Support is how often other settings find the same clusters; "
-        "merit adds how cleanly they part."
-    )
-    if best.criterion == "agreement":
-        table = table.drop(columns="score")  # it is the merit
-    else:
-        table = table.rename(columns={"score": f"{best.criterion} score"})
+    """Say all about a selection. `reading` is the Python that makes X; `ids` are Arrow arrays."""
+    _check_rows(best, X)
+    excerpt = best.excerpt if X is None else _with_columns(best, X)
+    shown = [each for each in best.levels if with_levels or each.name == best.name]
+    levels = [_describe(best, each, excerpt) for each in shown]
+    answer = [each.name for each in shown].index(best.name)
+    labelings = [levels[answer].labels, *(each.labels for each in levels)]
+    certainty = on_host(best.certainty) if best.n_clusters > 1 else None
+    lead = write_lead(best)
+    table, guide = _list_candidates(best)
     return Page(
-        headline=_headline(best),
-        lead=_lead(best, len(labels)),
-        confidence=best.confidence,
-        verdict=_verdict(best),
-        doubtful=not best.supported or best.confidence < _FAIR,
-        notes=best.notes,
-        sizes=np.bincount(labels),
-        scene=scene,
-        sample=sample,
-        alternatives=[
-            OtherAnswer(
-                count(each.n_clusters, "cluster"),
-                f"{each.name}. Support: {each.support:.1f}.",
-                on_host(each.labels, rows),
-            )
-            for each in best.alternatives
-        ],
-        table=table.drop(columns="algorithm").rename(columns={"n_clusters": "clusters"}),
-        table_title="The candidates",
+        headline=write_headline(best),
+        lead=lead,
+        verdict=judge(best),
+        levels=levels,
+        answer=answer,
+        dots=make_dots(excerpt, labelings, on_host(best.noise), certainty, ids, text_name),
+        excerpt=excerpt,
+        notes=[note for note in best.notes if note not in lead],
+        table=table,
+        table_title=f"The {count(len(table), 'candidate')} behind the answer",
         table_guide=guide,
-        chosen=table.name.tolist().index(best.name),
+        chosen=0,
         code=f"import gpucvi\n\n{reading}\n{_write_choice(best)}",
-        facts=_facts(best, len(labels)),
+        facts=_facts(best, int(levels[answer].sizes.sum())),
+        terms=explain_terms(best),
     )
 
 
-def _lay_out(best: Selection, X: Any, most: int) -> tuple[Scene, np.ndarray, Sample | None]:
-    """Return a scene of X or else of the landmarks, its rows, and those in their own units.
-
-    The rows are numbered among those that have a cluster.
-    """
-    encoder, is_labelled = best.encoder, on_host(best.labels) >= 0
-    best = labelled_only(best)
-    labels = on_host(best.labels)
-    if X is None:
-        kept = choose_rows(best.landmarks.labels, most)
-        rows, seen = best.landmarks.rows[kept], best.landmarks.points[kept]
-        own = _undo_view(best, seen)
-    else:
-        if (n_rows := X.shape[0] if hasattr(X, "shape") else len(X)) != len(is_labelled):
-            raise ValueError(
-                f"X has {n_rows:,} rows, but {len(is_labelled):,} were clustered. "
-                "Give the same data."
-            )
-        rows = choose_rows(labels, most)
-        part = _take(as_table(X), np.flatnonzero(is_labelled)[rows])
-        seen = on_host(best.transform(part, backend="cpu"))
-        uncentred = (
-            replace(encoder, metric="euclidean") if best.metric == "correlation" else encoder
+def _check_rows(best: Selection, X: Any) -> None:
+    if X is not None and (n := X.shape[0] if hasattr(X, "shape") else len(X)) != len(best.labels):
+        raise ValueError(
+            f"X has {n:,} rows, but {len(best.labels):,} were clustered. Give the same data."
         )
-        own = on_host(uncentred.encode(part).X)
-    sample = None if own is None else decode_rows(encoder, own, labels[rows])
-    if sample is not None and len(sample.columns) <= 2 and not sample.levels:
-        points, titles = sample.X, list(sample.columns)
+
+
+def _with_columns(best: Selection, X: Any) -> Excerpt:
+    """Return the excerpt, with the columns from X if it was saved without them."""
+    if (excerpt := best.excerpt).measurements is not None:
+        return excerpt
+    labels = [on_host(level.labels, excerpt.rows) for level in best.levels]
+    found = measure_rows(X, best.encoder, excerpt.rows, labels, best.view.ignored, excerpt.seed)
+    return excerpt if found is None else replace(excerpt, measurements=found)
+
+
+def _describe(best: Selection, level: Alternative, excerpt: Excerpt) -> Level:
+    labels, is_answer = on_host(level.labels), level.name == best.name
+    if is_answer and excerpt is best.excerpt:
+        clusters, profiles = best.clusters, best.profiles
     else:
-        how = "{}, scaled" if best.view.components is None else "principal axis {1}"
-        points, titles = seen, [how.format(name, j) for j, name in enumerate(encoder.names, 1)]
-    marked = np.where(on_host(best.noise, rows), -1, labels[rows])
-    return make_scene(points, marked, len(labels), titles[: points.shape[1]]), rows, sample
+        certainty = on_host(best.certainty) if is_answer else None
+        clusters, profiles, *_ = describe_clusters(excerpt, labels, certainty, level.confidence)
+    return Level(labels, clusters, profiles, *name_level(best, level), level.confidence)
 
 
-def _take(X: Any, rows: np.ndarray) -> Any:
-    if is_anndata(X):
-        return X[rows].to_memory() if X.isbacked else X[rows].copy()
-    return X.tocsr()[rows] if is_sparse(X) else to_host(X, rows)
-
-
-def _undo_view(best: Selection, seen: np.ndarray) -> np.ndarray | None:
-    """Undo the view, unless it has lost something: the rows' lengths, axes or columns."""
-    view = best.view
-    if best.encoder.encoded_metric == "cosine" or view.components is not None or view.ignored:
-        return None
-    return seen if view.scale is None else seen * view.scale + view.center
-
-
-def _headline(best: Selection) -> str:
-    if best.n_clusters == 1:
-        return "One cluster"
-    return count(best.n_clusters, "cluster") + ("" if best.supported else ", without support")
-
-
-def _lead(best: Selection, n_rows: int) -> str:
-    rows = count(n_rows, "row")
-    if best.n_clusters == 1:
-        return f"The {rows} {'is' if n_rows == 1 else 'are'} best left as one group."
-    judge = (
-        "agreement among algorithms"
-        if best.criterion == "agreement"
-        else f"the {best.criterion} index"
-    )
-    origin = f"is “{best.name}”" if best.algorithm == GIVEN else f"comes from {best.algorithm}"
-    text = (
-        f"The {rows} {'fall' if best.supported else 'were split'} into {best.n_clusters:,} groups. "
-        f"Judged by {judge}, the best of {count(len(best.table), 'candidate')} {origin}."
-    )
-    if n_noise := int(best.noise.sum()):
-        text += f" It calls {count(n_noise, 'row')} noise; each is put in its nearest cluster."
-    return text
-
-
-def _verdict(best: Selection) -> tuple[str, str]:
-    if not best.supported:
-        return "Do not rely on this", (
-            "It is the best of the candidates that were allowed, but the data does not bear it out."
-        )
-    level = 0 if best.confidence >= _HIGH else 1 if best.confidence >= _FAIR else 2
-    splits = (
-        "Different algorithms and settings find these clusters again, and they part cleanly.",
-        "The main structure is likely real, but borders and the exact number are open to doubt.",
-        "The evidence is weak. Treat these clusters as one possible reading of the data.",
-    )
-    whole = (
-        "No split that was tried stands out from what data without clusters gives.",
-        "Some splits look plausible, but so do those of data without clusters.",
-        "Clusters cannot be ruled out: the best splits are listed among the candidates.",
-    )
-    words = f"{('High', 'Moderate', 'Low')[level]} confidence"
-    return words, (whole if best.n_clusters == 1 else splits)[level]
+def _list_candidates(best: Selection) -> tuple[Any, str]:
+    """Return the table with the answer first, and the words that explain its columns."""
+    table = best.table.iloc[(best.table.index != best.name).argsort(kind="stable")].copy()
+    table.loc[best.name, "confidence"] = best.confidence
+    index = f"{best.criterion} index"
+    meanings = {
+        "n_clusters": "",
+        "noise": "Noise is the share of the rows that the algorithm left out of every cluster.",
+        "confidence": "",
+        "merit": "Merit ranks the candidates: it is higher for one that agrees with the "
+        "clusterings that are most likely to be right.",
+        "score": f"The {index} chose among them.",
+        "reason": "A reason says why a candidate could not win." * any(table.reason),
+    }
+    if np.isnan(table.merit.iloc[0]):  # one cluster is weighed by its confidence alone
+        del meanings["merit"]
+    if best.criterion == "agreement":
+        del meanings["score"]  # it is the merit
+    table = table[list(meanings)].rename(columns={"n_clusters": "clusters", "score": index})
+    guide = " ".join(filter(None, ["The answer is always first.", *meanings.values()]))
+    return table.rename_axis("name").reset_index(), guide
 
 
 def _write_choice(best: Selection) -> str:
@@ -236,7 +172,7 @@ def _write_choice(best: Selection) -> str:
     options = {key: value for key, value in best.options.items() if value != _DEFAULTS.get(key)}
     if find_coordinates(best.columns or []):  # for which the default is not "euclidean"
         options["metric"] = best.metric
-    others = ["others = [each.labels for each in best.alternatives]"] if best.alternatives else []
+    others = ["levels = [each.labels for each in best.levels]"] if best.alternatives else []
     lines = []
     if given:
         lines.append("# candidates holds the clusterings that were given to choose from.")
@@ -245,7 +181,13 @@ def _write_choice(best: Selection) -> str:
     lines.append(
         write_call("best = gpucvi.select", ["X", *["candidates=candidates"] * given], options)
     )
-    return "\n".join([*lines, "labels = best.labels", *others])
+    return "\n".join(
+        [
+            *lines,
+            "labels = best.labels  # one for each row of X; -1 for a row without usable values",
+            *others,
+        ]
+    )
 
 
 def _facts(best: Selection, n_rows: int) -> Facts:

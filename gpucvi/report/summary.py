@@ -9,6 +9,7 @@ from typing import Any, NamedTuple
 
 from gpucvi._runtime.wording import count
 from gpucvi.io.table import list_names
+from gpucvi.report.wording import DOUBTFUL, decimal
 
 Facts = list[tuple[str, str]]  # titles and texts
 Record = Mapping[str, Any]
@@ -22,6 +23,33 @@ class Summary(NamedTuple):
     headline: str
     facts: Facts
     rows: list[list[str]]  # a short table, header first
+
+
+class Verdict(NamedTuple):
+    """How far an answer can be trusted, in a few words and in a sentence."""
+
+    title: str
+    text: str
+    is_warning: bool = False
+
+
+def list_clusters(clusters: Any) -> list[list[str]]:
+    """Return the table of the largest clusters, header first; nothing if there is only one."""
+    if len(clusters) < 2:
+        return []
+    shown = clusters.nlargest(_MOST_SIZES, "size").sort_index()
+    rows = [
+        [
+            str(own.Index),
+            f"{own.size:,}",
+            "doubtful " * bool(own.confidence < DOUBTFUL) + decimal(own.confidence),
+            own.description,
+        ]
+        for own in shown.itertuples()
+    ]
+    more = len(clusters) - len(shown)
+    rest = [["", "", "", f"and {count(more, 'smaller cluster')}"]] * bool(more)
+    return [["Cluster", "rows", "confidence", "description"], *rows, *rest]
 
 
 def clustering_facts(record: Record) -> Facts:
@@ -58,6 +86,11 @@ def data_facts(record: Record, result: str) -> Facts:
         rows = count(record["n_missing"], "row")
         facts.append(("Missing", f"no {result} for {rows} without usable values"))
     return facts
+
+
+def unsaid(facts: Facts, said: str) -> Facts:
+    """Drop the sizes, which the list of clusters gives, and the notes that are part of `said`."""
+    return [(a, b) for a, b in facts if a != "Sizes" and not (a == "Note" and b in said)]
 
 
 def other_notes(notes: Iterable[str]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A scene as the parts of an SVG picture, so that a page needs no plotting library."""
+"""A scene as the parts of an SVG picture, for a notebook or a reader without scripts."""
 
 import math
 from typing import Any
@@ -13,30 +13,30 @@ _MARGIN = 0.05
 _UNITS_A_POINT = 3.0
 
 
-def draw(scene: Scene, boldness: float = 1.0) -> dict[str, Any]:
+def draw(scene: Scene) -> dict[str, Any]:
     """Return a path of dots for each colour, and the places of tags and ticks in percent."""
     size = np.array([_WIDTH, _STRIP_HEIGHT if scene.plane.is_strip else _HEIGHT])
-    low, high = scene.points.min(axis=0), scene.points.max(axis=0)
-    span = np.where(high > low, high - low, np.maximum(np.abs(high), 1)) / (1 - 2 * _MARGIN)
+    low, high = scene.frame
+    span = (high - low) / (1 - 2 * _MARGIN)
     if scene.keeps_shape:
         span = size * (span / size).max()
     start = (low + high - span) / 2
 
     def shares(points: np.ndarray) -> np.ndarray:
-        return np.abs((points - start) / span - (0, 1))  # from the top left
+        return (((points - start) / span - (0, 1)) * (1, -1)).clip(-1, 2)  # from the top left
 
     spots = (shares(scene.points) * size).round().astype(int)
     return {
         "size": size.tolist(),
-        "dot": round(_UNITS_A_POINT * scene.dot * boldness, 1),
+        "dot": round(_UNITS_A_POINT * scene.dot, 1),
         "paths": [
             (colour(cluster), "".join(f"M{x} {y}h0" for x, y in spots[rows].tolist()))
             for cluster, rows in scene.layers()
         ],
         "tags": [(name, colour(c), *(100 * shares(at)).round(1)) for c, name, at in scene.tags()],
         "titles": scene.plane.titles,
-        "x_ticks": _ticks(start[0], span[0]),
-        "y_ticks": [] if scene.plane.is_strip else _ticks(start[1], span[1]),
+        "x_ticks": _ticks(start[0], span[0]) if scene.plane.titles[0] else [],
+        "y_ticks": _ticks(start[1], span[1]) if scene.plane.titles[1] else [],
     }
 
 

@@ -6,6 +6,8 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
+_TEMPLATES = Path(__file__).with_name("templates")
+
 
 def render(template: str, **values: Any) -> str:
     """Fill a template."""
@@ -16,13 +18,15 @@ def render(template: str, **values: Any) -> str:
 def _environment() -> Any:
     import jinja2
 
-    return jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).with_name("templates")),
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(_TEMPLATES),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,
         lstrip_blocks=True,
     )
+    environment.globals["vendored"] = lambda name: (_TEMPLATES / "vendor" / name).read_text("utf-8")
+    return environment
 
 
 def tabulate(frame: Any, most: int) -> dict[str, Any]:

@@ -40,7 +40,7 @@ def test_the_folder_loads_and_predicts_from_the_file(run):
     assert (result["scale"], result["supported"]) == (best.scale, True)
     assert [each["name"] for each in result["alternatives"]] == [a.name for a in best.alternatives]
     assert "Alternative 1" in out
-    assert best.alternatives[0].name[:20] in out
+    assert f"{best.alternatives[0].n_clusters} clusters (" in out
     with pytest.raises(ValueError, match="force=True"):  # it would drop the names in labels.csv
         best.save("out")
 
@@ -83,8 +83,8 @@ def test_candidates_are_judged_by_name(run, where):
     result = json.loads(run(f"data.csv --candidates {where} --json")[1])
     assert (result["name"], result["columns"]) == ("leiden_0.5", ["a", "b"])
     out = " ".join(run(f"data.csv --candidates {where} --n-clusters 3")[1].split())
-    assert "found by leiden_0.1" in out
-    assert "Supported no" in out
+    assert "is “leiden_0.1”" in out
+    assert "Do not rely on this" in out
     assert "The winner has no support" in out
     status, _, err = run("data.csv --candidates labels.csv --out . --force")
     assert (status, "an input of this command" in err) == (1, True)
@@ -97,7 +97,7 @@ def test_candidates_are_judged_by_name(run, where):
         ("--n-clusters 5-2", "--n-clusters must be"),
         ("--n-clusters few", "--n-clusters must be"),
         ("--n-clusters 500", "160 rows, too few"),
-        ("--algorithms ward", "'KMeans'"),
+        ("--algorithms birch", "'KMeans'"),
         ("--algorithms kmeans --candidates a", "leave out it or --candidates"),
         ("--candidates absent", "no such column"),
         ("--time-budget nan", "--time-budget must be"),

@@ -1,6 +1,7 @@
 """What report.html says, and that its Python makes the same choice."""
 
 import html
+import json
 import re
 from dataclasses import replace
 from pathlib import Path
@@ -12,8 +13,10 @@ from matplotlib.figure import Figure
 
 import gpucvi
 from gpucvi.cli import main
-from gpucvi.data.preprocessing import Encoder
-from gpucvi.report.traits import find_traits
+from gpucvi.explain import Excerpt
+from gpucvi.explain.sampling import cover_clusters
+from gpucvi.report.selection import summarise
+from gpucvi.report.verdict import judge, write_lead
 
 GROUPS = np.arange(150) % 3
 X = np.random.default_rng(0).normal(size=(150, 2)) + 12 * np.eye(3, 2)[GROUPS]
@@ -33,6 +36,7 @@ def _in_empty_folder(tmp_path, monkeypatch):
 
 def words(page):
     shown = re.sub(r"<(style|script|svg).*?</\1>", "", page, flags=re.S)
+    shown = re.sub("</t[dh]>", " ", shown)
     return " ".join(html.unescape(re.sub("<[^>]*>", "", shown)).split())
 
 
@@ -46,64 +50,118 @@ def written(folder="out"):
     return Path(folder, "report.html").read_text("utf-8"), labels
 
 
-def test_the_answer_comes_first_and_nothing_is_fetched(best):
+def drawn(page):
+    return json.loads(re.search('id="map-data">(.*?)</script>', page, re.S)[1])
+
+
+def test_the_answer_comes_first_and_the_candidates_last(best):
     page = best.to_html()
-    parts = "150 rows fall into 3 groups", "confidence", "Each dot", "Other ways", "What sets"
-    places = [words(page).index(part) for part in (*parts, "The candidates", "Reproduce")]
+    parts = "150 rows fall into 3 clusters", "confidence", "Each dot", "What the 3 clusters are"
+    more = "The 3 clusters side by side", "Reproduce", "What the terms mean", "behind the answer"
+    places = [words(page).index(part) for part in (*parts, *more)]
     assert places == sorted(places)
-    assert not re.search(r"https?:|src=|url\(|@import", page)
-    assert page.count("<tr") == 1 + len(best.table)
+    assert '<details id="candidates">' in page
+    assert page.partition("<details")[2].count("<tr") == 1 + len(best.table)
+    assert "Permission to use, copy, modify" in page  # as D3's licence asks
 
 
 def test_clusters_are_described_in_the_users_units_with_or_without_the_data(best):
-    assert best.scale == "standard"
-    low, high = np.sort(FRAME.income[GROUPS == 0])[[5, -6]]
+    medians = " ".join(f"{m:,.0f}" for m in FRAME.income.groupby(GROUPS).median())
     best.save("saved")
     for page in best.to_html(FRAME.iloc[:, ::-1]), best.to_html(), gpucvi.load("saved").to_html():
-        assert f"Cluster 0 50 rows, 33% income is high: {low:,.0f} to {high:,.0f}" in words(page)
-        assert "kids is" not in words(page)
+        assert all(text in words(page) for text in best.clusters.description)
+        assert f"income {medians}" in words(page)
     assert gpucvi.load("saved").plot(ax=Figure().subplots()).get_title() == "3 clusters"
 
 
-def test_a_view_that_loses_the_units_asks_for_the_data():
-    best = gpucvi.select(FRAME - FRAME.mean(), metric="cosine")
-    assert "give the data" in words(best.to_html())
-    assert "income is high" in words(best.to_html(FRAME - FRAME.mean()))
+def test_a_result_with_only_landmarks_is_described_from_the_data():
+    centred = FRAME - FRAME.mean()
+    best = replace(gpucvi.select(centred, metric="cosine"), sampled=None)
+    assert "income" not in words(best.to_html())
+    assert "high income" in words(best.to_html(centred))
 
 
-@pytest.mark.parametrize("seed", range(5))
-def test_traits_match_their_definition(seed):
-    random = np.random.default_rng(seed)
-    labels = random.integers(0, 4, 200)
-    rows = (random.normal(size=(200, 6)) + 3 * random.normal(size=(4, 6))[labels]).round()
-    # The clusters stand for different multiples of their sampled rows.
-    copies = np.array([1, 5, 2, 1])
-    found = find_traits(rows, labels, np.bincount(labels) * copies, "abcdef", range(4))
-    assert any(found.values())
-    for cluster, traits in found.items():
-        own = np.sort(rows[labels == cluster], axis=0)
-        others = np.repeat(rows, copies[labels] * (labels != cluster), axis=0)
-        low, high = own[len(own) // 10], own[-1 - len(own) // 10]
-        shares = ((others >= low) & (others <= high)).mean(axis=0)
-        for trait in traits:
-            j = "abcdef".index(trait.column)
-            assert (float(trait.low), float(trait.high)) == (low[j], high[j])
-            assert trait.others == pytest.approx(shares[j])
-        assert not traits or traits[0].others <= shares.min() + 0.01
+def test_a_column_that_was_left_out_describes_no_cluster():
+    table = FRAME.assign(secret=100.0 * GROUPS + X[:, 0], smokes=np.arange(150) % 2)
+    table.to_csv("data.csv", index=False)
+    assert main(["select", "data.csv", "--ignore=secret", "--out=out"]) == 0
+    best, described = gpucvi.load("out"), words(written()[0]).partition("How this was found")[0]
+    assert "income" in described
+    for name in "secret", *(best.encoder.names[at] for at in best.view.ignored):
+        assert name not in described
+
+
+def test_one_cluster_offers_the_best_split_as_no_finding():
+    best = gpucvi.select(np.random.default_rng(0).normal(size=(300, 4)))
+    page, data = best.to_html(), drawn(best.to_html())
+    assert "<h1>One cluster: no groups were found" in page
+    assert "the best split. Of the splits that were tried" in words(page)
+    assert "It is not a finding" in words(page)
+    assert (data["levels"][data["answer"]]["tags"], data["noise"]) == ([], [])
+    assert "Principal axis 1" in page  # a map of neighbours would show clumps
+    assert "Cluster 0" not in words(best._repr_html_())
+    first = words(re.search('<tr class="chosen">.*?</tr>', page)[0])
+    assert first == f"one cluster 1 0.0% {best.confidence:.3f}"
+
+
+@pytest.mark.parametrize(("rows", "k"), [(X, 3), (X, 5), (UNIFORM, 4)])
+def test_an_imposed_number_is_no_finding(rows, k):
+    said = words(gpucvi.select(rows, n_clusters=k).to_html())
+    assert f"{k} clusters, as imposed" in said
+    assert said.count("was imposed by n_clusters, and is not a finding") == 1
+    assert "fall into" not in said
+
+
+def test_doubtful_clusters_are_marked(best):
+    unsure = replace(best, certainty=np.where(best.labels == 1, 0.2, 1.0))
+    for page in unsure.to_html(), unsure._repr_html_():
+        assert re.findall(r"Cluster (\d) doubtful", words(page)) == ["1"]
+    assert ["doubtful" in row[2] for row in summarise(unsure).rows[1:]] == [False, True, False]
+
+
+def test_the_terminal_the_card_and_the_page_say_the_same(capsys):
+    FRAME.to_csv("data.csv", index=False)
+    assert main(["select", "data.csv", "--out=out"]) == 0
+    best = gpucvi.load("out")
+    verdict = judge(best)
+    for text in capsys.readouterr().out, words(best._repr_html_()), words(written()[0]):
+        for part in write_lead(best), verdict.title, verdict.text, *best.clusters.description:
+            assert part in " ".join(text.split())
+
+
+def test_only_named_ids_and_text_are_held():
+    table = FRAME.assign(
+        name=[f"name-{row}" for row in range(150)],
+        remark=[f"a remark of some length about thing{row}x" for row in range(150)],
+    )
+    table.to_csv("data.csv", index=False)
+    assert main(["select", "data.csv", "--out=plain"]) == 0
+    assert not re.search("name-1|thing1|This file holds", written("plain")[0])
+    assert main(["select", "data.csv", "--id=name", "--text=remark", "--out=out"]) == 0
+    page = written()[0]
+    assert "holds the values of “name” and “remark” for 150 rows" in words(page)
+    assert dict(drawn(page)["columns"]) == table[["name", "remark"]].to_dict("list")
+
+
+def test_an_outlier_does_not_flatten_the_map():
+    best = gpucvi.select(np.r_[X, [[1e6, 1e6]]], candidates=[np.r_[GROUPS, 0]], scale="raw")
+    page = best.to_html()
+    np.testing.assert_allclose(drawn(page)["frame"], np.c_[X.min(axis=0), X.max(axis=0)])
+    assert "Far outside the frame: 1 dot." in words(page)
 
 
 @pytest.mark.parametrize(
     ("rows", "options", "said"),
     [
-        (UNIFORM, {}, "One cluster The 300 rows are best left as one group."),
+        (UNIFORM, {}, "The 300 rows are best left together."),
         (np.ones((30, 3)), {}, "One cluster"),
         (X[:1], {}, "The 1 row is best left"),
         (UNIFORM, {"n_clusters": 4}, "Do not rely on this"),
-        (X[:, :1] + 1e9, {}, "column 0 is high: 1,000,000,01"),
-        (X, {"criterion": "cvibi", "random_state": None}, "Judged by the cvibi index"),
+        (X[:, :1] + 1e9, {}, "high column 0 (1,000,000,01"),
+        (X, {"criterion": "cvibi", "random_state": None}, "the best by the cvibi index"),
         (X, {"algorithms": ["KMeans"], "n_clusters": range(4, 6), "scale": True}, "from KMeans"),
-        (X, {"candidates": {"<b>": GROUPS, "flat": 0 * GROUPS}}, "2 candidates is “<b>”"),
-        (X, {"candidates": [GROUPS // 2], "scale": "standard"}, "1 candidate is “0”"),
+        (X, {"candidates": {"<b>": GROUPS, "flat": 0 * GROUPS}}, "2 candidates, the best is “<b>”"),
+        (X, {"candidates": [GROUPS // 2], "scale": "standard"}, "only candidate is “0”"),
     ],
 )
 def test_the_librarys_python_reproduces_the_choice(rows, options, said):
@@ -124,12 +182,17 @@ def test_the_librarys_python_reproduces_the_choice(rows, options, said):
 def test_the_commands_python_reads_the_same_file_and_columns(options):
     table = FRAME.assign(kind=np.array(list("abc"))[GROUPS], id=range(150))
     table.loc[7, "income"] = np.nan
+    table.loc[[0, 20], [*FRAME.columns, "kind"]] = np.nan  # rows that get no cluster
     table.to_csv("it's.csv", sep=";", decimal=",", index=False)
     assert main(["select", "it's.csv", "--out", "out", *options.split()]) == 0
     page, labels = written()
     again = run_code(page)
-    assert again["X"].index.tolist() == labels.row.tolist()
-    assert again["labels"].tolist() == labels.cluster.tolist()
+    assert len(again["labels"]) == len(table)
+    assert np.flatnonzero(again["labels"] < 0).tolist() == [0, 20]
+    assert again["labels"][labels.row].tolist() == labels.cluster.tolist()
+    data = drawn(page)
+    assert data["rows"] == labels.row.tolist()
+    assert data["levels"][data["answer"]]["labels"] == labels.cluster.tolist()
     pd.testing.assert_frame_equal(again["best"].table, gpucvi.load("out").table)
 
 
@@ -155,7 +218,10 @@ def test_an_ensemble_is_drawn_as_its_members_saw_the_columns():
     assert main(["ensemble", "data.npy", "--out", "out"]) == 0
     html = Path("out/report.html").read_text()
     assert "fitted with the columns standardised" in html
-    assert "100% of variance" not in html
+    data = drawn(html)
+    labels, places = np.array(data["levels"][0]["labels"]), np.c_[data["x"], data["y"]]
+    nearest = np.linalg.norm(places[:, None] - places, axis=2).argsort()[:, 1]
+    assert (labels[nearest] == labels).mean() > 0.9
 
 
 @pytest.mark.parametrize(
@@ -175,23 +241,28 @@ def test_other_commands_are_repeated_whole(command):
     pd.testing.assert_frame_equal(written("again")[1], written()[1])
 
 
-@pytest.mark.parametrize(("n_rows", "width"), [(1_000_000, 3), (20_000, 768)])
-def test_a_large_result_makes_a_small_page(best, n_rows, width):
-    random = np.random.default_rng(0)
-    labels = random.integers(0, 150, n_rows)
-    rows = random.random((n_rows, width), np.float32) + labels[:, None].astype(np.float32)
+def test_a_million_rows_in_a_thousand_clusters_make_a_small_page(best):
+    random, n_rows = np.random.default_rng(0), 1_000_000
+    labels = np.r_[np.arange(1000), random.integers(0, 900, n_rows - 1000)]  # 100 have one row
+    plane = random.normal(size=(1000, 2))[labels] + 0.01 * random.normal(size=(n_rows, 2))
+    rows = cover_clusters([labels], 10_000, 0)
+    texts = [f"{'<' * 200} topic{label} {'語' * 600}" for label in labels[rows]]
+    anchors = np.zeros(n_rows, int)
     large = replace(
         best,
-        n_clusters=150,
+        n_clusters=1000,
         labels=labels,
         noise=labels == 3,
-        alternatives=[gpucvi.Alternative("other", 75, 5.0, labels // 2)] * 3,
-        view=type(best.view)(),
-        encoder=Encoder.for_numbers(width, None, "euclidean"),
+        certainty=random.random(n_rows),
+        alternatives=[gpucvi.Alternative("other", 500, 5.0, labels // 2)],
+        sampled=Excerpt(rows, plane[rows], anchors, texts=texts, plane=plane, axes=["x", "y"]),
     )
-    file = large.report("large.html", rows)
-    assert file.stat().st_size < 1_000_000
-    assert "100 largest of 150" in words(file.read_text("utf-8"))
+    file = large.report("large.html")
+    page = file.read_text("utf-8")
+    assert file.stat().st_size < 7_000_000  # which leaves room for three more levels
+    assert [len(set(level["labels"])) for level in drawn(page)["levels"]] == [500, 1000]
+    assert page.count('class="cluster"') == 1500
+    assert "of the 1,000,000 rows, with some of every cluster" in page
 
 
 def test_only_a_report_is_overwritten(best):
@@ -211,7 +282,7 @@ def test_only_a_report_is_overwritten(best):
 def test_results_show_in_a_notebook(best):
     by_k = gpucvi.sweep(X, gpucvi.KMeans(), n_clusters=range(2, 6))
     results = {
-        "fall into 3 groups": best,
+        "fall into 3 clusters": best,
         "KMeans(n_clusters=5)": by_k,
         "chain_sum": gpucvi.cvibi(X, {"<script>": by_k}),
         "agreement": gpucvi.fit_consensus(by_k),
