@@ -11,6 +11,7 @@ after the result has been saved and opened again.
 from gpucvi.explain.clusters import Descriptions, describe_clusters, read_clusters
 from gpucvi.explain.excerpt import Excerpt
 from gpucvi.explain.gathering import read_texts, take_excerpt
+from gpucvi.explain.layout import neighbor_lists
 from gpucvi.explain.traits import Trait
 
 __all__ = [
@@ -18,6 +19,7 @@ __all__ = [
     "Excerpt",
     "Trait",
     "describe_clusters",
+    "neighbor_lists",
     "read_clusters",
     "read_texts",
     "take_excerpt",

@@ -144,7 +144,7 @@ def _survey(
         typical[cluster] = rows[np.lexsort(keys)[:_N_TYPICAL]].tolist()
     if len(present) > 1:
         lists = present[list_neighbors(np.array(centres), _N_RIVALS)]
-        for cluster, others in zip(present, lists, strict=True):
+        for cluster, others in zip(present.tolist(), lists, strict=True):
             nearest[cluster] = others
     return typical, nearest
 

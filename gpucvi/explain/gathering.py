@@ -73,7 +73,7 @@ def take_excerpt(
     sample, near, links = (None if a is None else on_host(a) for a in (sample, near, links))
     rows = cover_clusters(levels, sampling.SAMPLE_SIZE, seed, sample)
     numbers = np.arange(seen.n_rows) if encoded.usable is None else np.flatnonzero(encoded.usable)
-    has_lists = near is not None and len(near) == len(rows)
+    has_lists = near is not None and len(near) == len(rows) > 1
     plane, axes = _find_plane(X, encoder, encoded, numbers, seed)
     sampled_levels = [labels[rows] for labels in levels]
     return Excerpt(

@@ -36,9 +36,16 @@ def lay_out(points: np.ndarray, near: np.ndarray | None = None, seed: int = 0) -
 
 def list_neighbors(points: np.ndarray, count: int) -> np.ndarray:
     """Return up to `count` nearest other rows of each row, nearest first."""
-    data = Dataset(get_backend("cpu"), np.ascontiguousarray(points))
+    return neighbor_lists(Dataset(get_backend("cpu"), np.ascontiguousarray(points)), count)
+
+
+def neighbor_lists(data: Dataset, count: int = N_NEIGHBORS) -> np.ndarray:
+    """Do as `list_neighbors` for a dataset, which reuses the search that it has already made."""
+    if data.n_rows < 2:
+        return np.empty((data.n_rows, 0), np.int32)
     found = data.neighbors(min(count, data.n_rows - 1))
-    return data.by_row(np.ascontiguousarray(data.rows[found.positions].T))
+    lists = data.by_row(data.xp.ascontiguousarray(data.rows[found.positions].T))
+    return data.backend.arrays.to_host(lists)
 
 
 def _weigh_edges(near: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:

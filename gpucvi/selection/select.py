@@ -13,7 +13,7 @@ from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.partitions import read_candidate, read_partitions
 from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
 from gpucvi.data.sampling import make_seed
-from gpucvi.explain import read_texts, take_excerpt
+from gpucvi.explain import neighbor_lists, read_texts, take_excerpt
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection.describe import describe
 from gpucvi.selection.finish import finish, one_cluster_entry, row_certainty
@@ -242,6 +242,7 @@ def select(
         seen,
         [best.labels, *(each.labels for each in alternatives)],
         sample=pool.sample.rows,
+        near=neighbor_lists(pool.datasets[winner.view]),
         links=pool.sample.rows[to_host(answer.donors)][:, None],
         ignored=best.view.ignored,
         texts=texts,

@@ -15,6 +15,7 @@ import pandas as pd
 import pytest
 
 import gpucvi
+from gpucvi.explain.excerpt import Measurements
 from gpucvi.io.folder import ResultFolder
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "selection_format_1"
@@ -37,7 +38,9 @@ def assert_same(found, expected):
         pd.testing.assert_frame_equal(found, expected, check_exact=True)
     elif isinstance(expected, np.ndarray):
         np.testing.assert_array_equal(found, expected, strict=True)
-    elif isinstance(expected, list):
+    elif isinstance(expected, float):
+        np.testing.assert_equal(found, expected)  # NaN equals NaN
+    elif isinstance(expected, list | Measurements):
         for pair in zip(found, expected, strict=True):
             assert_same(*pair)
     else:
