@@ -11,7 +11,8 @@ from gpucvi.data.dataset import NEIGHBOR_SEARCHES, Dataset
 from gpucvi.data.file_maps import UnreachableFileError
 from gpucvi.data.rows import Rows
 from gpucvi.data.validation import check_choice, check_integer
-from gpucvi.geometry.ivf_graph import IVFGraph, cut_range, single_costs
+from gpucvi.geometry.ivf_graph import IVFGraph, cut_range
+from gpucvi.geometry.ivf_tasks import single_costs
 from gpucvi.neighbors.engines import gains_by_approximation
 
 Spread = Callable[..., list[Any]]
@@ -19,7 +20,8 @@ Spread = Callable[..., list[Any]]
 # The work of an exact search, in multiply-adds: each pair once, at some more than its columns.
 _PAIR_OVERHEAD = 40
 _NOTICEABLE, _LONG = 1e11, 1e13  # about a second, and about a minute, on two cores
-_GOOD_RECALL = 0.95
+_EFFORTS = 4, 32  # a row is compared with up to these times the root of the rows
+_GOOD_RECALL, _HOPELESS = 0.95, 0.4  # from the second, refinement does not reach the first
 _GOOD_SCAN = 1 / 5  # of the rows; an exact search compares each with half of them
 _ORDINARY = 2.0**32  # differences within this factor of 1 have squares that float32 holds
 _PARTS = 16  # of a stage, or more if that keeps them to these many rows
@@ -62,14 +64,28 @@ def find_all_neighbors(
     work, is_large = n * n / 2 * (d + _PAIR_OVERHEAD), gains_by_approximation(n, d)
     spread, unit = spread if is_large else None, _choose_unit(rows)
     if is_large and (neighbors == "approximate" or (neighbors == "auto" and work > _NOTICEABLE)):
-        report(f"Training an inverted file for the neighbours of {n:,} rows")
-        tasks = _Tasks(rows.copy(), spread, report)  # the codes are kept there, and go with it
-        graph = IVFGraph(tasks.rows, k, tasks.run, tasks.n_parts)
-        gains = graph.plan.recall >= _GOOD_RECALL and graph.plan.scanned <= _GOOD_SCAN * n
-        if gains or work > _LONG or neighbors == "approximate":
-            near, costs = graph.search(unit)
-            return NeighborLists(near, costs, graph.measure_recall(near), "ivf", None, unit)
+        may_decline = neighbors == "auto" and work <= _LONG
+        if found := _search_approximately(rows, k, unit, spread, report, may_decline):
+            return found
     return _search_exactly(rows, k, unit, _Tasks(rows, spread, report))
+
+
+def _search_approximately(
+    rows: Rows, k: int, unit: float, spread: Spread | None, report: Report, may_decline: bool
+) -> NeighborLists | None:
+    """Search with little effort and, if that misses too much, with more; or else decline."""
+    report(f"Training an inverted file for the neighbours of {rows.n_rows:,} rows")
+    tasks = _Tasks(rows.copy(), spread, report)  # the codes are kept there, and go with it
+    graph = IVFGraph(tasks.rows, k, tasks.run, tasks.n_parts)
+    first, second = map(graph.plan, _EFFORTS)
+    if may_decline and (first.recall < _HOPELESS or first.scanned > _GOOD_SCAN * rows.n_rows):
+        return None
+    near, costs, recall = graph.search(first, unit)
+    if recall < _GOOD_RECALL and may_decline:
+        return None
+    if recall < _GOOD_RECALL and second.reach > first.reach:
+        near, costs, _ = graph.search(second, unit)
+    return NeighborLists(near, costs, graph.measure_recall(near), "ivf", None, unit)
 
 
 def _choose_unit(rows: Rows) -> float:

@@ -95,6 +95,21 @@ def test_backends_agree(cuda, kind):
     assert_same(find(make(kind, 750), backend=cuda), find(make(kind, 750)))
 
 
+@pytest.mark.parametrize("kind", ["blobs", "outliers", "tight"])
+def test_neighbours_of_neighbours_make_up_for_few_probes(monkeypatch, backend, kind):
+    monkeypatch.setattr(ivf_graph, "_LEAST_BUDGET", 0)
+    monkeypatch.setattr(all_neighbors, "_EFFORTS", (0.3, 0.3))
+    X = make(kind, d=37)
+    found, costs = find(X, backend=backend), squared(X)
+    true = np.take_along_axis(costs, found.near, axis=1)
+    assert (np.diff(np.sort(found.near)) > 0).all()
+    assert (abs(found.costs - true) <= 0.01 * true[:, -1:]).all()
+    assert (true <= np.sort(costs)[:, K - 1 : K]).mean() > 0.93
+    assert_same(spread_over(ThreadPoolExecutor(2), X, "approximate"), found)
+    monkeypatch.setattr(ivf_graph, "_ROUNDS", 0)
+    assert kind == "tight" or find(X).recall < found.recall - 0.1
+
+
 def test_lists_longer_than_a_tile(backend):
     X = make("blobs", 2600)
     X[200:] = X[0]
@@ -160,7 +175,9 @@ def test_workers_that_lack_the_file_are_sent_the_rows(tmp_path):
         assert_same(spread_over(pool, X, "approximate"), expected)
 
 
-def test_dask_workers_find_the_same(tmp_path):
+def test_dask_workers_find_the_same(tmp_path, monkeypatch):
+    monkeypatch.setattr(ivf_graph, "_LEAST_BUDGET", 0)
+    monkeypatch.setattr(all_neighbors, "_EFFORTS", (0.3, 1))  # so that every stage runs
     np.save(tmp_path / "rows.npy", make("bytes"))
     X = np.load(tmp_path / "rows.npy", mmap_mode="r")
     expected = {neighbors: find(X, neighbors) for neighbors in ("exact", "approximate")}

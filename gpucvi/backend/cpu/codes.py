@@ -8,6 +8,7 @@ import numpy as np
 from gpucvi._runtime.jit import inline, kernel
 from gpucvi._runtime.simd import (
     WIDTH,
+    add_products,
     aligned,
     bits,
     item,
@@ -21,6 +22,7 @@ from gpucvi._runtime.simd import (
     shift,
     splat,
     store,
+    total,
 )
 from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend.code_types import LONGEST, NO_MATCH, ROW_BITS, WIDEST_ENTRY, Codes, Ragged
@@ -81,6 +83,16 @@ def search_lists(codes: Codes, queries: Array, askers: Ragged, lists: Ragged, ke
     held[:, :k] = keys
     _search(values, codes.norms, queries, *askers, *lists, _panels(values), k, held)
     keys[:] = held[:, :k]
+
+
+def pair_keys(codes: Codes, queries: Array, candidates: Array) -> Array:
+    """Return cost << ROW_BITS | row for each int32 `candidates[i, :]` of the row `queries[i]`.
+
+    A candidate that repeats the one before it gets NO_MATCH.
+    """
+    keys = np.empty(candidates.shape, np.int64)
+    _pair_keys(codes.values, codes.norms, queries, candidates, keys)
+    return keys
 
 
 def _panels(points: Array) -> Array:
@@ -152,6 +164,26 @@ def _choose(
                     found += 1
         homes[i], counts[i] = home, found - first
     return found
+
+
+@kernel
+def _pair_keys(values: Array, norms: Array, queries: Array, candidates: Array, keys: Array) -> None:
+    pairs, d, count = values.view(np.int32), values.shape[1] // 2, candidates.shape[1]
+    for i in range(len(queries)):
+        query = np.int64(queries[i])
+        for j in range(count):
+            row, later = np.int64(candidates[i, j]), np.int64(candidates[i, min(j + 4, count - 1)])
+            if j and row == candidates[i, j - 1]:
+                keys[i, j] = NO_MATCH
+                continue
+            sums = splat(np.int32(0))
+            for c in range(0, d - WIDTH + 1, WIDTH):
+                prefetch(pairs, later * d + c)
+                sums = add_products(load(pairs, row * d + c), load(pairs, query * d + c), sums)
+            product = np.int64(total(sums))
+            for c in range(2 * (d - d % WIDTH), 2 * d):
+                product += np.int64(item(values, 2 * row * d + c)) * item(values, 2 * query * d + c)
+            keys[i, j] = (np.int64(norms[query]) + norms[row] - 2 * product) << ROW_BITS | row
 
 
 @inline

@@ -6,7 +6,7 @@ Products are taken in float64, which holds them exactly, so the answers are thos
 import cupy
 import numpy as np
 
-from gpucvi.backend.code_types import LONGEST, ROW_BITS, WIDEST_ENTRY, Codes, Ragged
+from gpucvi.backend.code_types import LONGEST, NO_MATCH, ROW_BITS, WIDEST_ENTRY, Codes, Ragged
 from gpucvi.backend.cuda.arrays import run_blocks
 from gpucvi.backend.types import Array
 
@@ -58,6 +58,19 @@ def search_lists(codes: Codes, queries: Array, askers: Ragged, lists: Ragged, ke
             if first > starts[number]:  # spare the queries that have k lower rows at cost 0
                 owners = owners[keys[owners, -1] > members[0]]
             _search_members(codes, queries, owners, members, keys)
+
+
+def pair_keys(codes: Codes, queries: Array, candidates: Array) -> Array:
+    keys = cupy.empty(candidates.shape, np.int64)
+
+    def fill(block: slice) -> None:
+        rows, own = candidates[block], queries[block][:, None]
+        products = (codes.values[rows] * codes.values[own].astype(np.int32)).sum(axis=2)
+        keys[block] = (codes.norms[rows] + codes.norms[own] - 2 * products) << ROW_BITS | rows
+
+    run_blocks(fill, len(queries), candidates.shape[1] * codes.values.shape[1])
+    keys[:, 1:] = cupy.where(candidates[:, 1:] == candidates[:, :-1], NO_MATCH, keys[:, 1:])
+    return keys
 
 
 def _search_members(
