@@ -15,8 +15,8 @@ from gpucvi.report.wording import shorten
 _STEPS = 1_000_000  # across the frame, to which places are rounded
 _MOST_DOTS = 30_000
 _LONGEST_CELL, _QUOTED = 400, 140  # characters on the map, and in the list of clusters
-_CELL_BYTES = 3_000_000
-_MOST_TAGS = 2000
+_ID_BYTES, _TEXT_BYTES = 1_500_000, 3_000_000
+_MOST_TAGS, _LONGEST_TAG = 2000, 16
 
 
 @dataclass(frozen=True)
@@ -47,11 +47,12 @@ def make_dots(
     """Draw the excerpt's rows. `levels` are label arrays, the answer first; `ids` Arrow arrays."""
     places = _thin([labels[excerpt.rows] for labels in levels])
     rows = excerpt.rows[places]
-    cells = {name: values.take(rows).to_pylist() for name, values in (ids or {}).items()}
+    named = {name: values.take(rows).to_pylist() for name, values in (ids or {}).items()}
+    cells = _fit(named, _ID_BYTES)
     if excerpt.texts is not None:
-        cells[text_name] = [excerpt.texts[at] for at in places.tolist()]
+        cells |= _fit({text_name: [excerpt.texts[at] for at in places.tolist()]}, _TEXT_BYTES)
     scene = map_rows(excerpt, levels[0], noise, places)
-    return Dots(scene, rows, None if certainty is None else certainty[rows], _fit(cells))
+    return Dots(scene, rows, None if certainty is None else certainty[rows], cells)
 
 
 def _thin(levels: Sequence[np.ndarray]) -> np.ndarray:
@@ -60,14 +61,14 @@ def _thin(levels: Sequence[np.ndarray]) -> np.ndarray:
     return np.unique(np.concatenate([choose_rows(levels[0], _MOST_DOTS), *firsts]))
 
 
-def _fit(cells: Mapping[str, Sequence[str | None]]) -> dict[str, list[str]]:
-    """Cut the cells short enough to take no more than their part of the page."""
+def _fit(cells: Mapping[str, Sequence[str | None]], n_bytes: int) -> dict[str, list[str]]:
+    """Cut the cells short enough to take no more than `n_bytes` of the page."""
     longest = _LONGEST_CELL
     while True:
         cut = {name: [shorten(c or "", longest) for c in found] for name, found in cells.items()}
-        if (size := len(encode(cut).encode())) <= _CELL_BYTES or longest == 1:
+        if (size := len(encode(cut).encode(errors="replace"))) <= n_bytes or longest == 1:
             return cut
-        longest = max(int(0.95 * longest * _CELL_BYTES / size), 1)
+        longest = max(int(0.95 * longest * n_bytes / size), 1)
 
 
 def encode(data: Any) -> str:
@@ -111,6 +112,9 @@ def describe_map(
             {
                 "labels": level.labels[rows].tolist(),
                 "colours": shades,
+                "words": [
+                    shorten(terms[0], _LONGEST_TAG) if terms else "" for terms in level.terms
+                ],
                 "doubtful": np.flatnonzero(level.doubtful).tolist(),
                 "matches": Overlap(levels[answer], level).matches().tolist(),
                 "tags": _place_tags(replace(scene, labels=level.labels[rows]), level),

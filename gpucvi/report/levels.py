@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from gpucvi.report.colours import colour
-from gpucvi.report.wording import DOUBTFUL, join_words, percent
+from gpucvi.report.wording import find_doubtful, join_words, percent
 
 _MOST_TOLD = 3  # splits, and as many merges
 _LEAST_PART = 0.1  # of a cluster's rows, for their origin to be named
@@ -21,6 +21,7 @@ class Level:
     labels: np.ndarray  # -1 for a row without a cluster
     clusters: Any  # a DataFrame like `Selection.clusters`
     profiles: Any = None  # a DataFrame like `Selection.profiles`
+    terms: Sequence[Sequence[str]] = ()  # each cluster's keywords or marker genes
     role: str = ""  # a few words, such as "the answer"
     text: str = ""  # what a reader should make of it
     confidence: float = np.nan
@@ -33,7 +34,7 @@ class Level:
     @cached_property
     def doubtful(self) -> np.ndarray:
         """The mask of the clusters not to rely on."""
-        return (self.clusters["confidence"].to_numpy() < DOUBTFUL) & (len(self.sizes) > 1)
+        return find_doubtful(self.clusters, self.confidence)
 
     def largest(self, most: int) -> list[int]:
         """Return the numbers of the largest clusters, in the order of those numbers."""

@@ -17,12 +17,13 @@ from gpucvi.report.scene import Scene, choose_rows
 from gpucvi.report.summary import Facts, Verdict, unsaid
 from gpucvi.report.svg import draw
 from gpucvi.report.templating import render, tabulate, write
-from gpucvi.report.wording import DOUBTFUL, decimal, join_words, percent
+from gpucvi.report.wording import decimal, join_words, percent
 
 _STILL_ROWS = 5000  # dots in a picture that needs no script
 _ROWS_IN_CARD, _CLUSTERS_IN_CARD = 30, 12
 _MOST_CANDIDATES = 2000
 _MOST_LISTED, _MOST_LISTED_ELSEWHERE = 2000, 1000  # clusters of the answer, and of another level
+_SHORT_QUOTE = 20  # characters, as of an id, which needs no line of its own
 _QUOTES = 450  # typical rows of a level whose cells are shown
 
 
@@ -137,8 +138,7 @@ def _present(page: Page, at: int, colours: list[str], most: int) -> dict[str, An
     guide = {
         f"These are the {len(entries):,} largest.": len(entries) < k,
         _explain_descriptions(page.excerpt): page.excerpt is not None,
-        f"{'All' if n_doubtful == k else f'{n_doubtful:,}'} {'is' if n_doubtful == 1 else 'are'} "
-        f"doubtful, with a confidence under {DOUBTFUL}.": n_doubtful,
+        f"Doubtful, and not to be relied on: {n_doubtful:,} of {k:,}.": n_doubtful,
     }
     return {
         "number": at,
@@ -183,6 +183,8 @@ def _list_clusters(
         # A description ends with the typical rows where nothing else tells the cluster apart.
         typical = ", ".join(map(str, rows))
         typical *= not own.description.endswith(typical)
+        if quotes and max(len(text) for _, text in quotes) <= _SHORT_QUOTE:
+            typical, quotes = ", ".join(f"{row} ({text})" for row, text in quotes), []
         origin, is_doubtful = origins.get(number, ""), bool(level.doubtful[number])
         entries.append(
             _Entry(number, figures, is_doubtful, own.description, origin, typical, quotes)

@@ -65,7 +65,7 @@ def report(best: Selection, path: str | os.PathLike[str], X: Any, force: bool) -
                 raise FileExistsError(
                     f"{file} exists, and is not a gpucvi report. Give another name, or force=True."
                 )
-    content = to_html(best, X).encode()
+    content = to_html(best, X).encode(errors="replace")
     file.parent.mkdir(parents=True, exist_ok=True)
     remove_partials(file.parent)
     replace_file(file, content)
@@ -76,7 +76,8 @@ def summarise(best: Selection) -> Summary:
     """Say what the page says first: the answer, how sure it is, and what the clusters are."""
     verdict = judge(best)
     facts = [("Answer", write_lead(best)), ("Verdict", f"{verdict.title}. {verdict.text}")]
-    return Summary(write_headline(best), facts + list_levels(best), list_clusters(best.clusters))
+    rows = list_clusters(best.clusters, best.confidence)
+    return Summary(write_headline(best), facts + list_levels(best), rows)
 
 
 def make_page(
@@ -135,12 +136,13 @@ def _with_columns(best: Selection, X: Any) -> Excerpt:
 
 def _describe(best: Selection, level: Alternative, excerpt: Excerpt) -> Level:
     labels, is_answer = on_host(level.labels), level.name == best.name
-    if is_answer and excerpt is best.excerpt:
-        clusters, profiles = best.clusters, best.profiles
+    if excerpt is best.excerpt:
+        found = best.describe(None if is_answer else labels)
     else:
         certainty = on_host(best.certainty) if is_answer else None
-        clusters, profiles, *_ = describe_clusters(excerpt, labels, certainty, level.confidence)
-    return Level(labels, clusters, profiles, *name_level(best, level), level.confidence)
+        found = describe_clusters(excerpt, labels, certainty, level.confidence)
+    words = name_level(best, level)
+    return Level(labels, found.clusters, found.profiles, found.terms, *words, level.confidence)
 
 
 def _list_candidates(best: Selection) -> tuple[Any, str]:

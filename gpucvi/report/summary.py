@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from gpucvi._runtime.wording import count
 from gpucvi.io.table import list_names
-from gpucvi.report.wording import DOUBTFUL, decimal
+from gpucvi.report.wording import decimal, find_doubtful
 
 Facts = list[tuple[str, str]]  # titles and texts
 Record = Mapping[str, Any]
@@ -33,16 +33,17 @@ class Verdict(NamedTuple):
     is_warning: bool = False
 
 
-def list_clusters(clusters: Any) -> list[list[str]]:
+def list_clusters(clusters: Any, confidence: float) -> list[list[str]]:
     """Return the table of the largest clusters, header first; nothing if there is only one."""
     if len(clusters) < 2:
         return []
+    doubtful = find_doubtful(clusters, confidence)
     shown = clusters.nlargest(_MOST_SIZES, "size").sort_index()
     rows = [
         [
             str(own.Index),
             f"{own.size:,}",
-            "doubtful " * bool(own.confidence < DOUBTFUL) + decimal(own.confidence),
+            "doubtful " * bool(doubtful[own.Index]) + decimal(own.confidence),
             own.description,
         ]
         for own in shown.itertuples()

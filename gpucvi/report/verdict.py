@@ -6,10 +6,14 @@ from gpucvi._runtime.wording import count
 from gpucvi.data.frames import on_host
 from gpucvi.data.partitions import GIVEN
 from gpucvi.report.summary import Facts, Verdict
-from gpucvi.report.wording import DOUBTFUL, decimal
+from gpucvi.report.wording import DOUBT, decimal
 from gpucvi.selection.result import Alternative, Selection
 
 _HIGH, _FAIR = 0.8, 0.55
+_NO_GROUPS = (
+    "The rows may differ widely, but no clear gap was found between one kind of row and another. "
+    "Other columns could still have groups."
+)
 
 
 def is_imposed(best: Selection) -> bool:
@@ -81,13 +85,15 @@ def judge(best: Selection) -> Verdict:
 def name_level(best: Selection, level: Alternative) -> tuple[str, str]:
     """Return a few words for a level's part in the answer, and what to make of it."""
     if level.name == best.name:
-        return "the answer", ""
+        is_whole = best.n_clusters == 1 and best.supported and not is_imposed(best)
+        offer = " If you need parts all the same, the best split is offered above the map."
+        return "the answer", (_NO_GROUPS + offer * bool(best.alternatives)) * is_whole
     if best.n_clusters == 1:
         caution = " It is not a finding: any data can be cut into parts." * bool(best.supported)
         return "the best split", f"Of the splits that were tried, {level.name} came first.{caution}"
     role = "finer" if level.n_clusters > best.n_clusters else "coarser"
     role = "a variant" if level.n_clusters == best.n_clusters else role
-    caution = " Its confidence is low." * bool(level.confidence < DOUBTFUL)
+    caution = " Its confidence is low." * bool(level.confidence < _FAIR)
     return role, f"This is another reading of the data, from {level.name}.{caution}"
 
 
@@ -123,14 +129,13 @@ def explain_terms(best: Selection) -> Facts:
     if best.n_clusters > 1:
         terms += [
             ("Certainty", "From 0 to 1: how far other algorithms keep a row with its cluster."),
-            (
-                "Doubtful",
-                f"A cluster with a confidence under {DOUBTFUL}. The map marks it with “?”.",
-            ),
+            ("Doubtful", DOUBT),
             ("Noise", "Rows that belong to no cluster. Each is still counted in the nearest one."),
         ]
     if best.n_clusters > 1 and best.alternatives:
         terms.append(("Level", "The answer, or a coarser or finer clustering that is also likely."))
+    if any(" view" in name for name in best.table.index[best.table.algorithm != GIVEN]):
+        terms.append(("View", "One way of scaling the columns. Candidates were tried in several."))
     if any("vote" in note for note in best.notes):
         terms.append(("Vote", "The comparison of the candidates with each other."))
     return sorted(terms)

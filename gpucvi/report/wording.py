@@ -3,8 +3,23 @@
 from collections.abc import Sequence
 from typing import Any
 
-DOUBTFUL = 0.5  # a cluster of less confidence is marked
+import numpy as np
+
+_LEAST_CERTAINTY, _LEAST_CONFIDENCE = 0.75, 0.25
 _MOST_JOINED = 6
+DOUBT = (
+    f"A cluster whose rows have a mean certainty under {_LEAST_CERTAINTY}, or whose confidence is "
+    f"under {_LEAST_CONFIDENCE}. The map marks it with “?”."
+)
+
+
+def find_doubtful(clusters: Any, confidence: float) -> np.ndarray:
+    """Mark the clusters that `DOUBT` describes, in a partition of some confidence.
+
+    A cluster's confidence is the partition's times its mean certainty, or NaN if that is unknown.
+    """
+    own = clusters["confidence"].fillna(confidence).to_numpy()
+    return (own < max(_LEAST_CERTAINTY * confidence, _LEAST_CONFIDENCE)) & (len(own) > 1)
 
 
 def percent(share: float) -> str:

@@ -81,6 +81,31 @@ def test_a_result_with_only_landmarks_is_described_from_the_data():
     assert "high income" in words(best.to_html(centred))
 
 
+@pytest.mark.parametrize("kind", ["", "_cosine", "_ignored", "_pca"])
+def test_a_result_of_format_1_has_a_page(kind):
+    best = gpucvi.load(Path(__file__).parents[1] / f"fixtures/selection_format_1{kind}")
+    for page in best.to_html(), best._repr_html_():
+        assert f"What the {best.n_clusters} clusters are" in words(page)
+        assert not re.search(r"\bnan\b|adjusted Rand", words(page))
+
+
+def test_cells_show_their_marker_genes_and_not_their_barcodes():
+    anndata = pytest.importorskip("anndata")
+    counts = np.random.default_rng(0).poisson(1 + 30 * np.eye(3, 40)[GROUPS]).astype(np.float32)
+    cells = anndata.AnnData(counts, obsm={"X_pca": X})
+    cells.obs_names, cells.var_names = (
+        [f"AAAC{n}" for n in range(150)],
+        [f"G{n}x" for n in range(40)],
+    )
+    cells.write_h5ad("cells.h5ad")
+    assert main(["select", "cells.h5ad", "--out=out"]) == 0
+    page = written()[0]
+    data = drawn(page)
+    assert data["levels"][data["answer"]]["words"] == ["G0x", "G1x", "G2x"]
+    assert "mean expression of a marker gene" in page
+    assert "AAAC" not in page
+
+
 def test_a_column_that_was_left_out_describes_no_cluster():
     table = FRAME.assign(secret=100.0 * GROUPS + X[:, 0], smokes=np.arange(150) % 2)
     table.to_csv("data.csv", index=False)

@@ -94,7 +94,7 @@ def column(page, number):
 def dot_place(page, cluster):
     """Return where the dot that bears a cluster's number is."""
     box = page.locator(".tag", has_text=str(cluster)).bounding_box()
-    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2
+    return box["x"] + box["width"] / 2, box["y"] + box["height"] / 2 + 13
 
 
 def n_coloured(page):

@@ -87,9 +87,7 @@
       ringed: state.dot,
       tags: tags.map(([cluster, dot]) => ({
         dot,
-        text: `${cluster}${doubtful.has(cluster) ? "?" : ""}`,
-        colour: level.colours[cluster],
-        isDoubtful: doubtful.has(cluster),
+        text: `${cluster}${doubtful.has(cluster) ? "?" : ""} ${level.words[cluster] ?? ""}`.trim(),
       })),
     });
 

@@ -104,7 +104,7 @@ function makeMap(plot, data, onHover, onPick) {
     if (data.axes[1]) {
       yAxis.attr("transform", `translate(${box.left},0)`).call(ticks(d3.axisLeft, y, height / 80));
     }
-    drawMarks(px, py);
+    drawMarks(px, py, pen);
   }
 
   // Ticks at the very ends would be cut off.
@@ -115,22 +115,20 @@ function makeMap(plot, data, onHover, onPick) {
   }
 
   // Tags come largest first, and one that would cover another waits for a closer zoom.
-  function drawMarks(px, py) {
-    const placed = [], most = width * height / 4000;
-    for (const { text, colour, dot, isDoubtful } of shown.tags) {
-      const a = px(dot), b = py(dot), half = 6 + 3.7 * text.length;
-      const isFree = (other) => Math.abs(other.a - a) > other.half + half + 1 || Math.abs(other.b - b) > 20;
-      if (isInside(a - half, b - 9) && isInside(a + half, b + 9) && placed.every(isFree)) {
-        if (placed.push({ a, b, half, text, colour, isDoubtful }) >= most) break;
-      }
+  function drawMarks(px, py, pen) {
+    const placed = [], most = width * height / 7000;
+    pen.font = "bold 12px system-ui, sans-serif";
+    for (const { text, dot } of shown.tags) {
+      if (!isInside(px(dot), py(dot))) continue;
+      // A tag stands above its dot, so that it does not hide a tight cluster.
+      const half = 3 + pen.measureText(text).width / 2, b = Math.max(py(dot) - 13, 9);
+      const a = Math.max(box.left + half, Math.min(px(dot), box.right - half));
+      const isFree = (other) => Math.abs(other.a - a) > other.half + half || Math.abs(other.b - b) > 16;
+      if (placed.every(isFree) && placed.push({ a, b, half, text }) >= most) break;
     }
     marks.selectAll("*").remove();
-    const tags = marks.selectAll("g").data(placed).join("g")
-      .attr("class", "tag").attr("transform", (t) => `translate(${t.a},${t.b})`);
-    tags.append("rect").attr("x", (t) => -t.half).attr("y", -9).attr("rx", 9)
-      .attr("width", (t) => 2 * t.half).attr("height", 18).attr("stroke", (t) => t.colour)
-      .attr("stroke-dasharray", (t) => t.isDoubtful ? "3 2" : null);
-    tags.append("text").attr("dy", "0.35em").text((t) => t.text);
+    marks.selectAll("text").data(placed).join("text").attr("class", "tag")
+      .attr("x", (t) => t.a).attr("y", (t) => t.b).attr("dy", "0.35em").text((t) => t.text);
     if (shown.ringed >= 0 && isInside(px(shown.ringed), py(shown.ringed))) {
       marks.append("circle").attr("r", 8).attr("cx", px(shown.ringed)).attr("cy", py(shown.ringed));
     }
