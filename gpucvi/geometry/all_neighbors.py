@@ -20,7 +20,7 @@ Spread = Callable[..., list[Any]]
 # The work of an exact search, in multiply-adds: each pair once, at some more than its columns.
 _PAIR_OVERHEAD = 40
 _NOTICEABLE, _LONG = 1e11, 1e13  # about a second, and about a minute, on two cores
-_EFFORTS = 4, 32  # a row is compared with up to these times the root of the rows
+_EFFORTS = 4, 32  # a row is compared with about these times the root of the rows
 _GOOD_RECALL, _HOPELESS = 0.95, 0.4  # from the second, refinement does not reach the first
 _GOOD_SCAN = 1 / 5  # of the rows; an exact search compares each with half of them
 _ORDINARY = 2.0**32  # differences within this factor of 1 have squares that float32 holds

@@ -61,7 +61,7 @@ class IVFGraph:
         self._tuning, self._measured = slice(size // 2), slice(size // 2, size)
 
     def plan(self, effort: float) -> Plan:
-        """Choose the least reach that finds most neighbours, and scans at most effort √n rows."""
+        """Choose the least reach that finds most neighbours, or else scans effort √n rows."""
         grid, centres, ratios, needed, sizes = self._lists
         budget = max(effort * math.sqrt(self.rows.n_rows), _LEAST_BUDGET)
         return Plan(grid, centres, *_choose_reach(ratios, needed, sizes, budget))
@@ -177,6 +177,8 @@ def _choose_reach(
 
     enough, ample = np.quantile(needed, [_RECALL, _CHEAP_RECALL], method="higher")
     reach = max(enough, min(ample, affordable(_CHEAP_SCAN)))
-    reach = max(min(reach, affordable(budget)), 1.0)
+    if reach > affordable(2 * budget):  # up to there, more probes cost less than refinement
+        reach = affordable(budget)
+    reach = max(reach, 1.0)
     scanned = scans[np.searchsorted(reaches, reach, "right") - 1]
     return float(reach), float(scanned), float((needed <= reach).mean())
