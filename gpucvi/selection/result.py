@@ -301,13 +301,16 @@ class Selection:
         save(self, folder, force)
 
     def plot(self, X: Any = None, *, ax: Any = None) -> Any:
-        """Plot the clusters, of the `landmarks` or else of `X`, and return the Matplotlib axes."""
+        """Draw the report's map, and return the Matplotlib axes. `X` is not needed."""
         from gpucvi.report.selection import plot
 
         return plot(self, X, ax)
 
     def to_html(self, X: Any = None) -> str:
-        """Return the report. Given the data `X`, it can always describe clusters in its units."""
+        """Return the report, which holds the `text` of the rows that it draws, if one was given.
+
+        The data `X` is needed only to describe the clusters of a result saved in format 1.
+        """
         from gpucvi.report.selection import to_html
 
         return to_html(self, X)
