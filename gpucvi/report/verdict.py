@@ -65,6 +65,12 @@ def judge(best: Selection) -> Verdict:
             else "This is the best that was allowed, but the data does not bear it out."
         )
         return Verdict(f"Do not rely on this: confidence {figure}", why, True)
+    if is_imposed(best) and not is_one:
+        why = (
+            "This is how closely the rows' grouping should match the true groups overall. It does "
+            "not show that there are this many: a cluster may be part of a group, or hold several."
+        )
+        return Verdict(f"Confidence in an imposed split: {figure}", why, True)
     grade = 0 if best.confidence >= _HIGH else 1 if best.confidence >= _FAIR else 2
     splits = (
         "These clusters should closely match the true groups.",

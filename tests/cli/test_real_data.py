@@ -67,7 +67,8 @@ def test_a_mixed_table_gets_the_labels_of_its_dataframe(run, file):
     page = html.unescape(re.sub("<[^>]*>", "", Path("out/report.html").read_text("utf-8")))
     for text in run(f"select {file}")[1], page:
         assert "category: 'plan', 'member'" in text
-    assert "plan is 1.10" in page
+    run(f"select {file} --scale standard --out kept")  # so that the categories are not left out
+    assert "plan is 1.10" in Path("kept/report.html").read_text("utf-8")
 
 
 @pytest.mark.parametrize("command", ["score --labels class", "ensemble", "ensemble --method eac"])
@@ -211,6 +212,7 @@ def test_a_result_in_format_1_predicts_the_rows_without_gaps(run):
     best = gpucvi.load(FIXTURES / "selection_format_1")
     rows = pd.DataFrame(X, columns=best.columns)
     expected = _with_gap(best.predict(rows).tolist(), -1)
+    rows = rows.copy()  # X is shared with other tests
     rows.loc[rows.index[4], best.columns[0]] = np.nan
     rows.iloc[:, ::-1].to_csv("a.csv", index=False)
     status, _, err = run("predict", str(FIXTURES / "selection_format_1"), "a.csv", "--out=new")

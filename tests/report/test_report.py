@@ -134,7 +134,7 @@ def test_an_imposed_number_is_no_finding(rows, k):
     said = words(gpucvi.select(rows, n_clusters=k).to_html())
     assert f"{k} clusters, as imposed" in said
     assert said.count("was imposed by n_clusters, and is not a finding") == 1
-    assert "fall into" not in said
+    assert not re.search("fall into|High confidence", said)
 
 
 def test_doubtful_clusters_are_marked(best):
