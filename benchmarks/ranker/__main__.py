@@ -17,17 +17,17 @@ from scipy.stats import spearmanr
 from threadpoolctl import threadpool_limits
 
 from benchmarks.ranker.cache import OPTIONS, load_cases
-from benchmarks.ranker.fitting import assign_folds, encode_model, fit_model
-from benchmarks.ranker.sets import REAL, load_all
-from gpucvi.selection.model import FILE
+from benchmarks.ranker.fitting import assign_folds, encode_model, fit_judge, fit_noise
+from benchmarks.ranker.sets import REAL, load_all, load_large
+from gpucvi.selection.model import FILE, Model, load_model
 from gpucvi.selection.rank import choose_levels, leader, rank
 
 N_FOLDS = 5
 
 
-def judge(case, model):
+def answer(case, judge):
     """Return what `select` would answer, and how right that is."""
-    ranking = rank(case.figures, OPTIONS, model)
+    ranking = rank(case.figures, OPTIONS, judge)
     at = leader(ranking.score, ranking.merit)
     levels = [at, *choose_levels(case.figures, ranking.score, at, list(range(len(case.ari))))]
     is_split, kind = ranking.has_groups, case.kind
@@ -42,15 +42,23 @@ def judge(case, model):
     }
 
 
-def cross_validate(cases, folder):
+def cross_validate(cases, large, folder):
     """Judge each set by a model that saw neither it nor its relatives."""
-    folds, rows = assign_folds(cases, N_FOLDS), []
+    everything, rows = cases + large, []
+    folds = dict(
+        zip(
+            (case.family for case in everything),
+            assign_folds(everything, N_FOLDS).tolist(),
+            strict=True,
+        )
+    )
     for fold in range(N_FOLDS):
-        model = fit_model([case for case, at in zip(cases, folds, strict=True) if at != fold])
+        seen, seen_large = ([c for c in each if folds[c.family] != fold] for each in (cases, large))
+        model = Model(fit_judge(seen), fit_judge(seen_large), fit_noise(seen + seen_large))
         Path(folder, f"model {fold}.json").write_text(encode_model(model))
-        rows += [judge(cases[at], model) for at in np.flatnonzero(folds == fold)]
-    families = {case.family: int(fold) for case, fold in zip(cases, folds, strict=True)}
-    Path(folder, "folds.json").write_text(json.dumps(families))
+        for each, judge in (cases, model.rows), (large, model.graph):
+            rows += [answer(case, judge) for case in each if folds[case.family] == fold]
+    Path(folder, "folds.json").write_text(json.dumps(folds))
     return pd.DataFrame(rows)
 
 
@@ -72,9 +80,12 @@ def main():
     cases = load_cases(load_all(arguments.data), arguments.cache)
     with threadpool_limits(1):  # so that the weights do not depend on the machine's cores
         if arguments.action == "fit":
-            FILE.write_text(encode_model(fit_model(cases)))
+            judge = fit_judge(cases)
+            large = load_cases(load_large(), arguments.cache, Model(judge, None, None))
+            FILE.write_text(encode_model(Model(judge, fit_judge(large), fit_noise(cases + large))))
             return
-        table = cross_validate(cases, arguments.cache)
+        large = load_cases(load_large(), arguments.cache, load_model())
+        table = cross_validate(cases, large, arguments.cache)
     print(table.groupby("kind", sort=True).mean(numeric_only=True).round(3).to_string())
     print_calibration(table[table.kind.isin(REAL)])
 

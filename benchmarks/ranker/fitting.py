@@ -1,4 +1,4 @@
-"""Fitting the four networks of the model, and cross-validating that whole procedure."""
+"""Fitting the networks of the model, and cross-validating that whole procedure."""
 
 import json
 import zlib
@@ -7,29 +7,30 @@ import numpy as np
 
 from benchmarks.ranker.networks import average, train_to_choose, train_to_estimate
 from benchmarks.ranker.sets import REAL
-from gpucvi.selection.model import Model
+from gpucvi.selection.model import Judge
 from gpucvi.selection.rank import best_splits, leader, score_candidates
 
 _INNER_FOLDS = 3
 
 
-def fit_model(cases):
-    """Fit a model. The networks that read the scores learn from scores of unseen sets."""
+def fit_judge(cases):
+    """Fit a judge. The networks that read the scores learn from scores of unseen sets."""
     unseen, folds = [None] * len(cases), assign_folds(cases, _INNER_FOLDS, salt=1)
     for fold in range(_INNER_FOLDS):
         network = fit_score([case for case, at in zip(cases, folds, strict=True) if at != fold], 1)
         for at in np.flatnonzero(folds == fold):
             unseen[at] = score_candidates(cases[at].figures, network)
-    return Model(
-        fit_score(cases), fit_ari(cases, unseen), fit_no_groups(cases, unseen), fit_noise(cases)
-    )
+    return Judge(fit_score(cases), fit_ari(cases, unseen), fit_no_groups(cases, unseen))
 
 
 def fit_score(cases, n_networks=3):
     cases = [case for case in cases if case.has_groups]
     lists = [c.figures.columns for c in cases], [c.target for c in cases], list(map(_weight, cases))
     return average(
-        [train_to_choose(*lists, units=48, steps=3000, seed=seed) for seed in range(n_networks)]
+        [
+            train_to_choose(*lists, units=48, steps=min(3000, 5 * len(cases)), seed=seed)
+            for seed in range(n_networks)
+        ]
     )
 
 
@@ -74,7 +75,7 @@ def fit_noise(cases):
     cases = [
         c for c in cases if c.kind == "generated" or (c.is_noise.any() and c.family not in unknown)
     ]
-    weights = [4 if case.is_noise.any() else 1 for case in cases]
+    weights = [2.5 if case.is_noise.any() else 1 for case in cases]
     tables, targets = [case.rows for case in cases], [case.is_noise for case in cases]
     return train_to_estimate(
         tables, targets, weights, units=32, steps=2500, decay=0.05, dropout=0.05
@@ -96,13 +97,11 @@ def encode_model(model):
     """Return the text of the model's file."""
 
     def plain(value):
-        return value if isinstance(value, list) else np.round(np.asarray(value, float), 5).tolist()
+        if hasattr(value, "_asdict"):
+            return {name: plain(part) for name, part in value._asdict().items()}
+        return value if isinstance(value, list) else np.round(np.asarray(value, float), 4).tolist()
 
-    networks = {name: net._asdict() for name, net in model._asdict().items()}
-    content = {
-        name: {key: plain(v) for key, v in parts.items()} for name, parts in networks.items()
-    }
-    return json.dumps(content, separators=(",", ":")) + "\n"
+    return json.dumps(plain(model), separators=(",", ":")) + "\n"
 
 
 def _is_real(case):

@@ -3,11 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from benchmarks.families import rotation, stack
+from benchmarks.families import rotation, spaced_centres, stack
+from benchmarks.ranker.growth import grown
 
 
 def _classes(rng, n, k, least=6):
     """Draw labels, from equally large classes to very uneven ones."""
+    n = grown(rng, n)
     shares = rng.lognormal(0, rng.choice([0.05, 0.4, 0.8, 1.3]), k)
     return np.repeat(np.arange(k), np.maximum((n * shares / shares.sum()).astype(int), least))
 
@@ -65,7 +67,7 @@ def measurements(rng):
 
 
 def one_of_measurements(rng):
-    n, d = rng.choice([60, 150, 400, 1200]), rng.integers(1, 7)
+    n, d = grown(rng, rng.choice([60, 150, 400, 1200])), rng.integers(1, 7)
     return stack([_measure(rng, rng.normal(size=(n, d)), d + rng.choice([0, 2, 8, 25]))])
 
 
@@ -132,15 +134,16 @@ def _embed(rng, labels, strays):
     return X.astype(np.float32), np.r_[labels, np.full(strays, -1)]
 
 
-def texts(rng):
-    k = rng.choice([2, 3, 4, 6, 8, 12, 20, 35, 60, 100])
+def texts(rng, k=None):
+    k = k or rng.choice([2, 3, 4, 6, 8, 12, 20, 35, 60, 100])
     n = max(rng.choice([600, 1200, 2000]), 18 * k)
-    return _embed(rng, _classes(rng, n, k), int(n * rng.choice([0, 0, 0.05, 0.2])))
+    labels = _classes(rng, n, k)
+    return _embed(rng, labels, int(len(labels) * rng.choice([0, 0, 0.05, 0.2])))
 
 
-def intents(rng):
+def intents(rng, k=None):
     """Dozens of small classes that crowd into a few domains, and spread towards each other."""
-    k, d, width = rng.choice([25, 40, 60, 90, 130]), rng.integers(10, 40), 128
+    k, d, width = k or rng.choice([25, 40, 60, 90, 130]), rng.integers(10, 40), 128
     labels = _classes(rng, min(k * rng.integers(15, 50), 2400), k, 8)
     spectrum, centres = np.arange(1, d + 1) ** -rng.uniform(0.2, 0.6), np.zeros((k, d))
     for count in rng.integers(2, 9), k // rng.integers(2, 6):
@@ -170,7 +173,7 @@ def texts_of_any_length(rng):
 
 
 def one_of_texts(rng):
-    return _embed(rng, np.zeros(rng.choice([300, 1000]), int), 0)
+    return _embed(rng, np.zeros(grown(rng, rng.choice([300, 1000])), int), 0)
 
 
 def pictures(rng):
@@ -260,20 +263,20 @@ def mixed_table(rng):
 
 
 def one_of_answers(rng):
-    labels = np.zeros(rng.choice([150, 400, 1000]), int)
+    labels = np.zeros(grown(rng, rng.choice([150, 400, 1000])), int)
     answers = _answers(rng, labels, rng.integers(3, 20), 0)
     numbers = pd.DataFrame(rng.normal(size=(len(labels), rng.choice([0, 2, 5])))).add_prefix("x")
     return _with_gaps(rng, answers.join(numbers)), labels
 
 
 def one_of_small_counts(rng):
-    n, d = rng.choice([200, 500, 1200]), rng.choice([3, 6, 12, 30])
+    n, d = grown(rng, rng.choice([200, 500, 1200])), rng.choice([3, 6, 12, 30])
     return stack([rng.poisson(10 ** rng.uniform(-1.3, 0.3) * rng.lognormal(0, 0.4, d), (n, d))])
 
 
 def one_plain(rng):
     """Uniform or Gaussian rows, round or stretched."""
-    n = rng.choice([12, 30, 60, 150, 300, 600, 1200, 2500])
+    n = grown(rng, rng.choice([12, 30, 60, 150, 300, 600, 1200, 2500]))
     d = rng.choice([1, 2, 2, 2, 3, 4, 6, 10, 20, 50, 200])
     X = rng.normal(size=(n, d)) if rng.random() < 0.5 else rng.random((n, d))
     maps = np.eye(d), np.diag(rng.uniform(1, 8, d)), rng.normal(size=(d, d))
@@ -283,6 +286,28 @@ def one_plain(rng):
 def handful(rng):
     """A few rows in groups that lie far apart."""
     k, d = rng.choice([2, 2, 3]), rng.choice([1, 2, 2, 5])
-    labels = np.repeat(np.arange(k), rng.integers(2, 12) + rng.integers(0, 3, k))
+    labels = np.repeat(
+        np.arange(k), rng.choice([2, 2, 3, 4, 6, 10]) + rng.integers(0, 3, k) * rng.integers(2)
+    )
     centres = np.cumsum(rng.uniform(8, 40, (k, 1)), axis=0) * rotation(rng, d)[0]
     return centres[labels] + rng.normal(size=(len(labels), d)), labels
+
+
+def in_heavy_background(rng):
+    """Tight groups among many scattered rows, which must not make clusters of their own."""
+    k, d = rng.integers(2, 12), rng.choice([2, 2, 2, 3, 4, 6])
+    labels = _classes(rng, rng.choice([250, 700, 1500, 2500]), k, 30)
+    X = spaced_centres(rng, k, d, rng.uniform(9, 40))[labels] + rng.normal(size=(len(labels), d))
+    count, margin = (
+        int(len(X) * rng.uniform(0.1, 0.8)),
+        rng.uniform(0, 0.5) * np.ptp(X, axis=0).max(),
+    )
+    scattered = rng.uniform(X.min(0) - margin, X.max(0) + margin, (count, d))
+    return np.r_[X, scattered], np.r_[labels, np.full(count, -1)]
+
+
+def flags_alone(rng):
+    """One group of measurements, beside a few yes-or-no columns that have nothing to do with it."""
+    n = grown(rng, rng.choice([200, 500, 1200]))
+    X = rng.normal(size=(n, rng.integers(1, 6))) * 10 ** rng.uniform(-1.5, 1.5)
+    return stack([np.c_[X, rng.random((n, rng.integers(1, 4))) < rng.uniform(0.2, 0.5)]])

@@ -8,7 +8,8 @@ import numpy as np
 import pandas as pd
 
 from benchmarks import everyday, families
-from benchmarks.ranker import realistic, shapes
+from benchmarks.ranker import large, realistic, shapes
+from benchmarks.ranker.growth import LargeDraws
 from benchmarks.suite import Problem, load_suite
 
 REAL = "embeddings", "tables", "mixed", "cells"
@@ -16,7 +17,9 @@ REAL = "embeddings", "tables", "mixed", "cells"
 # How many sets each generator supplies. The held-out everyday kinds are not among them.
 GENERATED = {
     **dict.fromkeys((*families.FAMILIES, *families.TABLES, *everyday.STUDIED), 4),
-    everyday.large: 2,
+    everyday.large: 1,
+    realistic.in_heavy_background: 50,
+    realistic.flags_alone: 12,
     everyday.few_rows: 24,
     everyday.one_log_normal: 12,
     everyday.one_heavy_tailed: 12,
@@ -40,12 +43,38 @@ GENERATED = {
     realistic.species: 30,
     realistic.records: 40,
     realistic.mixed_table: 40,
-    realistic.handful: 16,
+    realistic.handful: 40,
     realistic.one_of_measurements: 24,
     realistic.one_of_texts: 8,
     realistic.one_of_answers: 20,
     realistic.one_of_small_counts: 24,
     realistic.one_plain: 220,
+}
+# The same for the judge of large data.
+LARGE = {
+    large.blobs: 70,
+    large.rare_groups: 12,
+    large.thin_bands: 14,
+    large.planted_topics: 12,
+    large.many_intents: 30,
+    large.many_texts: 24,
+    shapes.drawing: 24,
+    shapes.interlocked: 10,
+    shapes.one_shape: 12,
+    realistic.in_heavy_background: 16,
+    realistic.measurements: 36,
+    realistic.cytometry: 8,
+    realistic.pictures: 14,
+    realistic.survey: 6,
+    realistic.species: 4,
+    realistic.records: 6,
+    realistic.mixed_table: 8,
+    realistic.one_plain: 30,
+    realistic.one_of_measurements: 8,
+    realistic.one_of_small_counts: 4,
+    realistic.one_of_answers: 4,
+    realistic.one_of_texts: 2,
+    realistic.flags_alone: 3,
 }
 # Sets that share rows, or the source of their rows. Numbered series are joined by `family`.
 _RELATIVES = {
@@ -97,6 +126,22 @@ def load_all(folder):
             rows = rng.permutation(len(X))[:10_000]
             references = [labels[rows] for labels in levels]
             yield Problem("generated", f"{generator.__name__} {trial}", _take(X, rows), references)
+
+
+def load_large():
+    """Yield generated sets of more than 10,000 rows."""
+    for generator, count in LARGE.items():
+        for trial in range(count):
+            rng = LargeDraws(_random(f"large {generator.__name__}", trial).bit_generator)
+            X, labels = generator(rng)
+            rows = rng.permutation(len(X))
+            if len(rows) > 10_000:
+                yield Problem(
+                    "generated",
+                    f"large_{generator.__name__} {trial}",
+                    _take(X, rows),
+                    [labels[rows]],
+                )
 
 
 def _draw_part(problem, trial):

@@ -4,6 +4,7 @@ import numpy as np
 from scipy.spatial import cKDTree
 
 from benchmarks.families import rotation, stack
+from benchmarks.ranker.growth import grown
 
 
 def _band(rng, n, size):
@@ -53,7 +54,10 @@ def _decorate(rng, X, labels):
 
 def drawing(rng):
     """Shapes of different densities, each placed where it just keeps clear of the others."""
-    k, n = rng.choice([2, 2, 3, 3, 4, 4, 5, 6, 7, 9, 12]), rng.choice([300, 600, 1000, 2000])
+    k, n = (
+        rng.choice([2, 2, 3, 3, 4, 4, 5, 6, 7, 9, 12]),
+        grown(rng, rng.choice([300, 600, 1000, 2000])),
+    )
     share_of_bands, clearance = rng.choice([0, 0.4, 0.9]), rng.uniform(0.6, 5)
     unevenness, parts, spacing = rng.uniform(0, 0.7), [], 0
     for size in np.sort(rng.lognormal(0, 0.45, k))[::-1]:
@@ -61,11 +65,12 @@ def drawing(rng):
         is_band = rng.random() < share_of_bands
         part = _band(rng, count + 80, size) if is_band else _patch(rng, count, size)
         part = part @ rotation(rng, 2)
-        spacing = max(spacing, np.median(cKDTree(part).query(part, 4)[0][:, -1]))
-        reach, tree = 0.05, cKDTree(np.vstack(parts)) if parts else None
+        some = part[:: len(part) // 3000 + 1]
+        spacing = max(spacing, np.median(cKDTree(some).query(some, 4)[0][:, -1]))
+        reach, tree = 0.05, cKDTree(np.vstack(parts)[:: n // 6000 + 1]) if parts else None
         while tree:
             shift, reach = rng.normal(size=2) * reach, reach * 1.05
-            if np.quantile(tree.query(part + shift)[0], 0.01) > clearance * spacing:
+            if np.quantile(tree.query(some + shift)[0], 0.01) > clearance * spacing:
                 part, tree = part + shift, None
         parts.append(part)
     return _decorate(rng, *stack(parts))
@@ -75,7 +80,7 @@ def joined(rng):
     """A few compact shapes that touch, or that narrow bridges join."""
     k, n, parts, places = (
         rng.choice([2, 2, 3, 4, 6]),
-        rng.choice([250, 500, 900, 1800]),
+        grown(rng, rng.choice([250, 500, 900, 1800])),
         [],
         [np.zeros(2)],
     )
@@ -101,7 +106,7 @@ def joined(rng):
 
 def interlocked(rng):
     """Spiral arms, half moons or rings, which wind round each other."""
-    k, n, parts = rng.choice([2, 2, 2, 3, 4]), rng.choice([120, 250, 500]), []
+    k, n, parts = rng.choice([2, 2, 2, 3, 4]), grown(rng, rng.choice([120, 250, 500]), 0.5), []
     thinning = rng.choice([0, 0, 1, 2])
     kind, twist = rng.choice(["arms", "moons", "rings"]), rng.uniform(3, 11)
     for number in range(k):
@@ -125,7 +130,7 @@ def interlocked(rng):
 
 def one_shape(rng):
     """A single band or patch, or a helix, which has no groups."""
-    n, choice = rng.choice([200, 500, 1000, 2000]), rng.random()
+    n, choice = grown(rng, rng.choice([200, 500, 1000, 2000])), rng.random()
     X = _band(rng, n, 1) if choice < 0.6 else _patch(rng, n, 1)
     if choice > 0.8:
         t = rng.uniform(0, rng.uniform(4, 25), n)

@@ -68,9 +68,7 @@ Encoding = Annotated[
 ]
 METRIC_HELP = "How rows are compared. By default euclidean, or haversine for lat and lon columns."
 Metric = Annotated[MetricName | None, Option(help=METRIC_HELP)]
-Neighbors = Annotated[
-    SearchName, Option(help="approximate is much faster on large embeddings.")
-]
+Neighbors = Annotated[SearchName, Option(help="approximate is much faster on large embeddings.")]
 Backend = Annotated[BackendName, Option(help="Where to compute; cuda never falls back.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, not as a summary.")]

@@ -9,6 +9,7 @@ from gpucvi.data.dataset import ALL_METRICS, Dataset, read_dataset
 from gpucvi.data.labels import Partition, label_values, read_labels
 from gpucvi.data.nearest import no_matches, update_matches
 from gpucvi.data.pair_sources import sparse_donors
+from gpucvi.data.rows import Rows
 from gpucvi.data.validation import check_choice
 
 Noise: TypeAlias = Literal["exclude", "assign", "cluster"]
@@ -104,7 +105,7 @@ def require_a_pair(partition: Partition) -> None:
         )
 
 
-def require_company(data: Dataset, partition: Partition) -> None:
+def require_company(data: Dataset | Rows, partition: Partition) -> None:
     """Require that at least half the rows of a noise-free partition share their cluster."""
     n_rows = len(partition.labels)
     if 2 * partition.n_clusters > n_rows > 1:

@@ -12,6 +12,7 @@ from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import read_frame, read_series
 from gpucvi.data.labels import Partition, label_values, read_labels
+from gpucvi.data.rows import Rows
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -100,7 +101,7 @@ def reads_distances(estimator: Any) -> bool:
     return getattr(estimator, "metric", None) == "precomputed"
 
 
-def read_candidate(data: Dataset, record: Candidate) -> Partition:
+def read_candidate(data: Dataset | Rows, record: Candidate) -> Partition:
     """Check and number a candidate's labels; one that failed is all noise."""
     if record.labels is None:
         return Partition(data.xp.full(data.n_rows, -1, data.xp.int32), 0)

@@ -8,12 +8,15 @@ import numpy as np
 from gpucvi.backend.types import Array, Rule
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
+from gpucvi.data.rows import Rows
 from gpucvi.data.validation import make_random
 
 SAMPLE_SIZE = 10_000
 
 
-def draw_sample(data: Dataset, random: np.random.Generator, size: int | None = None) -> Array:
+def draw_sample(
+    data: Dataset | Rows, random: np.random.Generator, size: int | None = None
+) -> Array:
     """Return ascending row numbers: all of them, or a seeded choice of `size`."""
     size = size or SAMPLE_SIZE
     if data.n_rows <= size:
@@ -28,7 +31,7 @@ def nearest_rows(known: Dataset, data: Dataset) -> tuple[Array, Array]:
     return data.by_row(rows), data.by_row(found.costs[0])
 
 
-def relabel(data: Dataset, partition: Partition, rows: Array) -> Partition:
+def relabel(data: Dataset | Rows, partition: Partition, rows: Array) -> Partition:
     """Return the partition that gives each entry of `rows` that row's label."""
     return Partition(
         *data.backend.tables.renumber(data.backend.arrays.take(partition.labels, rows))

@@ -8,24 +8,21 @@ import numpy as np
 
 from gpucvi._runtime.progress import Report
 from gpucvi.backend import get_backend
-from gpucvi.backend.types import Array
 from gpucvi.cluster.adapter import configure, fit_partition, is_estimator
 from gpucvi.data.dataset import Dataset
-from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate, Candidates, one_cluster, read_partitions
-from gpucvi.data.sampling import make_seed, nearest_rows
+from gpucvi.data.rows import Rows
+from gpucvi.data.sampling import make_seed
 from gpucvi.indices.external import adjusted_rand_matrix
 from gpucvi.parallel.runner import Runner
-from gpucvi.selection.describe import describe
-from gpucvi.selection.finish import Answer, finish, one_cluster_entry
+from gpucvi.selection.finish import extend, finish
 from gpucvi.selection.model import load_model
 from gpucvi.selection.options import read_options
-from gpucvi.selection.pool import Entry, Pool, fit_pool
-from gpucvi.selection.prepare import prepare
-from gpucvi.selection.rank import leader, rank
+from gpucvi.selection.pool import Entry, Pool
+from gpucvi.selection.rank import leader
+from gpucvi.selection.select import run_stages
 
 _LEAST_AGREEMENT = 0.8  # of a member to the leader, as a share of the closest member's
-_REACH, _REACH_NEIGHBOR = 1.5, 10  # a row reaches 1.5 times as far as its tenth neighbour
 
 
 class Members(NamedTuple):
@@ -64,80 +61,41 @@ def chosen_members(
     The paper tunes each member to the true labels. In their place stands the partition
     that `select` chooses, so that the members describe one structure. An
     algorithm that cannot describe it gives no member, since it would only outvote those that can.
+    Every member calls noise the rows that `select` does.
     """
-    options, model = (
-        read_options("agreement", None, None, None, data.metric, scale, None),
-        load_model(),
-    )
+    neighbors, model = "approximate" if data.approximate else "exact", load_model()
+    options = read_options("agreement", None, None, None, data.metric, scale, None, neighbors)
+    rows = Rows(data.backend, data.X, data.metric)
     with Runner(get_backend(backend if data.backend.name == "cuda" else "cpu")) as runner:
-        sample = prepare(data, options, make_seed(random_state), runner.backend)
-        pool = fit_pool(sample, options, runner, report)
-    figures = describe(pool)
-    ranking, winner = rank(figures, options, model), one_cluster_entry(pool)
-    if ranking.has_groups:
-        winner = pool.entries[leader(ranking.score[figures.row_of], ranking.merit[figures.row_of])]
-    answer = finish(pool, winner, data, options, None)
-    records = _tuned_members(pool, winner, answer) if ranking.has_groups else [one_cluster(data)]
-    if answer.n_small:  # the sample missed these, so every member is given them
-        labels, xp = answer.partition.labels, data.xp
-        is_small = xp.argsort(xp.argsort(xp.bincount(labels), kind="stable")) < answer.n_small
-        records = [
-            _with_clusters(data, each, xp.where(is_small[labels], labels, -1)) for each in records
-        ]
-    sample_size = len(sample.rows) if len(sample.rows) < data.n_rows else None
+        pool, figures, ranking = run_stages(
+            rows, options, make_seed(random_state), runner, report, model
+        )
+    sample_size = (
+        None if pool.graph or len(pool.sample.rows) == data.n_rows else len(pool.sample.rows)
+    )
+    if not ranking.has_groups:
+        return Members((one_cluster(data),), pool.sample.views[0].name, sample_size)
+    winner = pool.entries[leader(ranking.score[figures.row_of], ranking.merit[figures.row_of])]
+    answer, entries = finish(pool, winner, rows, model), _closest_settings(pool, winner)
+    filled = [entry.filled for entry in entries]
+    agreement = adjusted_rand_matrix(get_backend("cpu"), filled, [winner.filled])[:, 0].round(9)
+
+    def as_member(number: int) -> Candidate:
+        labels = extend(pool, entries[number], rows, answer.donors).labels
+        return replace(entries[number].record, labels=data.xp.where(answer.noise, -1, labels))
+
+    members = map(as_member, np.flatnonzero(agreement >= _LEAST_AGREEMENT * agreement.max()))
     smallest = int(data.xp.bincount(answer.partition.labels).min())
-    return Members(tuple(records), answer.view.name, sample_size, smallest // 2)
-
-
-def _tuned_members(pool: Pool, winner: Entry, answer: Answer) -> list[Candidate]:
-    """Return the settings most like the winner in its view, as partitions of all rows."""
-    cpu, arrays = get_backend("cpu"), answer.seen.backend.arrays
-    points, entries = pool.datasets[winner.view].on(cpu), _closest_settings(pool, winner)
-    k = min(_REACH_NEIGHBOR, points.n_rows - 1)
-    reaches = _REACH**2 * points.by_row(points.neighbors(k).costs[-1])  # reduced, hence squared
-    grown = points.run_tasks(lambda entry: _grow(points, entry.found, reaches), entries)
-    agreement = adjusted_rand_matrix(cpu, grown, [winner.filled])[:, 0].round(9)
-
-    donors, distances = pool.sample.nearest(answer.seen, answer.view)
-    far = distances > arrays.take(arrays.asarray(reaches), donors)
-
-    def spread(number: int) -> Candidate:
-        labels = arrays.take(arrays.asarray(grown[number].labels), donors)
-        labels[far] = -1
-        return replace(entries[number].record, labels=labels)
-
-    kept = np.flatnonzero(agreement >= min(_LEAST_AGREEMENT * agreement.max(), agreement.max()))
-    return arrays.run_tasks(spread, kept)
-
-
-def _with_clusters(data: Dataset, member: Candidate, small: Array) -> Candidate:
-    """Give a cluster of its own to each small group; other rows have a negative number."""
-    labels: Array = member.labels
-    return replace(member, labels=data.xp.where(small < 0, labels, small + labels.max() + 1))
+    return Members(tuple(members), answer.view.name, sample_size, smallest // 2)
 
 
 def _closest_settings(pool: Pool, winner: Entry) -> list[Entry]:
     """Return, for each algorithm and min_samples, the entry of the winner's view most like it."""
     entries = [entry for entry in pool.entries if entry.view == winner.view]
-    # The winner has no noise, so an entry pays for the rows that it discards.
-    found = [entry.found for entry in entries]
+    found = [entry.filled for entry in entries]
     agreement = adjusted_rand_matrix(get_backend("cpu"), found, [winner.filled])[:, 0].round(9)
     families: dict[tuple[str, int], list[int]] = {}
     for number, entry in enumerate(entries):
         family = entry.record.algorithm, entry.record.params.get("min_samples", 0)
         families.setdefault(family, []).append(number)
     return [entries[each[agreement[each].argmax()]] for _, each in sorted(families.items())]
-
-
-def _grow(data: Dataset, partition: Partition, reaches: Array) -> Partition:
-    """Give each noise row the cluster of the nearest clustered row, if that reaches it.
-
-    To part clusters that touch, a density method must call their fringes noise too.
-    """
-    xp, labels = data.xp, partition.labels.copy()
-    noise, clustered = xp.flatnonzero(labels < 0), xp.flatnonzero(labels >= 0)
-    if len(noise):
-        nearest, distances = nearest_rows(data.subset(clustered), data.subset(noise))
-        donors = clustered[nearest]
-        labels[noise] = xp.where(distances <= reaches[donors], labels[donors], -1)
-    return Partition(labels, partition.n_clusters)

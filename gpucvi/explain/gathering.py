@@ -6,12 +6,12 @@ from typing import Any
 import numpy as np
 
 from gpucvi.data import sampling
-from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import as_table, on_host, read_frame, read_series, to_host
 from gpucvi.data.preprocessing import Encoded, Encoder
 from gpucvi.data.preprocessing.cells import is_anndata
 from gpucvi.data.preprocessing.encoder import join
 from gpucvi.data.preprocessing.parts import NUMBER, PLACE, some_columns
+from gpucvi.data.rows import Rows
 from gpucvi.data.validation import is_sparse
 from gpucvi.explain.columns import has_columns, name_columns, name_part, to_degrees
 from gpucvi.explain.excerpt import Excerpt, Measurements
@@ -29,7 +29,7 @@ def take_excerpt(
     X: Any,
     encoder: Encoder,
     encoded: Encoded,
-    seen: Dataset,
+    seen: Rows,
     levels: Sequence[Any],
     *,
     sample: Any = None,
@@ -47,7 +47,7 @@ def take_excerpt(
         The data as the user gave it.
     encoder, encoded
         What `fit_encoder` made of `X`. The arrays below cover only its usable rows.
-    seen : Dataset
+    seen : Rows
         Those rows as they were clustered.
     levels : sequence of label arrays
         The partitions that will be described, the main one first.
@@ -78,8 +78,8 @@ def take_excerpt(
     sampled_levels = [labels[rows] for labels in levels]
     return Excerpt(
         rows=rows,
-        points=on_host(seen.X, rows),
-        anchors=find_anchors(seen, rows, levels[0], links),
+        points=on_host(seen.take(rows).X),
+        anchors=find_anchors(seen.take, rows, levels[0], links),
         near=near[:, :N_NEIGHBORS].astype(np.int32) if has_lists and plane is None else None,
         measurements=measure_rows(X, encoder, numbers[rows], sampled_levels, ignored, seed),
         texts=None if texts is None else _copy_texts(texts, numbers[rows]),

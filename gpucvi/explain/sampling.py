@@ -1,6 +1,6 @@
 """Choosing rows that cover every cluster, and tying the other rows to them."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 import numpy as np
 
@@ -51,10 +51,14 @@ def split_rows(labels: np.ndarray, n_clusters: int) -> list[np.ndarray]:
 
 
 def find_anchors(
-    seen: Dataset, rows: np.ndarray, labels: np.ndarray, links: np.ndarray | None
+    take: Callable[[np.ndarray], Dataset],
+    rows: np.ndarray,
+    labels: np.ndarray,
+    links: np.ndarray | None,
 ) -> np.ndarray:
     """Return, for every row, the position in `rows` of one that lies near it.
 
+    `take` gives the dataset of some rows.
     `links`, of shape (n_rows, any), lists rows that are near each row. They are followed within
     each cluster, which is much faster than the search that the remaining rows need.
     """
@@ -72,7 +76,7 @@ def find_anchors(
         if len(left) == n_left:
             break
     if len(left):
-        arrays = seen.backend.arrays
-        sampled, rest = (seen.subset(arrays.asarray(each)) for each in (rows, left))
-        anchors[left] = arrays.to_host(nearest_rows(sampled, rest)[0])
+        sampled = take(rows)
+        for part in np.array_split(left, -(-len(left) // 100_000)):
+            anchors[part] = sampled.backend.arrays.to_host(nearest_rows(sampled, take(part))[0])
     return anchors

@@ -35,6 +35,8 @@ def check_selection(best: Selection) -> None:
     _check_labels("landmark_labels", marks.labels, len(marks.rows), best.n_clusters)
     if not np.array_equal(marks.labels, best.labels[marks.rows]):
         raise ValueError("landmark_labels differ from the labels of landmark_rows")
+    if marks.hashes is not None:
+        _check_array("landmark_hashes", marks.hashes, "iu", n_rows)
     _check_coordinates("landmark_points", marks.points, len(marks.rows), _check_view(best))
     if best.sampled is not None:
         _check_excerpt(best.sampled, labelled)

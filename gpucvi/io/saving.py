@@ -27,7 +27,8 @@ from gpucvi.io.folder import (
     make_record,
     read_files,
 )
-from gpucvi.selection.result import Alternative, Landmarks, Selection
+from gpucvi.selection.landmarks import Landmarks
+from gpucvi.selection.result import Alternative, Selection
 from gpucvi.selection.views import View
 
 _VALUES, _ARRAYS, _CERTAINTY = "selection.json", "selection.npz", "certainty.csv"
@@ -50,6 +51,7 @@ _SHOWN = (
     "engine",
     "notes",
     "imposed",
+    "recall",
 )
 _FIELDS = (*_SHOWN, "n_clusters", "from_pool", "n_small_groups")
 _PER_ROW = "labels", "noise", "certainty"
@@ -127,6 +129,8 @@ def describe(best: Selection) -> dict[str, Any]:
     """Return what result.json says of a selection."""
     shown = {name: getattr(best, name) for name in (*_SHOWN, "metric", "column_uses")}
     shown["neighbors"] = best.options.get("neighbors", "exact")
+    if shown["neighbors"] == "auto" or best.recall is not None:
+        shown["neighbors"] = "exact" if best.recall is None else "approximate"
     return _storable({**shown, "alternatives": _list_alternatives(best)})
 
 
@@ -150,7 +154,11 @@ def encode_selection(best: Selection, complete: np.ndarray) -> dict[str, bytes]:
         **{f"view_{name}": part for name, part in view_arrays.items()},
         **encoder_arrays,
         **excerpt_arrays,
-        **{f"landmark_{name}": getattr(best.landmarks, name) for name in _LANDMARKS},
+        **{
+            f"landmark_{name}": part
+            for name, part in vars(best.landmarks).items()
+            if part is not None
+        },
     }
     values = {
         **{name: getattr(best, name) for name in _FIELDS},
@@ -178,7 +186,7 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         *_PER_ROW,
         *(f"alternative_{number + 1}" for number in range(len(values["alternatives"]))),
         *(f"view_{name}" for name in _VIEW),
-        *(f"landmark_{name}" for name in _LANDMARKS),
+        *(f"landmark_{name}" for name in (*_LANDMARKS, "hashes")),
         *ENCODER_ARRAYS,
         *EXCERPT_ARRAYS,
     }
@@ -187,7 +195,7 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
     if "n_features" in values:  # format 1, in which cosine views ended at length 1
         view["unit_after"] = values["metric"] == "cosine" and "view_components" in arrays
         fewest, most = values["options"].get("n_clusters") or (0, 1)
-        values["imposed"] = fewest == most
+        values |= {"imposed": fewest == most, "recall": None}
     view |= {name: arrays[f"view_{name}"] for name in _VIEW if f"view_{name}" in arrays}
     index = pd.Index(values["candidates"], name="name")
     table = {
@@ -205,7 +213,9 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         table=pd.DataFrame(table, index),
         view=View(**view),
         encoder=_read_encoder(values, arrays),
-        landmarks=Landmarks(*(arrays[f"landmark_{name}"] for name in _LANDMARKS)),
+        landmarks=Landmarks(
+            *(arrays[f"landmark_{name}"] for name in _LANDMARKS), arrays.get("landmark_hashes")
+        ),
         sampled=unpack_excerpt(values.get("excerpt"), arrays),
     )
 

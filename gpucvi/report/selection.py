@@ -32,7 +32,7 @@ from gpucvi.report.verdict import (
 from gpucvi.selection.choices import SCALE_WORDS
 from gpucvi.selection.result import Alternative, Selection
 
-_DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "exact", "scale": "auto"}
+_DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "auto", "scale": "auto"}
 _MARK = b'<main class="gpucvi whole">'
 _READING = "# X is the data that was clustered, with its rows in the same order."
 

@@ -9,39 +9,64 @@ from gpucvi._runtime.simd import item
 from gpucvi.backend.types import Array
 
 _SHORT = 5  # neighbours, which even a very small cluster can supply
+_MOST_CLUSTERS = 128  # that are compared with their nearest, evenly chosen
 _COMPARED = 150  # rows of a cluster that are projected on the line to another
 
 
 @kernel
-def measure_cuts(labels: Array, sizes: Array, near: Array, mutual: Array, out: Array) -> None:
+def sort_by_cluster(labels: Array, sizes: Array) -> tuple[Array, Array]:
+    """Return the rows in the order of their clusters, and where each cluster starts."""
+    starts, order = np.zeros(len(sizes) + 1, np.int64), np.empty(len(labels), np.int64)
+    for own in range(len(sizes)):
+        starts[own + 1] = starts[own] + sizes[own]
+    filled = starts.copy()
+    for row in range(len(labels)):
+        order[filled[labels[row]]] = row
+        filled[labels[row]] += 1
+    return order, starts
+
+
+@kernel
+def measure_cuts(
+    labels: Array, order: Array, starts: Array, near: Array, mutual: Array, out: Array
+) -> None:
     """Measure how many links between neighbours cross the borders."""
-    (n, length), k = near.shape, len(sizes)
+    (n, length), k = near.shape, len(starts) - 1
     short = min(_SHORT, length)
-    crossing = np.zeros((k, k), np.int32)
-    volumes, strays, n_cut = np.zeros(k), np.zeros(k), 0
+    volumes, is_border = np.zeros(k), np.empty(n, np.bool_)
     for row in range(n):
-        own, n_links = labels[row], 0
+        own, n_links, n_foreign = labels[row], 0, 0
         for slot in range(length):
-            other = item(labels, near[row, slot])
             n_links += mutual[row, slot]
-            if other != own:
-                n_cut += 1
-                crossing[own, other] += mutual[row, slot]
-                strays[own] += slot < short
+            n_foreign += item(labels, near[row, slot]) != own
         volumes[own] += n_links
-    squares = worst = total = 0.0
-    for own in range(k):
-        border = 1.0 if volumes[own] == 0 else 0.0
-        for other in range(k):
-            if crossing[own, other]:
-                total += crossing[own, other]
-                border = max(border, crossing[own, other] / min(volumes[own], volumes[other]))
-        squares, worst = squares + border * border, max(worst, border)
+        is_border[row] = n_foreign > 0
     volume = max(volumes.sum(), 1.0)
-    chance = stray_squares = 0.0
+    crossing, touched = np.zeros(k, np.int64), np.empty(k + 1, np.int64)
+    squares = worst = total = chance = stray_squares = n_cut = 0.0
     for own in range(k):
+        n_touched = n_strays = 0
+        for at in range(starts[own], starts[own + 1]):
+            row = order[at]
+            for slot in range(length if is_border[row] else 0):
+                other = item(labels, near[row, slot])
+                if other != own:
+                    n_cut, n_strays = n_cut + 1, n_strays + (slot < short)
+                    if mutual[row, slot]:
+                        touched[n_touched] = other
+                        n_touched += crossing[other] == 0
+                        crossing[other] += 1
+        border = 1.0 if volumes[own] == 0 else 0.0
+        for other in touched[:n_touched]:
+            share = crossing[other] / max(min(volumes[own], volumes[other]), 1.0)
+            total, border, crossing[other] = (
+                total + crossing[other],
+                max(border, min(share, 1.0)),
+                0,
+            )
+        squares, worst = squares + border * border, max(worst, border)
         chance += (volumes[own] / volume) ** 2
-        stray_squares += (strays[own] / (short * sizes[own])) ** 2
+        stray_squares += (n_strays / (short * (starts[own + 1] - starts[own]))) ** 2
     out[0], out[1], out[2] = math.sqrt(squares / k), worst, 1 - total / volume - chance
     out[3], out[4] = n_cut / (n * length), math.sqrt(stray_squares / k)
 
@@ -84,21 +109,46 @@ def measure_valleys(labels: Array, sizes: Array, near: Array, radii: Array, out:
     out[3], out[4] = sparsest - densest, spread
 
 
+@inline
+def _root(parents: Array, node: int) -> int:
+    while parents[node] != node:
+        parents[node] = parents[parents[node]]
+        node = parents[node]
+    return node
+
+
 @kernel
-def smaller_sides(tails: Array, heads: Array) -> Array:
-    """Return the rows of the smaller group that each edge joins, when they merge in order."""
-    n = len(tails) + 1
-    parents, sizes, sides = np.arange(n), np.ones(n, np.int64), np.empty(n - 1, np.int64)
-    for edge in range(n - 1):
-        a, b = tails[edge], heads[edge]
-        while parents[a] != a:
-            a = parents[a]
-        while parents[b] != b:
-            b = parents[b]
-        a, b = (a, b) if sizes[a] >= sizes[b] else (b, a)
-        sides[edge], parents[b] = sizes[b], a
-        sizes[a] += sizes[b]
+def smaller_sides(ends: Array, weights: Array) -> Array:
+    """Return the weight of the lighter group that each edge joins, when they merge in order.
+
+    It is 0 for an edge whose ends are joined already.
+    """
+    parents, sizes, sides = (
+        np.arange(len(weights)),
+        weights.copy(),
+        np.zeros(ends.shape[1], np.int64),
+    )
+    for edge in range(len(sides)):
+        a, b = _root(parents, ends[0, edge]), _root(parents, ends[1, edge])
+        if a != b:
+            sides[edge], parents[b] = min(sizes[a], sizes[b]), a
+            sizes[a] += sizes[b]
     return sides
+
+
+@kernel
+def fill_along_tree(labels: Array, ends: Array) -> Array:
+    """Give noise the first cluster that it meets, when the tree's edges merge in order."""
+    parents, filled = np.arange(len(labels)), labels.copy()
+    for edge in range(ends.shape[1]):
+        a, b = _root(parents, ends[0, edge]), _root(parents, ends[1, edge])
+        if labels[a] < 0:
+            parents[a] = b
+        elif labels[b] < 0:
+            parents[b] = a
+    for node in range(len(labels)):
+        filled[node] = labels[_root(parents, node)]
+    return filled
 
 
 @kernel
@@ -106,7 +156,7 @@ def measure_gaps(
     labels: Array, sizes: Array, ends: Array, lengths: Array, sides: Array, out: Array
 ) -> None:
     """Compare the tree's edges between clusters with those inside them; `lengths` are logs."""
-    k = len(sizes)
+    k, n_rows = len(sizes), sizes.sum()
     between, within, lowest = np.full(k, np.inf), np.full(k, -np.inf), np.full(k, np.inf)
     between_sum = n_between = 0.0
     for edge in range(len(lengths)):
@@ -122,7 +172,7 @@ def measure_gaps(
     for own in range(k):
         inside = max(within[own], lowest[own])
         gap = math.tanh(between[own] - inside)
-        mean, weighted = mean + gap / k, weighted + gap * sizes[own] / len(labels)
+        mean, weighted = mean + gap / k, weighted + gap * sizes[own] / n_rows
         least, inner, split = min(least, gap), max(inner, inside), max(split, inside - lowest[own])
     out[0], out[1], out[2], out[3] = mean, weighted, least, math.tanh(between.min() - inner)
     out[4], out[5] = math.log(max(n_between, 1) / max(k - 1, 1)), split
@@ -153,32 +203,34 @@ def find_centroids(labels: Array, sizes: Array, points: Array) -> Array:
 
 @kernel
 def measure_separation(
-    labels: Array, sizes: Array, points: Array, squares: Array, centroids: Array, out: Array
+    labels: Array,
+    order: Array,
+    starts: Array,
+    points: Array,
+    squares: Array,
+    centroids: Array,
+    out: Array,
 ) -> None:
     """Compare each cluster with the one whose centroid is nearest.
 
     `points` are centred, and `squares` holds their squared lengths.
     """
-    (n, d), k = points.shape, len(sizes)
-    starts, scatter, total = np.zeros(k + 1, np.int64), np.zeros(k), 0.0
+    (n, d), k = points.shape, len(centroids)
+    sizes, scatter, total = starts[1:] - starts[:-1], np.zeros(k), 0.0
     for row in range(n):
         scatter[labels[row]] += squares[row]
         total += squares[row]
-    for own in range(k):
-        scatter[own] = max(scatter[own] - sizes[own] * _dot(centroids[own], centroids[own]), 0)
     tiny = 1e-12 * total / n + 1e-300
-    radii, lengths = np.empty(k), np.empty(k)
+    radii, lengths, step = np.empty(k), np.empty(k), np.empty(d)
     for own in range(k):
         lengths[own] = _dot(centroids[own], centroids[own])
-        starts[own + 1], radii[own] = starts[own] + sizes[own], math.sqrt(scatter[own] / sizes[own])
-    order, filled, step = np.empty(n, np.int64), starts.copy(), np.empty(d)
-    for row in range(n):
-        order[filled[labels[row]]] = row
-        filled[labels[row]] += 1
+        scatter[own] = max(scatter[own] - sizes[own] * lengths[own], 0)
+        radii[own] = math.sqrt(scatter[own] / sizes[own])
     places, counts, spreads = np.empty((2, _COMPARED)), np.empty(2, np.int64), np.empty(2)
     bouldin = mean_distance = mean_dip = unevenness = 0.0
-    least_distance, least_dip, widest = np.inf, np.inf, 0.0
-    for own in range(k):
+    least_distance, least_dip, m = np.inf, np.inf, min(k, _MOST_CLUSTERS)
+    for turn in range(m):
+        own = turn * k // m
         nearest, least, ratio = 0, np.inf, 0.0
         for other in range(k):
             if other != own:
@@ -209,13 +261,13 @@ def measure_separation(
                 at_middle += weight * max(1 - 4 * abs(places[side, at] - middle), 0)
         distance = -math.log(spreads[0] + spreads[1])
         dip = math.tanh(math.log(min(at_own, at_other) / at_middle) / 2)
-        bouldin, widest = bouldin + min(ratio, 10) / k, max(widest, radii[own])
-        mean_distance, least_distance = mean_distance + distance / k, min(least_distance, distance)
-        mean_dip, least_dip = mean_dip + dip / k, min(least_dip, dip)
-        unevenness += abs(middle - 0.5) / k
+        bouldin += min(ratio, 10) / m
+        mean_distance, least_distance = mean_distance + distance / m, min(least_distance, distance)
+        mean_dip, least_dip = mean_dip + dip / m, min(least_dip, dip)
+        unevenness += abs(middle - 0.5) / m
     out[0], out[1], out[2] = bouldin, 1 - scatter.sum() / (total + tiny), mean_distance
     out[3], out[4], out[5], out[6] = least_distance, mean_dip, least_dip, unevenness
-    out[7] = widest / math.sqrt(scatter.sum() / n + tiny)
+    out[7] = radii.max() / math.sqrt(scatter.sum() / n + tiny)
 
 
 @kernel

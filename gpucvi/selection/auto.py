@@ -11,7 +11,7 @@ from sklearn.utils.validation import check_is_fitted, validate_data
 from gpucvi._runtime.limits import limits
 from gpucvi._runtime.progress import Report
 from gpucvi.backend import in_gpu_memory
-from gpucvi.backend.types import Array, BackendName, NeighborSearch
+from gpucvi.backend.types import Array, BackendName
 from gpucvi.cluster.base import with_standard_wording
 from gpucvi.data.frames import as_table, only_columns
 from gpucvi.data.preprocessing.cells import is_anndata
@@ -56,7 +56,7 @@ class AutoCluster(ClusterMixin, OneToOneFeatureMixin, TransformerMixin, BaseEsti
         metric: str | None = None,
         scale: str | bool = "auto",
         time_budget: float | None = None,
-        neighbors: NeighborSearch = "exact",
+        neighbors: str = "auto",
         backend: BackendName = "auto",
         random_state: int | None = 0,
         progress: bool | Report = False,

@@ -13,6 +13,7 @@ from gpucvi.selection.comparisons import Voters, compare, weigh_by_rows
 from gpucvi.selection.pool import Pool
 
 _COMPARED_ROWS = 1200  # on which ARIs between candidates are estimated, at the least
+_COMPARED_OF_MANY = 20_000  # the same for the few candidates of large data
 _ROWS_A_CLUSTER = 8  # and at least this many for each cluster of the finest candidate
 
 
@@ -40,20 +41,24 @@ def describe(pool: Pool) -> Figures:
         return Figures({}, np.empty((0, 0)), row_of, row_of)
     views, places = np.array(list(rows)).T
     counts = np.array([each.n_clusters for each in partitions])[places]
-    agreement = _agreement(partitions)[np.ix_(places, places)]
+    agreement = _agreement(partitions, pool.weights)[np.ix_(places, places)]
 
     columns = _measure(pool, partitions, views, places) | _describe_views(pool, views)
     voters = _list_voters(pool, row_of, len(views))
     columns |= compare(columns, agreement, counts, views, voters, len(pool.sample.rows))
-    columns = _rescale(columns, counts, len(pool.sample.rows))
+    columns = _rescale(columns, counts, int(pool.weights.sum()))
+    if pool.graph:
+        columns |= _compare_with_sample(pool, agreement, counts, row_of)
     return Figures(columns | weigh_by_rows(columns, voters.mask), agreement, counts, row_of)
 
 
-def _agreement(partitions: list[Partition]) -> np.ndarray:
-    backend, n_rows = get_backend("cpu"), len(partitions[0].labels)
+def _agreement(partitions: list[Partition], weights: np.ndarray) -> np.ndarray:
+    backend, ends = get_backend("cpu"), np.cumsum(weights)
     size = max(_COMPARED_ROWS, _ROWS_A_CLUSTER * max(each.n_clusters for each in partitions))
-    if size < n_rows:
-        rows = np.sort(np.random.default_rng(0).choice(n_rows, size, replace=False))
+    size = min(size if ends[-1] == len(ends) else max(size, _COMPARED_OF_MANY), ends[-1])
+    if size < ends[-1] or ends[-1] > len(ends):
+        drawn = np.sort(np.random.default_rng(0).choice(ends[-1], size, replace=False))
+        rows = ends.searchsorted(drawn, "right")
         partitions = [each._replace(labels=each.labels[rows]) for each in partitions]
     return np.maximum(adjusted_rand_matrix(backend, partitions), 0).astype(np.float32)
 
@@ -89,7 +94,7 @@ def _describe_views(pool: Pool, views: np.ndarray) -> dict[str, np.ndarray]:
     for view, data in zip(sample.views, pool.datasets, strict=False):
         facts.append(
             {
-                "rows": np.log(data.n_rows),
+                "rows": np.log(pool.weights.sum()),
                 "columns": np.log(sample.points.n_features),
                 "category_share": sample.category_share,
                 "view_columns": np.log(data.n_features - len(view.ignored) or 1),
@@ -100,6 +105,35 @@ def _describe_views(pool: Pool, views: np.ndarray) -> dict[str, np.ndarray]:
             }
         )
     return {name: np.array([each[name] for each in facts], float)[views] for name in facts[0]}
+
+
+def _compare_with_sample(
+    pool: Pool, agreement: np.ndarray, counts: np.ndarray, row_of: np.ndarray
+) -> dict[str, np.ndarray]:
+    """Compare the candidates of all rows with those that a sample proposed."""
+    assert pool.graph is not None
+    priors, shrunk = np.zeros(len(counts)), pool.graph.shrunk
+    np.maximum.at(priors, row_of, [entry.prior for entry in pool.entries])
+    closest = (agreement * priors).max(axis=1)
+    # The strength of the linkage's next merge and of its last, at each candidate's count.
+    strengths = np.r_[0, shrunk.strengths[::-1], shrunk.strengths.max(initial=1)]
+    least = strengths[strengths > 0].min()
+    after, before = (
+        np.log(strengths[np.minimum(at, len(strengths) - 1)] + least / 2)
+        for at in (counts - 1, counts)
+    )
+    return {
+        "sample_confidence": priors,
+        "match_with_sample": closest,
+        "ari_with_sample_winner": agreement[:, priors.argmax()] * (priors.max() > 0),
+        "best_sample_confidence": np.full(len(counts), priors.max()),
+        "sample_no_groups": np.full(len(counts), pool.sample_no_groups),
+        "linkage_drop": np.arcsinh((before - after) * np.sqrt(counts)),
+        "beyond_components": np.log(counts / shrunk.n_components),
+        "components": np.full(len(counts), np.log(shrunk.n_components)),
+        "are_components": counts == shrunk.n_components,
+        "micro_clusters": np.log(shrunk.n_groups / counts),
+    }
 
 
 def _list_voters(pool: Pool, row_of: np.ndarray, n_rows: int) -> Voters:

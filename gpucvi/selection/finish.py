@@ -1,27 +1,26 @@
 """Stage 5 of `select`: from the winning candidate to the labels and noise of every row."""
 
-from dataclasses import replace
 from typing import NamedTuple
 
 import numpy as np
+import pandas as pd
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
-from gpucvi.data import sampling
-from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate
+from gpucvi.data.rows import Rows
+from gpucvi.data.sampling import relabel
 from gpucvi.indices.external import adjusted_rand_matrix
-from gpucvi.selection.measures import view_geometry
 from gpucvi.selection.model import Model
-from gpucvi.selection.noise import describe_rows
-from gpucvi.selection.options import Options
+from gpucvi.selection.noise import NEAREST, describe_rows
 from gpucvi.selection.pool import Entry, Pool
-from gpucvi.selection.small_clusters import add_small_clusters, least_small_cluster
 from gpucvi.selection.views import View
 
 _WITNESSES = 4  # of each algorithm
 _NOISE_PROBABILITY = 1 / 3  # a flag costs little, since the row keeps its label
+_SPARSE = 0.85  # rows that are among the densest such share of their cluster follow their donors
+_BLOCK = 200_000  # rows
 _FEWEST_FOR_NOISE = 20  # rows
 
 
@@ -30,16 +29,10 @@ class Answer(NamedTuple):
 
     record: Candidate
     view: View
-    seen: Dataset  # all rows in that view
+    seen: Rows  # all rows in that view
     partition: Partition
     noise: Array
-    donors: Array  # each row's nearest in the sample
-    landmarks: Array  # the rows whose nearest neighbours reproduce the partition
-    n_small: int = 0
-
-    def extend(self, entry: Entry) -> Partition:
-        """Return another entry's partition of all rows."""
-        return _extend(entry.filled, self.seen, self.donors)
+    donors: Array  # the place in the sample of the row that each takes its label from
 
 
 def one_cluster_entry(pool: Pool) -> Entry:
@@ -48,60 +41,41 @@ def one_cluster_entry(pool: Pool) -> Entry:
     return Entry(Candidate("one cluster", whole.labels, "none"), 0, whole, whole, whole)
 
 
-def finish(
-    pool: Pool,
-    winner: Entry,
-    data: Dataset,
-    options: Options,
-    model: Model | None,
-    least_small: int | None = None,
-) -> Answer:
-    """Label all rows, mark the noise, and look for small clusters that the sample missed.
-
-    Without a `model`, no row is noise.
-    """
-    sample, arrays, xp = pool.sample, data.backend.arrays, data.xp
-    view = sample.views[winner.view]
-    is_whole = len(sample.rows) == data.n_rows and sample.jittered is sample.points
-    seen = pool.datasets[winner.view] if is_whole else view.apply(data)
-    if (seen.backend, seen.metric, seen.device_output) != (
-        data.backend,
-        "euclidean",
-        data.device_output,
-    ):
-        X = arrays.asarray(seen.X)
-        seen = Dataset(data.backend, X, "euclidean", data.device_output, None, data.approximate)
-    nearest, rows = sample.nearest(seen, view), arrays.asarray(sample.rows)
-    given = winner.setting is None and winner.filled.n_clusters > 1
-    if given and winner.found.labels.min() < 0:  # the user has said which rows are noise
-        noise = arrays.asarray(winner.found.labels < 0)
+def finish(pool: Pool, winner: Entry, data: Rows, model: Model | None) -> Answer:
+    """Label all rows, and mark the noise. Without a `model`, no row is noise."""
+    view = pool.sample.views[winner.view]
+    donors = pool.donors(data, view)
+    partition = extend(pool, winner, data, donors)
+    if is_users(winner) and winner.found.labels.min() < 0:  # the user has said which rows are noise
+        noise = data.backend.arrays.asarray(winner.found.labels < 0)
+    elif model is None or len(pool.sample.rows) < _FEWEST_FOR_NOISE:
+        noise = data.xp.zeros(data.n_rows, bool)
     else:
-        noise = _find_noise(pool, winner, seen, nearest, model)
-    partition = _extend(winner.filled, seen, nearest[0])
-    landmarks = xp.arange(data.n_rows) if given else rows
-    answer = Answer(winner.record, view, seen, partition, noise, nearest[0], landmarks)
+        noise = _find_noise(pool, winner, data, donors, model)
+    return Answer(winner.record, view, data.mapped(view.apply), partition, noise, donors)
 
-    k = partition.n_clusters
-    if given or data.n_rows <= sampling.SAMPLE_SIZE or options.criterion != "agreement":
-        return answer
-    least = least_small or options.min_cluster_size or least_small_cluster(data.n_rows)
-    points = view.apply(sample.points).on(data.backend)
-    jittered = (
-        points if sample.jittered is sample.points else pool.datasets[winner.view].on(data.backend)
-    )
-    filled = winner.filled._replace(labels=arrays.asarray(winner.filled.labels))
-    small = add_small_clusters(seen, rows, points, jittered, nearest, filled, least)
-    if not small.n_found or not options.allows(k + small.n_found):
-        return answer
-    if options.min_cluster_size and xp.bincount(small.labels).min() < least:
-        return answer  # the small clusters would leave too little of another
-    return answer._replace(
-        record=replace(winner.record, name=f"{winner.record.name} + {small.n_found} small"),
-        partition=Partition(*data.backend.tables.renumber(small.labels)),
-        noise=noise & (small.labels < k),
-        landmarks=small.landmarks,
-        n_small=small.n_found,
-    )
+
+def is_users(entry: Entry) -> bool:
+    """Tell whether the user brought an entry, whose labels then cover all rows."""
+    return entry.setting is None and entry.filled.n_clusters > 1
+
+
+def extend(pool: Pool, entry: Entry, data: Rows, donors: Array) -> Partition:
+    """Return an entry's partition of all rows."""
+    partition = entry.filled._replace(labels=data.backend.arrays.asarray(entry.filled.labels))
+    if is_users(entry):
+        return partition
+    partition = relabel(data, partition, donors)
+    if pool.graph is None or partition.n_clusters == 1:
+        return partition
+    # Rows at a border move to the side that pulls hardest, unless that would leave too few.
+    xp, labels = data.xp, pool.graph.shrunk.refine(partition.labels)
+    for _ in range(3):  # the rows that one cluster takes back may leave another too small
+        is_small = xp.bincount(labels, minlength=partition.n_clusters) < pool.sample.least
+        if not is_small.any():
+            return Partition(*data.backend.tables.renumber(labels))
+        labels = xp.where(is_small[partition.labels], partition.labels, labels)
+    return partition
 
 
 def row_certainty(pool: Pool, answer: Answer) -> Array:
@@ -126,7 +100,7 @@ def row_certainty(pool: Pool, answer: Answer) -> Array:
         if asked.count(voter.record.algorithm) < _WITNESSES:  # so that none speaks for all
             asked.append(voter.record.algorithm)
             theirs, count = voter.filled
-            cells = own.labels.astype(np.int64) * count + theirs
+            cells = cpu.tables.renumber(own.labels.astype(np.int64) * count + theirs)[0]
             smaller = np.minimum(sizes[own.labels], np.bincount(theirs)[theirs])
             weight = max(float(scores[number]), 0.01) ** 2
             total += (
@@ -139,33 +113,30 @@ def row_certainty(pool: Pool, answer: Answer) -> Array:
     return arrays.take(arrays.asarray(np.minimum(total / weights, 1.0)), answer.donors)
 
 
-def _extend(partition: Partition, seen: Dataset, donors: Array) -> Partition:
-    """Return a partition of the sample, or of all rows already, as one of all rows."""
-    on_backend = partition._replace(labels=seen.backend.arrays.asarray(partition.labels))
-    return (
-        on_backend
-        if len(partition.labels) == seen.n_rows
-        else sampling.relabel(seen, on_backend, donors)
-    )
-
-
-def _find_noise(
-    pool: Pool, winner: Entry, seen: Dataset, nearest: tuple[Array, Array], model: Model | None
-) -> Array:
-    """Judge each row as its nearest sampled row, or by its own distance if that is larger."""
-    arrays, labels, (donors, reduced) = seen.backend.arrays, winner.sampled.labels, nearest
-    if model is None or len(labels) < _FEWEST_FOR_NOISE:
-        return seen.xp.zeros(seen.n_rows, bool)
+def _find_noise(pool: Pool, winner: Entry, data: Rows, donors: Array, model: Model) -> Array:
+    """Judge the sampled rows. In large data, judge each sparse row by its own distances too."""
+    arrays, xp, labels = data.backend.arrays, data.xp, winner.sampled.labels
     is_noise = _is_noise(model, describe_rows(pool, winner.view, labels))
     noise = arrays.take(arrays.asarray(is_noise), donors)
-    reach = np.exp(2 * view_geometry(pool.datasets[winner.view]).distances[:, :3].mean(axis=1))
-    beyond = seen.xp.flatnonzero(~noise & (reduced > arrays.take(arrays.asarray(reach), donors)))
-    for start in range(0, len(beyond), 50_000):
-        rows = beyond[start : start + 50_000]
-        own = arrays.to_host(donors[rows]), np.log(arrays.to_host(reduced[rows])) / 2
-        noise[rows] = arrays.asarray(
-            _is_noise(model, describe_rows(pool, winner.view, labels, *own))
-        )
+    if pool.graph is None:
+        return noise
+    geometry = pool.graph.geometry
+    reach = (
+        xp.log(pool.graph.lists.costs[:, :NEAREST].astype(xp.float64) + geometry.floor).mean(axis=1)
+        / 2
+    )
+    typical = (
+        pd.Series(geometry.distances[:, :NEAREST].mean(axis=1))
+        .groupby(labels)
+        .transform("quantile", _SPARSE)
+    )
+    doubtful = xp.flatnonzero(
+        noise | (reach > arrays.take(arrays.asarray(typical.to_numpy()), donors))
+    )
+    for start in range(0, len(doubtful), _BLOCK):
+        rows = doubtful[start : start + _BLOCK]
+        own = arrays.to_host(donors[rows]), arrays.to_host(reach[rows])
+        noise[rows] = arrays.asarray(_is_noise(model, describe_rows(pool, 0, labels, *own)))
     return noise
 
 

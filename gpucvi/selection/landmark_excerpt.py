@@ -29,7 +29,7 @@ def excerpt_of_landmarks(marks: Any, labels: np.ndarray, view: View, encoder: En
     members, bounds = group_rows(own[kept], labels.max() + 1)
     turns = np.arange(len(labels)) % np.maximum(np.diff(bounds), 1)[labels]
     anchors = np.where(labels < 0, -1, members.take(bounds[labels] + turns, mode="clip"))
-    anchors[rows] = find_anchors(Dataset(get_backend("cpu"), points), kept, own, None)
+    anchors[rows] = find_anchors(Dataset(get_backend("cpu"), points).subset, kept, own, None)
 
     measurements = plane = axes = None
     is_plain = encoder.metric == "euclidean" and len(encoder.places) == encoder.width

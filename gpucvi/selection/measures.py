@@ -13,6 +13,7 @@ from gpucvi.selection.settings import core_rank, graph_neighbors
 
 _MOST_AXES = 48
 _WHITENED_AXES = 12
+_KEY = "geometry of the view"
 
 # What each kernel writes, in its order. A cluster's conductance is that of its worst border: the
 # mutual neighbours that it parts, as a share of those of the lighter side.
@@ -41,7 +42,9 @@ class Geometry(NamedTuple):
     sides: np.ndarray  # (n - 1,): the rows of the smaller group that each joins
     points: np.ndarray  # (n, axes), centred
     squares: np.ndarray  # (n,): their squared lengths
+    weights: np.ndarray  # (n,) int64: the rows that each stands for
     dimension: float  # the intrinsic one, estimated from the growth of the distances
+    floor: float  # was added to each squared distance before its logarithm
 
 
 class Columns(NamedTuple):
@@ -54,7 +57,7 @@ class Columns(NamedTuple):
 
 
 def view_geometry(data: Dataset) -> Geometry:
-    """Gather what `measure_in_view` needs of a view."""
+    """Gather what `measure_in_view` needs of a view, unless it has been kept."""
 
     def gather() -> Geometry:
         to_host, xp = data.backend.arrays.to_host, data.xp
@@ -70,25 +73,47 @@ def view_geometry(data: Dataset) -> Geometry:
             to_host, sorted_edges(data, spanning_tree(data, core_rank(data)))
         )
         ends = np.stack([to_host(data.rows)[each] for each in (tails, heads)]).astype(np.int64)
-        floor = 1e-3 * np.median(lengths[lengths > 0]) if lengths[-1] > 0 else 1.0  # for copies
-        distances = np.log(costs + floor) / 2
-        growth = float((distances[:, -1:] - distances).mean())
-        is_wide = data.n_features > _MOST_AXES
-        points = principal_axes(data, _MOST_AXES).rows if is_wide else centre_rows(data)[1]
-        return Geometry(
-            np.ascontiguousarray(near, np.int32),
-            mutual,
-            distances,
-            distances[:, 2:12].mean(axis=1) if near.shape[1] > 2 else distances[:, -1].copy(),
-            ends,
-            np.log(lengths + floor) / 2,
-            _measures.smaller_sides(*ends),
-            points,
-            np.einsum("ij,ij->i", points, points),
-            1 / min(max(growth, 0.01), 2.0),
+        return make_geometry(
+            data, near, costs, mutual, ends, lengths, np.ones(data.n_rows, np.int64)
         )
 
-    return data.shared("geometry of the view", gather)
+    return data.shared(_KEY, gather)
+
+
+def keep_geometry(data: Dataset, geometry: Geometry) -> Geometry:
+    """Make `view_geometry(data)` return a geometry that did not come from searching `data`."""
+    return data.shared(_KEY, lambda: geometry)
+
+
+def make_geometry(
+    data: Dataset,
+    near: np.ndarray,
+    costs: np.ndarray,
+    mutual: np.ndarray,
+    ends: np.ndarray,
+    lengths: np.ndarray,
+    weights: np.ndarray,
+) -> Geometry:
+    """Put lists and a sorted tree, both with squared distances, in the form that kernels take."""
+    floor = 1e-3 * np.median(lengths[lengths > 0]) if lengths.any() else 1.0  # for copies
+    distances = np.log(costs + floor) / 2
+    growth = float((distances[:, -1:] - distances).mean())
+    is_wide = data.n_features > _MOST_AXES
+    points = principal_axes(data, _MOST_AXES).rows if is_wide else centre_rows(data)[1]
+    return Geometry(
+        np.ascontiguousarray(near, np.int32),
+        np.ascontiguousarray(mutual),
+        distances,
+        distances[:, 2:12].mean(axis=1) if near.shape[1] > 2 else distances[:, -1].copy(),
+        ends,
+        np.log(lengths + floor) / 2,
+        _measures.smaller_sides(ends, weights),
+        points,
+        np.einsum("ij,ij->i", points, points),
+        weights,
+        1 / min(max(growth, 0.01), 2.0),
+        floor,
+    )
 
 
 def shared_columns(data: Dataset, sources: np.ndarray) -> Columns:
@@ -113,11 +138,15 @@ def measure_in_view(view: Geometry, labels: np.ndarray) -> np.ndarray:
     cuts, valleys, gaps, separation = (
         out[IN_VIEW.index(names[0]) :] for names in (_CUTS, _VALLEYS, _GAPS, _SEPARATION)
     )
-    _measures.measure_cuts(labels, sizes, view.near, view.mutual, cuts)
+    order, starts = _measures.sort_by_cluster(labels, sizes)
+    n_rows = np.bincount(labels, view.weights).astype(np.int64)
+    _measures.measure_cuts(labels, order, starts, view.near, view.mutual, cuts)
     _measures.measure_valleys(labels, sizes, view.near, view.radii, valleys)
-    _measures.measure_gaps(labels, sizes, view.ends, view.lengths, view.sides, gaps)
+    _measures.measure_gaps(labels, n_rows, view.ends, view.lengths, view.sides, gaps)
     centroids = _measures.find_centroids(labels, sizes, view.points)
-    _measures.measure_separation(labels, sizes, view.points, view.squares, centroids, separation)
+    _measures.measure_separation(
+        labels, order, starts, view.points, view.squares, centroids, separation
+    )
     return out
 
 
@@ -127,7 +156,8 @@ def measure_overall(columns: Columns, views: list[Geometry], labels: np.ndarray)
     centroids = _measures.find_centroids(labels, sizes, columns.centred)
     _measures.measure_explained(sizes, centroids, columns.sources, columns.weights, out)
     gain = _measures.wilks_gain(sizes, _measures.find_centroids(labels, sizes, columns.whitened))
-    shares, n = sizes / len(labels), len(labels)
+    sizes = np.bincount(labels, views[0].weights)
+    shares = sizes / (n := sizes.sum())
     pairs = (sizes @ sizes - n) / (n * (n - 1))
     cuts = [_measures.short_cut_share(labels, view.near) for view in views]
     out[len(_COLUMNS) : -2] = gain, -shares @ np.log(shares), pairs, shares.max(), sizes.min()

@@ -36,12 +36,19 @@ class Network(NamedTuple):
         return (1 + np.tanh(self(columns) / 2)) / 2
 
 
-class Model(NamedTuple):
-    """All of `select`'s weights."""
+class Judge(NamedTuple):
+    """The networks that rank one kind of pool."""
 
     score: Network  # the log odds that a candidate is the best of its pool
     ari: Network  # the ARI that a candidate is expected to reach, if the data has groups
     no_groups: Network  # from each of the best splits, the probability that the data has none
+
+
+class Model(NamedTuple):
+    """All of `select`'s weights."""
+
+    rows: Judge  # for a pool that was fitted to the rows themselves
+    graph: Judge  # for a pool of the micro-clusters of large data
     noise: Network  # the probability that a row belongs nowhere
 
 
@@ -53,4 +60,8 @@ def load_model() -> Model:
         arrays = {name: np.array(parts[name]) for name in Network._fields[1:-1]}
         return Network(parts["inputs"], **arrays, bias=parts["bias"])
 
-    return Model(**{name: read(parts) for name, parts in json.loads(FILE.read_bytes()).items()})
+    content = json.loads(FILE.read_bytes())
+    judges = (
+        Judge(*(read(content[kind][name]) for name in Judge._fields)) for kind in ("rows", "graph")
+    )
+    return Model(next(judges), next(judges), read(content["noise"]))

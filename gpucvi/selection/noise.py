@@ -6,7 +6,7 @@ import pandas as pd
 from gpucvi.selection.measures import Geometry, view_geometry
 from gpucvi.selection.pool import Pool
 
-_NEAREST = 3  # neighbours, which even a row of a very small cluster has close by
+NEAREST = 3  # neighbours, which even a row of a very small cluster has close by
 
 
 def describe_rows(
@@ -18,31 +18,32 @@ def describe_rows(
 ) -> dict[str, np.ndarray]:
     """Describe each sampled row's place in its cluster, in the winner's view and in the first.
 
-    With `rows` and `reach`, describe other rows instead: each is like that sampled row, but no
-    nearer to its neighbours than the log distance `reach` in the winner's view.
+    With `rows` and `reach`, describe other rows instead: each is like that sampled row, but lies
+    at the log distance `reach` from its nearest neighbours.
     """
     own, first = (view_geometry(pool.datasets[number]) for number in (view, 0))
     excess = np.zeros(len(labels))
     if rows is not None:
-        excess = np.maximum(reach - own.distances[rows, :_NEAREST].mean(axis=1), 0)
+        excess = reach - own.distances[rows, :NEAREST].mean(axis=1)
     rows = np.arange(len(labels)) if rows is None else rows
-    sizes = np.bincount(labels)
+    in_own = _describe_in_view(own, labels, rows, excess)
+    in_first = in_own if first is own else _describe_in_view(first, labels, rows, excess)
     return {
-        **_describe_in_view(own, labels, rows, excess, ""),
-        **_describe_in_view(first, labels, rows, excess, "first_"),
-        "cluster_size": np.log(sizes)[labels[rows]],
-        "clusters": np.full(len(rows), np.log(len(sizes))),
+        **in_own,
+        **{f"first_{name}": values for name, values in in_first.items()},
+        "cluster_size": np.log(np.minimum(np.bincount(labels, own.weights), 3000))[labels[rows]],
+        "clusters": np.full(len(rows), np.log(min(labels.max() + 1, 200))),
     }
 
 
 def _describe_in_view(
-    view: Geometry, labels: np.ndarray, rows: np.ndarray, excess: np.ndarray, prefix: str
+    view: Geometry, labels: np.ndarray, rows: np.ndarray, excess: np.ndarray
 ) -> dict[str, np.ndarray]:
     columns: dict[str, np.ndarray] = {}
     near = view.near[:, :10]
     for name, radii in (
         ("radius", view.radii),
-        ("nearest", view.distances[:, :_NEAREST].mean(axis=1)),
+        ("nearest", view.distances[:, :NEAREST].mean(axis=1)),
     ):
         low, middle = (
             pd.Series(radii).groupby(labels).quantile(q).to_numpy()[labels] for q in (0.15, 0.5)
@@ -57,11 +58,19 @@ def _describe_in_view(
                 (own - radii[near].mean(axis=1)[rows]) / spread
             ),
             f"{name}_of_cluster": middle[rows] - np.quantile(radii, 0.25),
+            # Data with a background has many rows far beyond their cluster's core.
+            **{
+                f"{name}_tail_{share}": np.full(
+                    len(rows), np.arcsinh(np.quantile(radii - low, share) * view.dimension)
+                )
+                for share in (0.9, 0.98)
+            },
             f"{name}_spread": np.full(len(rows), np.log(spread)),
         }
     columns |= {
         "purity": (labels[near] == labels[:, None]).mean(axis=1)[rows],
-        "mutual_share": view.mutual.mean(axis=1)[rows] * np.exp(-excess * view.dimension),
+        "mutual_share": view.mutual.mean(axis=1)[rows]
+        * np.exp(-np.maximum(excess, 0) * view.dimension),
         "dimension": np.full(len(rows), np.log(view.dimension)),
     }
-    return {prefix + name: values for name, values in columns.items()}
+    return columns

@@ -32,10 +32,13 @@ def note_view(pool: Pool, answer: Answer, columns: list[str] | None) -> Iterator
         yield f"The rows were projected on their {view.components.shape[1]} main principal axes."
     if view.unit_before or view.unit_after:
         yield "The rows were compared by their directions, as cosine distance does."
-    if pool.sample.jittered is not pool.sample.points:
+    if pool.sample.steps.any():
         yield "Rounded values were spread over their intervals for the vote."
-    if answer.seen.approximate:
-        yield "Neighbours among all rows were approximate."
+    if pool.graph and (recall := pool.graph.lists.recall) is not None:
+        yield (
+            f"Neighbours were approximate: on a sample of rows, {recall:.1%} of the true ones were "
+            "found. Set neighbors to 'exact' to find them all."
+        )
 
 
 def note_answer(
@@ -60,8 +63,6 @@ def note_answer(
         yield "The data has clusters, but the options rule them out."
     elif not supported and has_groups:
         yield "The winner has no support: the likely clusterings of this data are unlike it."
-    if answer.n_small:
-        yield f"Small, well-separated groups were made clusters: {answer.n_small}."
     if pool.skipped:
         yield f"Settings skipped for lack of time: {len(pool.skipped)}."
     if n_views := len(pool.sample.views) - len(pool.datasets):

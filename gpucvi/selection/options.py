@@ -25,6 +25,7 @@ class Options:
     scale: str
     started: float
     time_budget: float
+    neighbors: str
 
     def allows(self, n_clusters: int) -> bool:
         """Tell whether the answer may have this many clusters."""
@@ -48,6 +49,7 @@ class Options:
             "min_cluster_size": self.min_cluster_size,
             "scale": self.scale,
             "time_budget": None if math.isinf(self.time_budget) else self.time_budget,
+            "neighbors": self.neighbors,
         }
 
     def deadline(self, share: float) -> float:
@@ -72,6 +74,7 @@ def read_options(
     metric: str,
     scale: Any,
     time_budget: Any,
+    neighbors: Any = "auto",
 ) -> Options:
     """Check the options, before any work is done."""
     check_choice("criterion", criterion, ["agreement", *INTERNAL])
@@ -83,6 +86,7 @@ def read_options(
         raise ValueError(
             "Standardising changes the angles that metric='cosine' compares; use scale='raw'."
         )
+    check_choice("neighbors", neighbors, ("auto", "exact", "approximate"))
     if min_cluster_size is not None:
         check_integer("min_cluster_size", min_cluster_size)
     if time_budget is not None:
@@ -95,6 +99,7 @@ def read_options(
         scale,
         time.monotonic(),
         time_budget or math.inf,
+        neighbors,
     )
 
 

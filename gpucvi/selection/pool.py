@@ -6,18 +6,24 @@ from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from gpucvi._runtime.errors import TooFewRowsError, UndefinedScoreError
 from gpucvi._runtime.progress import Report
 from gpucvi.backend import get_backend
+from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import fill_noise, require_clusters, require_company
 from gpucvi.data.partitions import Candidate
+from gpucvi.data.rows import Rows
 from gpucvi.evaluation.sweep import shared_work
 from gpucvi.parallel.runner import Runner
 from gpucvi.selection.options import Options
 from gpucvi.selection.prepare import Sample
+from gpucvi.selection.row_graph import RowGraph
 from gpucvi.selection.settings import Setting, default_settings, graph_neighbors
+from gpucvi.selection.views import View
 
 _ALWAYS_FITTED = 22  # settings that run even when time is up: each algorithm's first two
 _POOL_SHARE = 0.6  # of the time budget; the later stages take the rest
@@ -36,6 +42,7 @@ class Entry(NamedTuple):
     sampled: Partition  # the sample's part of `filled`
     setting: Setting | None = None  # None for a user's candidate, which does not vote
     bic_gain: float = math.nan  # of a Gaussian mixture over a single Gaussian, for each row
+    prior: float = 0.0  # in the pool of all rows, the confidence that it had in the sample's
 
 
 class Pool(NamedTuple):
@@ -46,6 +53,17 @@ class Pool(NamedTuple):
     entries: list[Entry]
     skipped: list[Candidate]  # the settings that there was no time for
     refused: Sequence[tuple[Candidate, Partition]] = ()  # the user's that cannot be judged
+    graph: RowGraph | None = None  # for large data, whose "sample" is one row a micro-cluster
+    sample_no_groups: float = 0.5  # for large data, the probability that a sample gave
+
+    @property
+    def weights(self) -> np.ndarray:
+        """The number of rows that each row of the sample stands for."""
+        return self.graph.shrunk.sizes if self.graph else np.ones(len(self.sample.rows), np.int64)
+
+    def donors(self, data: Rows, view: View) -> Array:
+        """Return the place in the sample of the row that each row takes its label from."""
+        return self.graph.shrunk.groups if self.graph else self.sample.nearest(data, view)
 
 
 def fit_pool(
@@ -89,17 +107,21 @@ def fit_pool(
 
 
 def add_user_candidates(
-    pool: Pool, data: Dataset, given: Sequence[tuple[Candidate, Partition]]
+    pool: Pool, data: Rows, given: Sequence[tuple[Candidate, Partition]]
 ) -> Pool:
     """Put the user's partitions of all rows ahead of the pool's own."""
-    if not given:
-        return pool
-    seen, entries, refused = pool.sample.views[0].apply(data), [], []
+    seen, entries, refused = data.mapped(pool.sample.views[0].apply), [], []
     for record, found in given:
         try:
             require_clusters(found)
-            filled = fill_noise(seen, found)
-            require_company(seen, filled)
+            filled = found
+            if pool.graph and filled.labels.min() < 0:
+                filled = Partition(
+                    *data.backend.tables.renumber(pool.graph.fill_rows(found.labels))
+                )
+            if filled.labels.min() < 0:
+                filled = fill_noise(seen.whole(), filled)
+            require_company(data, filled)
         except UndefinedScoreError as error:
             refused.append((replace(record, reason=record.reason or str(error)), found))
             continue
@@ -111,7 +133,7 @@ def add_user_candidates(
     return pool._replace(entries=entries + pool.entries, refused=refused)
 
 
-def _on_host(data: Dataset, partition: Sequence[Any]) -> Partition:
+def _on_host(data: Dataset | Rows, partition: Sequence[Any]) -> Partition:
     return Partition(data.backend.arrays.to_host(partition[0]), partition[1])
 
 

@@ -7,6 +7,7 @@ import numpy as np
 from gpucvi.backend import Backend
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
+from gpucvi.data.rows import Rows
 from gpucvi.data.sampling import draw_sample, nearest_rows
 from gpucvi.selection.options import Options, least_rows
 from gpucvi.selection.repeats import (
@@ -26,29 +27,32 @@ class Sample(NamedTuple):
     rows: np.ndarray  # their numbers among all rows
     points: Dataset
     jittered: Dataset  # the same, with rounded values spread over their intervals
+    steps: np.ndarray  # the width of those intervals in each column, or 0
     views: list[View]  # the plainest first
     sources: np.ndarray  # the user's column that each column comes from
     category_share: float  # of the user's columns
     least: int  # the fewest of these rows that make a cluster
     seed: int
 
-    def nearest(self, seen: Dataset, view: View) -> tuple[Array, Array]:
-        """Return the nearest sampled row to each row in a view, and the reduced distance to it."""
-        if len(self.rows) == seen.n_rows:
-            return seen.xp.arange(seen.n_rows), seen.xp.zeros(seen.n_rows)
-        return seen.shared(
-            "nearest sampled", lambda: nearest_rows(view.apply(self.points).on(seen.backend), seen)
+    def nearest(self, data: Rows, view: View) -> Array:
+        """Return the place of each row's nearest sampled row, in a view."""
+        if len(self.rows) == data.n_rows:
+            return data.xp.arange(data.n_rows)
+        known, seen = view.apply(self.points).on(data.backend), data.mapped(view.apply)
+        return data.xp.concatenate(
+            [nearest_rows(known, seen.take(each))[0] for each in seen.blocks()]
         )
 
 
 def prepare(
-    data: Dataset,
+    data: Rows,
     options: Options,
     seed: int,
     backend: Backend,
     sources: np.ndarray | None = None,
     weighted: np.ndarray | None = None,
     view: View | None = None,
+    size: int | None = None,
 ) -> Sample:
     """Draw the sample, keep repeated and rounded values from passing for clusters, and fit views.
 
@@ -57,8 +61,8 @@ def prepare(
     sources = np.arange(data.n_features) if sources is None else sources
     weighted = np.zeros(data.n_features, bool) if weighted is None else weighted
     random, is_cosine = np.random.default_rng(seed), data.metric == "cosine"
-    rows = data.backend.arrays.to_host(draw_sample(data, random))
-    X = data.X if len(rows) == data.n_rows else data.X[data.backend.arrays.asarray(rows)]
+    rows = data.backend.arrays.to_host(draw_sample(data, random, size))
+    X = (data.whole() if len(rows) == data.n_rows else data.take(rows)).X
     # Under cosine the rows have length 1, so Euclidean distance orders them alike.
     points = Dataset(backend, backend.arrays.asarray(X))
     steps = rounding_steps(points) * ~(weighted | is_cosine)
@@ -72,7 +76,7 @@ def prepare(
     least = least_rows(len(rows), data.n_rows, options.min_cluster_size, options.fewest)
     categories = weighted & (count_levels(points) <= 3) if weighted.any() else weighted
     share = len({*sources[categories]}) / len({*sources})
-    return Sample(rows, points, jittered, views, sources, share, least, seed)
+    return Sample(rows, points, jittered, steps, views, sources, share, least, seed)
 
 
 def _fit_views(

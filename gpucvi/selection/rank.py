@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from gpucvi.selection.describe import Figures
-from gpucvi.selection.model import Model, Network
+from gpucvi.selection.model import Judge, Network
 from gpucvi.selection.options import Options
 
 _BROAD = 1.5  # the temperature of the belief that chooses the levels
@@ -39,17 +39,17 @@ class Ranking(NamedTuple):
         return self.has_groups and bool(self.confidence[row] >= self.confidence.max() / 4)
 
 
-def rank(figures: Figures, options: Options, model: Model) -> Ranking:
+def rank(figures: Figures, options: Options, judge: Judge) -> Ranking:
     """Rank the rows. For the merits, only the allowed numbers of clusters may be true."""
     allowed = (options.fewest <= figures.n_clusters) & (figures.n_clusters <= options.most)
     if not len(allowed):
         return Ranking(np.empty(0), np.empty(0), np.empty(0), 1.0, 1)
-    score, columns = score_candidates(figures, model.score)
+    score, columns = score_candidates(figures, judge.score)
     at = leader(score, columns["merit"])
-    no_groups = float(model.no_groups.probability(best_splits(score, columns)).mean())
-    confidence = (1 - no_groups) * model.ari.probability(columns)
+    no_groups = float(judge.no_groups.probability(best_splits(score, columns)).mean())
+    confidence = (1 - no_groups) * judge.ari.probability(columns)
     if not allowed.all() and allowed.any():
-        columns = score_candidates(figures, model.score, allowed)[1]
+        columns = score_candidates(figures, judge.score, allowed)[1]
     free_count = int(figures.n_clusters[at]) if no_groups < 0.5 else 1
     return Ranking(score, columns["merit"], confidence, no_groups, free_count)
 

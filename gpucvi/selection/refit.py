@@ -21,19 +21,21 @@ from gpucvi.cluster.adapter import (
     takes_precomputed,
 )
 from gpucvi.cluster.base import Clusterer
+from gpucvi.data import sampling
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import on_host, take_columns, take_rows
 from gpucvi.data.labels import read_labels
 from gpucvi.data.noise import fill_noise
+from gpucvi.data.rows import Rows
 from gpucvi.parallel.runner import Runner
 from gpucvi.selection.finish import finish, one_cluster_entry
+from gpucvi.selection.graph_pool import PROPOSING_ROWS, SUFFIX, cut_graph, start_graph_pool
 from gpucvi.selection.model import load_model
 from gpucvi.selection.options import Options, read_options
 from gpucvi.selection.pool import fit_pool
 from gpucvi.selection.prepare import prepare
 from gpucvi.selection.result import Selection
 from gpucvi.selection.settings import Setting
-from gpucvi.selection.small_clusters import least_small_cluster
 from gpucvi.selection.views import View
 
 
@@ -108,42 +110,58 @@ class PoolWinner:
     sources: np.ndarray
     weighted: np.ndarray
     setting: Setting | None  # None for one cluster
+    on_graph: bool
     options: Options
     n_rows: int  # of all of X
     assign: bool
 
     def __call__(self, rows: np.ndarray, seed: int) -> np.ndarray:
         """Cluster these rows."""
-        data, options, share = self.points.subset(rows), self.options, len(rows) / self.n_rows
-        # Half of the rows' share, since a group near the limit often draws fewer than its share.
-        least_small = options.min_cluster_size or least_small_cluster(self.n_rows)
-        if options.min_cluster_size:
-            options = replace(options, min_cluster_size=math.ceil(options.min_cluster_size * share))
+        part, options, quiet = self.points.subset(rows), self.options, reporter(False)
+        data, runner = Rows(part.backend, part.X, part.metric), Runner(part.backend)
+        if least := options.min_cluster_size:
+            options = replace(options, min_cluster_size=math.ceil(least * len(rows) / self.n_rows))
         settings = [self.setting.reseeded(seed)] if self.setting else []
         sample = prepare(data, options, seed, data.backend, self.sources, self.weighted, self.view)
-        pool = fit_pool(sample, options, Runner(data.backend), reporter(False), lambda *_: settings)
+        if self.on_graph:
+            pool = start_graph_pool(sample, self.view, data, options, runner, quiet)
+            pool = pool._replace(entries=cut_graph(pool, settings))
+        else:
+            pool = fit_pool(sample, options, runner, quiet, lambda *_: settings)
         winner = pool.entries[0] if pool.entries else one_cluster_entry(pool)
-        model = None if self.assign else load_model()
-        answer = finish(pool, winner, data, options, model, max(int(least_small * share / 2), 2))
-        return data.backend.arrays.to_host(data.xp.where(answer.noise, -1, answer.partition.labels))
+        answer = finish(pool, winner, data, None if self.assign else load_model())
+        return on_host(data.xp.where(answer.noise, -1, answer.partition.labels))
 
 
 def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinner, np.ndarray]:
     """Return the refit of a winner from the default pool, and the rows of `data` that it needs.
 
-    These are the rows voted on, or all of them where small groups were found among all.
+    These are the rows that it was fitted to: all of them, or a sample.
     """
-    rows = np.arange(data.n_rows) if best.n_small_groups else best.landmarks.rows
+    rows, view, on_graph = best.landmarks.rows, best.view, best.name.endswith(SUFFIX)
+    limits = best.options["n_clusters"], None, best.options["min_cluster_size"]
+    neighbors, seed = best.options.get("neighbors", "auto"), best.options["random_state"]
+    options = replace(
+        read_options("agreement", *limits, data.metric, "auto", None, neighbors), started=0.0
+    )
+    layout = best.encoder.sources, best.encoder.weighted
+    if on_graph:
+        rows = np.arange(data.n_rows)
+    elif best.sample_size is None and data.n_rows > sampling.SAMPLE_SIZE:  # a sample proposed it
+        options = replace(options, scale=best.options["scale"])
+        size = min(PROPOSING_ROWS, sampling.SAMPLE_SIZE)
+        sample = prepare(
+            Rows(data.backend, data.X, data.metric), options, seed, data.backend, *layout, size=size
+        )
+        named = (each for each in sample.views[1:] if best.name.endswith(each.title))
+        rows, view = sample.rows, next(named, sample.views[0])
     used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
     params = dict(best.params)
     if data.metric == "cosine" and "eps" in params and "view" not in best.table:
         params["eps"] = math.sqrt(2 * params["eps"])  # format 1 holds a cosine distance
     setting = None if best.algorithm == "none" else Setting(getattr(gpucvi, best.algorithm), params)
-    limits = best.options["n_clusters"], None, best.options["min_cluster_size"]
-    options = replace(read_options("agreement", *limits, data.metric, "auto", None), started=0.0)
-    points, encoder = Points(used.X, data.metric, data.backend.name), best.encoder
-    layout = best.view, encoder.sources, encoder.weighted
-    return PoolWinner(points, *layout, setting, options, data.n_rows, assign), rows
+    points = Points(used.X, data.metric, data.backend.name)
+    return PoolWinner(points, view, *layout, setting, on_graph, options, data.n_rows, assign), rows
 
 
 def given_winner(best: Selection, X: Any, estimator: Any, backend: BackendName) -> UserMethod:

@@ -10,7 +10,8 @@ import numpy as np
 import pandas as pd
 
 from gpucvi.backend.types import Array, BackendName
-from gpucvi.data.dataset import Dataset, read_dataset
+from gpucvi.data import rows as matrices
+from gpucvi.data.dataset import Dataset
 from gpucvi.data.frames import on_host
 from gpucvi.data.preprocessing import Encoded, Encoder
 from gpucvi.data.preprocessing.cells import write_labels
@@ -18,6 +19,7 @@ from gpucvi.data.preprocessing.encoder import like
 from gpucvi.data.sampling import nearest_rows
 from gpucvi.explain import Descriptions, Excerpt, describe_clusters, read_clusters
 from gpucvi.selection.landmark_excerpt import excerpt_of_landmarks
+from gpucvi.selection.landmarks import Landmarks, find_rows
 from gpucvi.selection.novelty import find_far_rows
 from gpucvi.selection.views import View
 
@@ -34,15 +36,6 @@ class Alternative:
     support: float
     labels: Array = field(repr=False)
     confidence: float = np.nan
-
-
-@dataclass(frozen=True, eq=False)
-class Landmarks:
-    """The rows that new rows are labelled by: their numbers, places in the view and clusters."""
-
-    rows: np.ndarray
-    points: np.ndarray
-    labels: np.ndarray
 
 
 class Prediction(NamedTuple):
@@ -84,7 +77,9 @@ class Selection:
     estimator : clusterer or None
         For a winner from `sweep`, an unfitted copy of what made it. It is not saved.
     n_small_groups : int
-        The clusters that are small, well-separated groups, added to the winner's own.
+        In a result of format 1, the small clusters that were added to the winner's own; else 0.
+    recall : float or None
+        If neighbours were approximate, the share of the true ones found for a sample of rows.
     confidence : float
         From 0 to 1: the ARI that this split is expected to have with the true groups. For one
         cluster, it is the probability that the data has no groups.
@@ -119,7 +114,7 @@ class Selection:
     options : dict
         The options of `select` that were used, apart from the candidates.
     landmarks : Landmarks
-        The rows that `predict` needs: those voted on, or all rows if the candidates were given.
+        The rows that `predict` needs: all rows, or for large data a sample of every cluster.
     sampled : Excerpt or None
         The copy of some rows from which `clusters`, `profiles` and `layout` are computed, so
         that later changes to your data do not change them. It is None in format 1.
@@ -149,7 +144,8 @@ class Selection:
     options: dict[str, Any] = field(repr=False)
     engine: str = field(repr=False)
     from_pool: bool = field(repr=False)
-    n_small_groups: int = field(repr=False)
+    n_small_groups: int = field(default=0, repr=False)
+    recall: float | None = field(default=None, repr=False)
     imposed: bool = field(default=False, repr=False)
     estimator: Any = field(default=None, repr=False)
 
@@ -276,12 +272,14 @@ class Selection:
         def export(values: Array, fill: Any) -> Array:
             return encoded.spread(seen.export(values[: len(encoded.X)]), fill)
 
-        nearest = nearest_rows(known, new)[0]
-        labels = export(asarray(marks.labels)[nearest], -1)
+        rows = marks.rows[on_host(nearest_rows(known, new)[0])]
+        if marks.hashes is not None and len(encoded.X):
+            rows = np.where((same := find_rows(marks.hashes, encoded.X)) < 0, rows, same)
+        labels = export(asarray(on_host(self.labels, rows)), -1)
         if not details:
             return labels
         far = find_far_rows(known, marks.labels, on_host(self.noise, marks.rows), new)
-        certainty = asarray(on_host(self.certainty, marks.rows))[nearest] * ~far
+        certainty = asarray(on_host(self.certainty, rows)) * ~far
         return Prediction(labels, export(certainty, 0), export(far, False))
 
     def annotate(self, adata: Any, key: str = "gpucvi") -> None:
@@ -343,4 +341,4 @@ def read_rows(
     rows = encoded.X
     if not len(rows):
         rows = like(rows, np.ones((1, rows.shape[1]), rows.dtype))
-    return read_dataset(rows, best.encoder.encoded_metric, backend), encoded
+    return matrices.read_rows(rows, best.encoder.encoded_metric, backend).whole(), encoded

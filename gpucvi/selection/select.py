@@ -1,29 +1,37 @@
 """Choosing one clustering from many."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
+
+import numpy as np
 
 from gpucvi._runtime.limits import limited
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
-from gpucvi.backend.types import BackendName, NeighborSearch
+from gpucvi.backend.types import BackendName
 from gpucvi.backend.work import SELECTION
-from gpucvi.data.dataset import read_dataset
+from gpucvi.data import sampling
+from gpucvi.data.frames import on_host
+from gpucvi.data.labels import Partition
 from gpucvi.data.metrics import resolve_metric
-from gpucvi.data.partitions import read_candidate, read_partitions
+from gpucvi.data.partitions import Candidate, read_candidate, read_partitions
 from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
+from gpucvi.data.rows import Rows, read_rows
 from gpucvi.data.sampling import make_seed
 from gpucvi.explain import neighbor_lists, read_texts, take_excerpt
 from gpucvi.parallel.runner import Folder, Runner
-from gpucvi.selection.describe import describe
-from gpucvi.selection.finish import finish, one_cluster_entry, row_certainty
-from gpucvi.selection.model import load_model
+from gpucvi.selection.describe import Figures, describe
+from gpucvi.selection.finish import extend, finish, one_cluster_entry, row_certainty
+from gpucvi.selection.graph_pool import PROPOSING_ROWS, fit_graph_pool
+from gpucvi.selection.landmarks import choose_landmarks
+from gpucvi.selection.model import Model, load_model
 from gpucvi.selection.notes import note_answer, note_view
-from gpucvi.selection.options import read_options
-from gpucvi.selection.pool import add_user_candidates, fit_pool
+from gpucvi.selection.options import Options, read_options
+from gpucvi.selection.pool import Pool, add_user_candidates, fit_pool
 from gpucvi.selection.prepare import prepare
-from gpucvi.selection.rank import choose_levels, rank
-from gpucvi.selection.result import Alternative, Landmarks, Selection
+from gpucvi.selection.rank import Ranking, choose_levels, rank
+from gpucvi.selection.result import Alternative, Selection
 from gpucvi.selection.table import explain_no_winner, head_table, order_candidates
 from gpucvi.selection.unusable import restore_rows, usable_candidates
 
@@ -42,7 +50,7 @@ def select(
     metric: str | None = None,
     scale: str | bool = "auto",
     time_budget: float | None = None,
-    neighbors: NeighborSearch = "exact",
+    neighbors: str = "auto",
     backend: BackendName = "auto",
     random_state: int | None = 0,
     progress: bool | Report = False,
@@ -55,9 +63,8 @@ def select(
 
     Nine algorithms are run at many settings, in several scalings of the columns. A small fitted
     model ranks the results by how cleanly they part the rows and how far they agree, and estimates
-    how right the winner is. Data without groups gives one cluster. Above 10,000 rows the settings
-    are tried on a seeded sample, and every row joins the cluster of its nearest sampled row; small,
-    well-separated groups are sought among all rows.
+    how right the winner is. Data without groups gives one cluster. Above 10,000 rows the candidates
+    come from the neighbour graph of all rows, beside the best that a sample proposes.
 
     Parameters
     ----------
@@ -78,7 +85,7 @@ def select(
         Those that may win, of "KMeans", "GraphLinkage", "Leiden", "HDBSCAN", "Ward",
         "GaussianMixture", "TreeCut", "DensityPeaks" and "DBSCAN". The rest still vote.
     min_cluster_size : int, optional
-        By default 5 of the rows voted on, and 20 to 100 rows for a group that the vote overlooked.
+        By default 5, and 10 above 10,000 rows.
     metric : {"euclidean", "cosine", "correlation", "haversine"}, optional
         By default the metric of the estimator that made the candidates, or else "euclidean", with
         columns named latitude and longitude as places. Those are degrees; an array's are radians.
@@ -89,9 +96,9 @@ def select(
     time_budget : float, optional
         Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
         settings and the labelling always run, so a very small budget is exceeded.
-    neighbors : {"exact", "approximate"}
-        For the searches among all rows, as when judging given candidates; the sample's are exact.
-        "approximate" is much faster on large data of many columns, and needs FAISS.
+    neighbors : {"auto", "exact", "approximate"}
+        For the graph of all rows. "auto" is approximate where that is much faster, and `recall`
+        then tells how many of the true neighbours were found. Up to 10,000 rows it is exact.
     backend : {"auto", "cpu", "cuda"}
         "auto" tries the settings on the CPU, and leaves the searches among all rows to a GPU.
     random_state : int, default=0
@@ -135,14 +142,13 @@ def select(
         encoded_metric(metric),
         scale,
         time_budget,
+        neighbors,
     )
     seed, report = make_seed(random_state), reporter(progress)
     encoder, encoded = fit_encoder(X, columns, metric, seed)
     texts = read_texts(X, text, encoded)
     encoded = encoded if given else encoded.thinned()
-    data = read_dataset(
-        encoded.X, encoder.encoded_metric, backend, neighbors=neighbors, work=SELECTION
-    )
+    data = read_rows(encoded.X, encoder.encoded_metric, backend, SELECTION)
     records = usable_candidates(records, encoded)
     if options.fewest * (min_cluster_size or 1) > data.n_rows:
         raise ValueError(
@@ -152,16 +158,14 @@ def select(
 
     model, layout = load_model(), (encoder.sources, encoder.weighted)
     with Runner(get_backend(backend), executor, checkpoint) as runner:
-        sample = prepare(data, options, seed, runner.backend, *layout)
-        pool = add_user_candidates(fit_pool(sample, options, runner, report), data, brought)
-        report(f"Judging {len(records) or len(pool.entries)} candidates by {criterion}")
-        figures = describe(pool)
-        ranking = overall = rank(figures, options, model)
+        pool, figures, ranking = run_stages(
+            data, options, seed, runner, report, model, layout, brought
+        )
+        overall = ranking
         if min_cluster_size and not (given or ranking.has_groups):
             # One cluster is no sure answer if the limit is what hides the others.
             free = replace(options, min_cluster_size=None)
-            sample = prepare(data, free, seed, runner.backend, *layout)
-            overall = rank(describe(fit_pool(sample, free, runner, report)), free, model)
+            overall = run_stages(data, free, seed, runner, report, model, layout)[2]
 
     table, contenders = order_candidates(pool, figures, ranking, data, options, given)
     may_be_one = options.allows(1) and (not given or criterion == "cvibi")
@@ -181,27 +185,19 @@ def select(
         levels = choose_levels(figures, ranking.score, row, list(by_row)[::-1])
 
     report(f"Labelling {data.n_rows:,} rows")
-    answer = finish(pool, winner, data, options, model)
+    answer = finish(pool, winner, data, model)
     alternatives = []
     for row in levels:
-        name, (labels, count) = by_row[row].record.name, answer.extend(by_row[row])
+        name, (labels, count) = (
+            by_row[row].record.name,
+            extend(pool, by_row[row], data, answer.donors),
+        )
         support, chance = float(table.support[name]), float(ranking.confidence[row])
         alternatives.append(Alternative(name, count, support, data.export(labels), chance))
     imposed = options.fewest == options.most or not options.allows(overall.free_count)
-    notes = [
-        *encoder.notes,
-        *note_view(pool, answer, encoder.names),
-        *note_answer(
-            pool,
-            answer,
-            options,
-            ranking.has_groups,
-            supported,
-            overall.free_count if imposed else None,
-        ),
-    ]
-    record, seen = answer.record, answer.seen
-    to_host, marks = data.backend.arrays.to_host, answer.landmarks
+    free_count = overall.free_count if imposed else None
+    record, lists = answer.record, pool.graph and pool.graph.lists
+    is_sampled = pool.graph is None and len(pool.sample.rows) < data.n_rows
     best = Selection(
         n_clusters=answer.partition.n_clusters,
         name=record.name,
@@ -209,7 +205,7 @@ def select(
         supported=supported,
         scale=answer.view.name,
         criterion=criterion,
-        sample_size=len(pool.sample.rows) if len(pool.sample.rows) < data.n_rows else None,
+        sample_size=len(pool.sample.rows) if is_sampled else None,
         backend=data.backend.name,
         labels=data.export(answer.partition.labels),
         noise=data.export(answer.noise),
@@ -218,34 +214,62 @@ def select(
         params=record.params,
         alternatives=alternatives,
         table=head_table(table, record, answer.partition, confidence),
-        notes=notes,
+        notes=[
+            *encoder.notes,
+            *note_view(pool, answer, encoder.names),
+            *note_answer(pool, answer, options, ranking.has_groups, supported, free_count),
+        ],
         skipped=[each.name for each in pool.skipped],
         view=answer.view,
-        landmarks=Landmarks(*map(to_host, (marks, seen.X[marks], answer.partition.labels[marks]))),
+        landmarks=choose_landmarks(pool, winner, answer, encoded.X),
         encoder=encoder,
-        options={
-            **options.as_given,
-            **encoder.options,
-            "neighbors": seen.search,
-            "random_state": seed,
-        },
-        engine=pool.datasets[winner.view].index.engine,
+        options={**options.as_given, **encoder.options, "random_state": seed},
+        engine=lists.engine if lists else pool.datasets[winner.view].index.engine,
         from_pool=not given,
-        n_small_groups=answer.n_small,
         imposed=imposed,
+        recall=lists.recall if lists else None,
         estimator=record.estimator,
     )
     sampled = take_excerpt(
         X,
         encoder,
         encoded,
-        seen,
+        answer.seen,
         [best.labels, *(each.labels for each in alternatives)],
-        sample=pool.sample.rows,
-        near=neighbor_lists(pool.datasets[winner.view]),
-        links=pool.sample.rows[to_host(answer.donors)][:, None],
+        sample=None if lists else pool.sample.rows,
+        near=None if lists else neighbor_lists(pool.datasets[winner.view]),
+        links=lists.near if lists else pool.sample.rows[on_host(answer.donors)][:, None],
         ignored=best.view.ignored,
         texts=texts,
         seed=seed,
     )
     return replace(restore_rows(best, encoded), sampled=sampled)
+
+
+def run_stages(
+    data: Rows,
+    options: Options,
+    seed: int,
+    runner: Runner,
+    report: Report,
+    model: Model,
+    layout: tuple[np.ndarray | None, np.ndarray | None] = (None, None),
+    brought: Sequence[tuple[Candidate, Partition]] = (),
+) -> tuple[Pool, Figures, Ranking]:
+    """Prepare, fit, describe and rank. `layout` holds the encoder's sources and weights.
+
+    Large data goes through the stages twice: a sample proposes a view and some candidates, and
+    then the graph of all rows adds its own candidates and decides.
+    """
+    is_large = data.n_rows > sampling.SAMPLE_SIZE and options.criterion == "agreement"
+    size = min(PROPOSING_ROWS, sampling.SAMPLE_SIZE) if is_large else None
+    sample = prepare(data, options, seed, runner.backend, *layout, size=size)
+    pool = fit_pool(sample, options, runner, report)
+    if is_large:
+        figures = describe(pool)
+        ranking = rank(figures, options, model.rows)
+        pool = fit_graph_pool(pool, figures, ranking, data, options, runner, report)
+    pool = add_user_candidates(pool, data, brought)
+    report(f"Judging {len(brought) or len(pool.entries)} candidates by {options.criterion}")
+    figures = describe(pool)
+    return pool, figures, rank(figures, options, model.graph if is_large else model.rows)

@@ -78,9 +78,9 @@ def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()
     short, long = min(10, graph_neighbors(data)), graph_neighbors(data)
     # The graph's cuts cost little, so they are tried at many more counts than the rest.
     many = sorted(
-        {*_cluster_counts(min(max(n // 12, math.isqrt(2 * n)), n // 2, 300), 1.25), *likely}
+        {*cluster_counts(min(max(n // 12, math.isqrt(2 * n)), n // 2, 300), 1.25), *likely}
     )
-    some = sorted({*_cluster_counts(min(math.isqrt(2 * n), n // 2), 1.5), *likely})
+    some = sorted({*cluster_counts(min(math.isqrt(2 * n), n // 2), 1.5), *likely})
     few = [k for k in some if k <= 6 or k in wanted or (k in likely and k <= min(n / 15, 30))]
     smallest = max(5, n / max(200, 4 * max(likely, default=0)))
     seeded = {"random_state": seed}
@@ -107,12 +107,22 @@ def default_settings(data: Dataset, seed: int, wanted_counts: Iterable[int] = ()
     return [each for turn in itertools.zip_longest(*families) for each in turn if each]
 
 
-def _cluster_counts(most: int, growth: float) -> list[int]:
+def cluster_counts(most: int, growth: float) -> list[int]:
     """List every number of clusters from 2, and from about 10 in steps of a factor."""
     counts, last_step = [1], 8 if growth > 1.3 else 10
     while (k := counts[-1] + 1 if counts[-1] < last_step else round(growth * counts[-1])) <= most:
         counts.append(k)
     return counts[1:]
+
+
+def counts_at_drops(strengths: np.ndarray, most: int, count: int) -> list[int]:
+    """Return the numbers of clusters, up to `most`, at which a linkage's strengths drop most."""
+    strengths = strengths[::-1][:most]  # the last merge first
+    if not strengths.any():
+        return []
+    logs = np.log(strengths + 0.5 * strengths[strengths > 0].min())
+    steps = np.diff(logs) * np.sqrt(np.arange(2, len(logs) + 1))
+    return (np.argsort(-steps, kind="stable")[:count] + 2).tolist()
 
 
 def _likely_counts(data: Dataset) -> Iterator[int]:
@@ -122,11 +132,7 @@ def _likely_counts(data: Dataset) -> Iterator[int]:
     """
     n = data.n_rows
     for length in {graph_neighbors(data), min(10, graph_neighbors(data))}:
-        strengths = communities(data, length).strengths[::-1][: n // 4]  # the last merge first
-        if strengths.any():
-            logs = np.log(strengths + 0.5 * strengths[strengths > 0].min())
-            steps = np.diff(logs) * np.sqrt(np.arange(2, len(logs) + 1))
-            yield from (np.argsort(-steps, kind="stable")[:2] + 2).tolist()
+        yield from counts_at_drops(communities(data, length).strengths, n // 4, 2)
     for size in (size for size in (5, 15) if size < n):
         yield HDBSCAN(min_cluster_size=size, min_samples=core_rank(data)).partition(data).n_clusters
 

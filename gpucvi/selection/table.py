@@ -11,6 +11,7 @@ from gpucvi._runtime.errors import UndefinedScoreError
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate, Candidates
+from gpucvi.data.rows import Rows
 from gpucvi.indices.base import Batch, as_numbers
 from gpucvi.indices.internal.cvibi import choose_by_cvibi
 from gpucvi.indices.registry import INTERNAL
@@ -30,7 +31,7 @@ class Contender(NamedTuple):
 
 
 def order_candidates(
-    pool: Pool, figures: Figures, ranking: Ranking, data: Dataset, options: Options, given: bool
+    pool: Pool, figures: Figures, ranking: Ranking, data: Rows, options: Options, given: bool
 ) -> tuple[pd.DataFrame, list[Contender]]:
     """Return the table, and the candidates that may win; both best first.
 
@@ -46,8 +47,7 @@ def order_candidates(
     entries, rows = [pool.entries[at] for at in numbers], rows[numbers]
     weights = None
     if options.min_cluster_size and not given:  # the sample only estimates a size among all rows
-        view = pool.sample.views[0]
-        donors = data.backend.arrays.to_host(pool.sample.nearest(view.apply(data), view)[0])
+        donors = data.backend.arrays.to_host(pool.donors(data, pool.sample.views[0]))
         weights = np.bincount(donors, minlength=len(pool.sample.rows))
     others = (
         pool.refused
@@ -127,15 +127,16 @@ def explain_no_winner(table: pd.DataFrame, options: Options, given: bool) -> Und
 
 
 def _score_by_index(
-    pool: Pool, entries: list[Entry], data: Dataset, options: Options, given: bool
+    pool: Pool, entries: list[Entry], data: Rows, options: Options, given: bool
 ) -> tuple[np.ndarray, np.ndarray, list[str]]:
     """Return an index's scores, its ratings of them, and the reason for each that it lacks."""
     asarray = data.backend.arrays.asarray
-    if not given and len(pool.sample.rows) < data.n_rows:
-        data = data.subset(asarray(pool.sample.rows))
-    seen = pool.sample.views[0].apply(data)
-    if data.metric == "cosine" and seen is not data:
-        seen = replace(pool.sample.views[0], unit_after=True).apply(data)
+    view = pool.sample.views[0]
+    view = (
+        replace(view, unit_after=True) if data.metric == "cosine" and view.name != "raw" else view
+    )
+    X = view.apply(data.whole() if given else data.take(pool.sample.rows)).X
+    seen = Dataset(data.backend, X, data.metric, approximate=options.neighbors == "approximate")
     partitions = [each.filled._replace(labels=asarray(each.filled.labels)) for each in entries]
     if options.criterion == "cvibi":
         records = [

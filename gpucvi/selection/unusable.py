@@ -33,13 +33,18 @@ def restore_rows(best: Selection, encoded: Encoded) -> Selection:
     if encoded.usable is None:
         return best
     spread, rows = encoded.spread, np.flatnonzero(encoded.usable)
+    marks = best.landmarks
     return replace(
         best,
         labels=spread(best.labels, -1),
         noise=spread(best.noise, True),
         certainty=spread(best.certainty, 0),
         alternatives=[replace(each, labels=spread(each.labels, -1)) for each in best.alternatives],
-        landmarks=replace(best.landmarks, rows=rows[best.landmarks.rows]),
+        landmarks=replace(
+            marks,
+            rows=rows[marks.rows],
+            hashes=None if marks.hashes is None else spread(marks.hashes, 0),
+        ),
     )
 
 
@@ -59,6 +64,6 @@ def keep_rows(best: Selection, kept: np.ndarray | None) -> Selection:
         noise=on_host(best.noise, rows),
         certainty=on_host(best.certainty, rows),
         alternatives=[replace(e, labels=on_host(e.labels, rows)) for e in best.alternatives],
-        landmarks=replace(best.landmarks, rows=rows.searchsorted(best.landmarks.rows)),
+        landmarks=replace(best.landmarks, rows=rows.searchsorted(best.landmarks.rows), hashes=None),
         sampled=best.sampled and best.sampled.keep(rows),
     )
