@@ -209,8 +209,8 @@ def _take_excerpt(job: "Job", matrix: "Matrix", labels: Any, standardise: bool) 
     """Copy the rows that the page describes and draws, as the members saw them."""
     import numpy as np
 
-    from gpucvi.data.dataset import read_dataset
     from gpucvi.data.preprocessing import Encoded
+    from gpucvi.data.rows import read_rows
     from gpucvi.explain import take_excerpt
 
     if matrix.encoder is None:
@@ -218,7 +218,7 @@ def _take_excerpt(job: "Job", matrix: "Matrix", labels: Any, standardise: bool) 
     X = matrix.X
     if standardise:
         X = (X - X.mean(axis=0)) / np.where(np.ptp(X, axis=0) > 0, X.std(axis=0), 1)
-    seen = read_dataset(X, "cosine" if matrix.metric == "cosine" else "euclidean", "cpu")
+    seen = read_rows(X, "cosine" if matrix.metric == "cosine" else "euclidean", "cpu")
     encoded = Encoded(matrix.encoded, matrix.usable)
     return take_excerpt(job.source.features.X, matrix.encoder, encoded, seen, [labels])
 

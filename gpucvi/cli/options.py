@@ -18,6 +18,7 @@ Arguments = Mapping[str, Any]
 
 MetricName = StrEnum("MetricName", ["euclidean", "cosine", "correlation", "haversine"])
 SearchName = StrEnum("SearchName", ["exact", "approximate"])
+GraphSearchName = StrEnum("GraphSearchName", ["auto", "exact", "approximate"])
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
 ExampleName = StrEnum("ExampleName", ["blobs", "moons", "rings", "embedding"])
 
@@ -69,6 +70,9 @@ Encoding = Annotated[
 METRIC_HELP = "How rows are compared. By default euclidean, or haversine for lat and lon columns."
 Metric = Annotated[MetricName | None, Option(help=METRIC_HELP)]
 Neighbors = Annotated[SearchName, Option(help="approximate is much faster on large embeddings.")]
+GraphNeighbors = Annotated[
+    GraphSearchName, Option(help="auto is approximate where that is much faster, and says so.")
+]
 Backend = Annotated[BackendName, Option(help="Where to compute; cuda never falls back.")]
 Seed = Annotated[int, Option(min=0, metavar="N", help="The seed of every random choice.")]
 Json = Annotated[bool, Option("--json", help="Print the result as JSON, not as a summary.")]

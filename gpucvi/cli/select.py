@@ -73,7 +73,7 @@ def select(
     scale: Scale = ScaleName["auto"],
     time_budget: Budget = None,
     metric: options.Metric = None,
-    neighbors: options.Neighbors = options.SearchName.exact,
+    neighbors: options.GraphNeighbors = options.GraphSearchName.auto,
     backend: options.Backend = options.BackendName.auto,
     seed: options.Seed = 0,
     part: options.Part = None,

@@ -84,7 +84,9 @@ def chosen_members(
         labels = extend(pool, entries[number], rows, answer.donors).labels
         return replace(entries[number].record, labels=data.xp.where(answer.noise, -1, labels))
 
-    members = map(as_member, np.flatnonzero(agreement >= _LEAST_AGREEMENT * agreement.max()))
+    members = map(
+        as_member, np.flatnonzero(agreement >= _LEAST_AGREEMENT * agreement.max()).tolist()
+    )
     smallest = int(data.xp.bincount(answer.partition.labels).min())
     return Members(tuple(members), answer.view.name, sample_size, smallest // 2)
 

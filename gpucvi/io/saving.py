@@ -214,7 +214,8 @@ def _assemble(values: dict[str, Any], packed: bytes) -> Selection:
         view=View(**view),
         encoder=_read_encoder(values, arrays),
         landmarks=Landmarks(
-            *(arrays[f"landmark_{name}"] for name in _LANDMARKS), arrays.get("landmark_hashes")
+            **{name: arrays[f"landmark_{name}"] for name in _LANDMARKS},
+            hashes=arrays.get("landmark_hashes"),
         ),
         sampled=unpack_excerpt(values.get("excerpt"), arrays),
     )

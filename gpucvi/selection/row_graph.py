@@ -77,10 +77,15 @@ def build_graph(seen: Rows, neighbors: str, seed: int, runner: Runner, report: R
     ends, lengths = np.ascontiguousarray(ends[:, joins]), arrays.to_host(lengths[between])[joins]
 
     data = Dataset(get_backend("cpu"), arrays.to_host(seen.take(rows).X))
-    tree = Forest(*ends.astype(np.int32), lengths, np.zeros(shrunk.n_groups, np.int32))
+    tails, heads = ends.astype(np.int32)
+    tree = Forest(tails, heads, lengths, np.zeros(shrunk.n_groups, np.int32))
     points = TreeDataset(data, tree, MIN_SAMPLES)
-    parts = map(arrays.to_host, (shrunk.groups[own_near], own_costs.astype(xp.float64), mutual))
-    geometry = keep_geometry(points, make_geometry(points, *parts, ends, lengths, shrunk.sizes))
+    near, costs, mutual = map(
+        arrays.to_host, (shrunk.groups[own_near], own_costs.astype(xp.float64), mutual)
+    )
+    geometry = keep_geometry(
+        points, make_geometry(points, near, costs, mutual, ends, lengths, shrunk.sizes)
+    )
     return RowGraph(seen, lists, shrunk, arrays.to_host(rows), points, geometry)
 
 
