@@ -27,7 +27,7 @@ MethodName = StrEnum(
 )
 Method = Annotated[
     MethodName | None,
-    Option(help="How to merge. By default dce_ivi, or eac when there is no data."),
+    Option(help="How to merge. By default eac for --members, and otherwise dce_ivi."),
 ]
 Clusters = Annotated[
     int | None,
@@ -73,7 +73,7 @@ def ensemble(
     """Merge several clusterings into one."""
     arguments = options.collect(locals())
     no_data = file is None and example is None
-    name = method.value if method else "eac" if no_data and members else "dce_ivi"
+    name = method.value if method else "eac" if members else "dce_ivi"
     # An option that would have no effect is refused.
     if name == "dce_ivi":
         if clusters or n_members:
@@ -84,7 +84,10 @@ def ensemble(
     elif members and n_members:
         raise BadParameter("--n-members is for fitted members; leave out it or --members.")
     elif members and (columns or ignore):
-        raise BadParameter(f"{name} reads only the --members; leave out --columns and --ignore.")
+        raise BadParameter(
+            f"{name} reads only the --members; leave out --columns and --ignore, "
+            "or add --method dce_ivi."
+        )
     elif neighbors != "exact":
         raise BadParameter(f"{name} searches no neighbours; leave out --neighbors.")
     with working() as report:

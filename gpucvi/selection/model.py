@@ -53,14 +53,14 @@ class Model(NamedTuple):
 
 
 @cache
-def load_model() -> Model:
-    """Read the model that ships with the package."""
+def load_model(file: Path = FILE) -> Model:
+    """Read a model, by default the one that ships with the package."""
 
     def read(parts: dict) -> Network:
         arrays = {name: np.array(parts[name]) for name in Network._fields[1:-1]}
         return Network(parts["inputs"], **arrays, bias=parts["bias"])
 
-    content = json.loads(FILE.read_bytes())
+    content = json.loads(file.read_bytes())
     judges = (
         Judge(*(read(content[kind][name]) for name in Judge._fields)) for kind in ("rows", "graph")
     )

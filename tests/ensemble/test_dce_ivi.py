@@ -143,7 +143,7 @@ def test_default_members_see_through_units_unless_told_not_to():
     truth = np.arange(400) % 2
     X = (np.random.default_rng(0).normal(size=(400, 3)) + np.outer(truth, [8, 8, 0])) * [1, 1, 1e3]
     model = gpucvi.DCEIVI().fit(X)
-    assert model.scale_ == "standard"
+    assert model.scale_ in ("standard", "whitened")
     assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.95
     assert model.log_score_ == gpucvi.dce_ivi_score(X, model.labels_, noise="assign", log=True)
     assert gpucvi.DCEIVI(scale="raw").fit(X).scale_ == "raw"

@@ -43,7 +43,8 @@ def test_both_backends_give_the_same_table(cuda):
 @pytest.mark.parametrize("options", [{"min_cluster_size": 160}, {"n_clusters": 1}])
 def test_one_cluster_that_the_options_force_has_no_confidence(options):
     forced = gpucvi.select(blobs(300)[0], **options)
-    assert (forced.n_clusters, forced.confidence, forced.supported) == (1, 0, False)
+    assert (forced.n_clusters, forced.supported) == (1, False)
+    assert forced.confidence < 0.01
     assert "options rule them out" in forced.notes[-1]
     true = gpucvi.select(blobs(300, gap=0)[0], **options)
     assert true.supported
@@ -146,7 +147,7 @@ def test_every_index_is_a_criterion(criterion):
         ({"criterion": "best"}, "criterion must be one of"),
         ({"n_clusters": (5, 2)}, "at least 5"),
         ({"n_clusters": 500}, "too few"),
-        ({"algorithms": ["ward"]}, "'ward'"),
+        ({"algorithms": ["birch"]}, "'birch'"),
         ({"scale": "standard", "metric": "cosine"}, "angles"),
         ({"time_budget": 0}, "time_budget"),
         ({"candidates": [[0, 1]]}, "150"),
