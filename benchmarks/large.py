@@ -44,7 +44,8 @@ def timed(function, X):
 
 def describe(best, seconds, truth):
     ari = gpucvi.adjusted_rand_score(truth[truth >= 0], best.labels[truth >= 0])
-    return f"{best.n_clusters:,} clusters, ARI {ari:.3f}, confidence {best.confidence:.2f}, {seconds:.1f} s"
+    found = f"{best.n_clusters:,} clusters, ARI {ari:.3f}"
+    return f"{found}, confidence {best.confidence:.2f}, {seconds:.1f} s"
 
 
 def beside_evoc(title, X, truth):
@@ -58,7 +59,8 @@ def beside_evoc(title, X, truth):
     ari = gpucvi.adjusted_rand_score(truth, gpucvi.assign_noise(X, labels))
     print(f"{title}: {describe(best, ours, truth)}, recall {best.recall}")
     print(
-        f"  EVoC: {labels.max() + 1:,} clusters, ARI {ari:.3f}, {their_time:.1f} s; {their_time / ours:.2f}x"
+        f"  EVoC: {labels.max() + 1:,} clusters, ARI {ari:.3f}, {their_time:.1f} s; "
+        f"{their_time / ours:.2f}x"
     )
 
 
@@ -92,7 +94,8 @@ def run_memory(_):
     before = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
     print(f"1,000,000 x 384: {describe(*timed(gpucvi.select, X), truth)}", end="; ")
     print(
-        f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6:.2f} GB beyond the input"
+        f"{(resource.getrusage(resource.RUSAGE_SELF).ru_maxrss - before) / 1e6:.2f} GB "
+        "beyond the input"
     )
 
 
@@ -141,7 +144,8 @@ def run_hard(_):
             f", and {best.noise[truth < 0].mean():.0%} of the outliers" if truth.min() < 0 else ""
         )
         print(
-            f"{title}: {describe(best, seconds, truth)}; noise: {best.noise[truth >= 0].mean():.1%}{flagged}"
+            f"{title}: {describe(best, seconds, truth)}; "
+            f"noise: {best.noise[truth >= 0].mean():.1%}{flagged}"
         )
 
 
