@@ -92,6 +92,7 @@ from .ensemble.result import ApproximationWarning as ApproximationWarning
 from .ensemble.result import Consensus as Consensus
 from .imaging.segment import segment as segment
 from .imaging.segmentation import Segmentation as Segmentation
+from .io.features import load_example as load_example
 from .io.features import read_features as read_features
 from .report.plots import plot_agreement as plot_agreement
 from .report.plots import plot_boundary as plot_boundary

@@ -20,7 +20,9 @@ MetricName = StrEnum("MetricName", ["euclidean", "cosine", "correlation", "haver
 SearchName = StrEnum("SearchName", ["exact", "approximate"])
 GraphSearchName = StrEnum("GraphSearchName", ["auto", "exact", "approximate"])
 BackendName = StrEnum("BackendName", ["auto", "cpu", "cuda"])
-ExampleName = StrEnum("ExampleName", ["blobs", "moons", "rings", "embedding"])
+ExampleName = StrEnum(
+    "ExampleName", ["blobs", "moons", "rings", "embedding", "customers", "messages", "cells"]
+)
 
 File = Annotated[
     Path | None,

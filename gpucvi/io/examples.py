@@ -1,10 +1,14 @@
 """Small generated tables with known clusters, for a first run without a file."""
 
 from collections.abc import Callable
+from pathlib import Path
 
 import numpy as np
+import pyarrow as pa
 
-from gpucvi.io.table import Table
+from gpucvi.io.arrays import annotate, view_sparse
+from gpucvi.io.simulated import make_counts, make_customers, make_messages
+from gpucvi.io.table import Table, require
 
 TRUTH = "truth"
 
@@ -43,19 +47,40 @@ def _embedding(random: np.random.Generator) -> Groups:
     return [random.normal(centre, 1, (250, 32)) for centre in random.normal(0, 2, (8, 32))]
 
 
-EXAMPLES: dict[str, Callable[[np.random.Generator], Groups]] = {
+_POINTS: dict[str, Callable[[np.random.Generator], Groups]] = {
     "blobs": _blobs,
     "moons": _moons,
     "rings": _rings,
     "embedding": _embedding,
 }
+_TABLES = {"customers": make_customers, "messages": make_messages}
+EXAMPLES = *_POINTS, *_TABLES, "cells"
 
 
 def make_example(name: str) -> Table:
-    """Generate an example: the columns x1, x2 and so on, and the true cluster in `TRUTH`."""
-    random = np.random.default_rng(0)
-    groups = EXAMPLES[name](random)
+    """Generate an example, with the true cluster in `TRUTH`. Points have the columns x1, x2..."""
+    random, source = np.random.default_rng(0), f"the {name} example"
+    if name == "cells":
+        return _make_cells(random, source)
+    if name in _TABLES:
+        columns, truth = _TABLES[name](random)
+        return Table(source, columns | {TRUTH: truth})
+    groups = _POINTS[name](random)
     truth = np.repeat(np.arange(len(groups)), [len(group) for group in groups])
     order = random.permutation(len(truth))
     columns = {f"x{j}": values for j, values in enumerate(np.concatenate(groups)[order].T, 1)}
-    return Table(f"the {name} example", columns | {TRUTH: truth[order]})
+    return Table(source, columns | {TRUTH: truth[order]})
+
+
+def _make_cells(random: np.random.Generator, source: str) -> Table:
+    """Return the table that an .h5ad file of raw counts would give."""
+    from scipy.sparse import csr_matrix
+
+    anndata = require("anndata", "anndata", Path(source))
+    counts, genes, truth = make_counts(random)
+    barcodes = [f"cell{number}" for number in range(len(truth))]
+    table = view_sparse(csr_matrix(counts), source)
+    table.cells = anndata.AnnData(table.matrix, {"obs_names": barcodes}, {"var_names": genes})
+    table.part, table.row_names = "X", "barcode"
+    annotate(table, {"barcode": pa.array(barcodes), TRUTH: truth})
+    return table

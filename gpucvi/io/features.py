@@ -18,6 +18,7 @@ import pyarrow.compute as pc
 from gpucvi.data import roles
 from gpucvi.data.frames import column_kind, read_frame, read_series
 from gpucvi.data.preprocessing.table import choose_parts
+from gpucvi.data.validation import check_choice
 from gpucvi.io.cells import is_category, is_text, read_numbers, read_values
 from gpucvi.io.examples import EXAMPLES, TRUTH, make_example
 from gpucvi.io.formats import read_table
@@ -81,6 +82,31 @@ def read_features(
         return X
     X.index.name, X.attrs["part"] = "row", table.part
     return X
+
+
+def load_example(name: str) -> Any:
+    """Generate the data of `--example NAME`, without its true clusters. Nothing is downloaded.
+
+    Parameters
+    ----------
+    name : {"blobs", "moons", "rings", "embedding", "customers", "messages", "cells"}
+        The first four are points. "customers" has categories and gaps, and "messages" has texts
+        beside their vectors. "cells" holds raw counts, and needs the `anndata` extra.
+
+    Returns
+    -------
+    DataFrame, or AnnData for "cells"
+
+    Examples
+    --------
+    >>> list(load_example("messages"))
+    ['message', 'embedding']
+    """
+    check_choice("name", name, EXAMPLES)
+    table = make_example(name)
+    if table.cells is not None:
+        return table.cells
+    return pa.table(dict(table.columns)).drop_columns(TRUTH).to_pandas()
 
 
 def choose_features(
