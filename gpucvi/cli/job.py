@@ -68,12 +68,20 @@ class Job:
             yield {"executor": client, "checkpoint": kept}
 
     def record(
-        self, answer: dict[str, Any], encoder: Encoder | None, usable: np.ndarray
+        self,
+        answer: dict[str, Any],
+        encoder: Encoder | None,
+        usable: np.ndarray,
+        ignored: Sequence[str] = (),
     ) -> dict[str, Any]:
-        """Return result.json: an answer, with what was read, used and left out."""
+        """Return result.json: an answer, with what was read, used and left out.
+
+        The columns `ignored` were read, but the winner's view does without them.
+        """
         table, features = self.source.table, self.source.features
         uses = dict(encoder.uses) if encoder else {}
         reasons = features.withheld | (encoder.left_out if encoder else {})
+        reasons |= dict.fromkeys(ignored, "the clusters are clearer without")
         if encoder and not uses:  # the columns of an array
             uses = dict.fromkeys(table.entries, "number")
         left_out = {name: reasons[name] for name in table.columns if name in reasons}

@@ -139,6 +139,7 @@ def _deliver(job: "Job", best: "Selection", truth: dict[str, Any] | None) -> Non
     import numpy as np
 
     from gpucvi.cli.source import write_reading
+    from gpucvi.explain.columns import list_ignored
     from gpucvi.io import saving
     from gpucvi.io.folder import count_labels
     from gpucvi.io.new_rows import number_as_pandas
@@ -150,7 +151,8 @@ def _deliver(job: "Job", best: "Selection", truth: dict[str, Any] | None) -> Non
     source, arguments, usable = job.source, job.arguments, best.labels >= 0
     columns = {"cluster": best.labels[usable], "noise": best.noise[usable]}
     answer = count_labels(*columns.values()) | saving.describe(best) | {"truth": truth}
-    record = job.record(answer, best.encoder, usable)
+    ignored = list_ignored(best.encoder, best.view.ignored)
+    record = job.record(answer, best.encoder, usable, ignored)
     summary = summarise(best)
     facts = unsaid(clustering_facts(record), write_lead(best))
 

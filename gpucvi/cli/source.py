@@ -149,20 +149,26 @@ def read_source(
 
 
 def write_reading(source: Source, encoder: Encoder, given: Arguments) -> str:
-    """Write the Python that reads the same rows and columns."""
+    """Write the Python that reads the same rows and columns as `X`, and any --text as `text`."""
     features, table, file = source.features, source.table, given["file"]
-    if features.X is table.cells:
-        return f"import anndata\n\nX = anndata.read_h5ad({str(file)!r})"
+    files = [repr(str(file))] if file else []
     options = {"example": given["example"]} | {name: given[name] for name in LAYOUT}
-    options["part"], names = table.part, encoder.columns
+    options["part"], names, text = table.part, encoder.columns, ""
+    if source.text is not None:
+        column = {"columns": [source.text_name]}
+        text = "\n" + write_call("text = gpucvi.read_features", files, options | column)
+    if features.X is table.cells:
+        if file is None:
+            return f"X = gpucvi.load_example({given['example']!r}){text}"
+        return f"import anndata\n\nX = anndata.read_h5ad({str(file)!r}){text}"
     if features.X is table.matrix:
         as_array = ".to_numpy()" * bool(table.entries)
-        return write_call("X = gpucvi.read_features", [repr(str(file))], options) + as_array
+        return write_call("X = gpucvi.read_features", files, options) + as_array + text
     if features.columns or len(names or ()) <= max(_MOST_LISTED, len(features.withheld)):
         options["columns"] = features.columns or names
     else:
         options |= {"ignore": list(features.withheld) or None, "metric": given["metric"]}
-    return write_call("X = gpucvi.read_features", [repr(str(file))] if file else [], options)
+    return write_call("X = gpucvi.read_features", files, options) + text
 
 
 def read_members(arguments: Arguments, report: Report) -> Source:

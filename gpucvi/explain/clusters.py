@@ -113,8 +113,8 @@ def describe_clusters(
             values, features = expand_categories(values, columns)
             traits = find_traits(values, features, members, nearest)
             profiles = _profile_columns(values, features, members).set_axis(index)
-    if k and excerpt.texts is not None:
-        keywords = find_keywords(excerpt.texts, sampled, nearest)
+    if k and excerpt.vocabulary is not None:
+        keywords = find_keywords(excerpt.vocabulary, sampled, nearest)
         terms = [genes + words for genes, words in zip(terms, keywords, strict=True)]
     table = {
         "size": sizes,

@@ -3,6 +3,7 @@
 import re
 from collections import defaultdict
 from collections.abc import Collection, Iterator
+from itertools import compress
 
 import numpy as np
 
@@ -11,8 +12,12 @@ from gpucvi.data.preprocessing.parts import CATEGORY, NUMBER, PLACE, VECTOR, Par
 from gpucvi.explain.excerpt import Column
 
 _NUMBERED = re.compile(r"(.*?)(\d{1,9})(\D*)", re.DOTALL)
-_VECTOR_WIDTH = 30  # so many columns that are named by counting are taken for one vector,
-_MOST_QUESTIONS, _MOST_ANSWERS = 100, 11  # unless they are like the questions of a survey
+# The letters beside the number of a coordinate, which means nothing by itself.
+_COORDINATE = re.compile(
+    r"|.*(emb|embed|embedding|vec|vector|latent|component|pca|svd)s?|(pc|dim|dimension|col|column)s?"
+)
+_VECTOR_WIDTH = 30  # so many columns that are named by counting may be one vector
+_MOST_QUESTIONS, _MOST_ANSWERS = 100, 11  # of a survey
 
 
 def has_columns(encoder: Encoder) -> bool:
@@ -25,7 +30,7 @@ def has_columns(encoder: Encoder) -> bool:
 
 
 def name_columns(
-    encoder: Encoder, values: np.ndarray, ignored: Collection[int] = ()
+    encoder: Encoder, values: np.ndarray, ignored: Collection[int] = (), has_text: bool = False
 ) -> tuple[np.ndarray, list[Column]]:
     """Return a copy of the columns of `encoder.read` that can describe a cluster, and their names.
 
@@ -49,8 +54,20 @@ def name_columns(
         blocks.append(block)
         columns += found
     values = np.hstack(blocks, dtype=np.result_type(values.dtype, np.float32))
-    kept = np.flatnonzero(~_find_vectors(values, columns))
+    kept = np.flatnonzero(~_find_vectors(values, columns, has_text))
     return values[:, kept], [columns[at] for at in kept]
+
+
+def list_ignored(encoder: Encoder, ignored: Collection[int]) -> list[str]:
+    """Return the user's columns of which the encoded columns `ignored` are the whole."""
+    names, skipped = [], set(ignored)
+    for part, headings, _, start in _walk(encoder):
+        marks = [start + at in skipped for at in range(part.width)]
+        if part.kind == NUMBER:
+            names += compress(headings, marks)
+        elif all(marks):
+            names += headings
+    return names
 
 
 def _walk(encoder: Encoder) -> Iterator[tuple[Part, list[str], int, int]]:
@@ -76,16 +93,24 @@ def to_degrees(places: np.ndarray) -> np.ndarray:
     return np.degrees(np.c_[np.arctan2(z, np.hypot(x, y)), np.arctan2(y, x)])
 
 
-def _find_vectors(values: np.ndarray, columns: list[Column]) -> np.ndarray:
-    """Mark the columns that are the entries of a vector, such as emb_0 to emb_383."""
+def _find_vectors(values: np.ndarray, columns: list[Column], has_text: bool) -> np.ndarray:
+    """Mark the columns that are the entries of a vector, such as emb_0 to emb_383.
+
+    Many numbered columns are one if their name says so, if their rows have length 1, or if there
+    is a text that they could embed. Others, such as gene1 to gene3000, are measurements, and so
+    are the few answers to the questions of a survey.
+    """
     families, marks = defaultdict(list), np.zeros(len(columns), bool)
     for at, column in enumerate(columns):
         if column.kind == NUMBER and (found := _NUMBERED.fullmatch(column.name)):
             families[found[1], found[3]].append((at, int(found[2])))
-    for family in families.values():
+    for stem, family in families.items():
         places, numbers = np.array(family).T
         # Constant entries have been left out, so the count may have some holes.
-        if len(family) >= _VECTOR_WIDTH and np.ptp(numbers) < 2 * len(family):
-            is_short = len(family) <= _MOST_QUESTIONS
-            marks[places] = not (is_short and len(np.unique(values[:, places])) <= _MOST_ANSWERS)
+        if len(family) < _VECTOR_WIDTH or np.ptp(numbers) >= 2 * len(family):
+            continue
+        block, letters = values[:, places], "".join(filter(str.isalpha, "".join(stem))).lower()
+        if len(family) > _MOST_QUESTIONS or len(np.unique(block)) > _MOST_ANSWERS:
+            is_unit = np.mean(abs(np.linalg.norm(block, axis=1) - 1) < 0.01) > 0.9
+            marks[places] = has_text or is_unit or bool(_COORDINATE.fullmatch(letters))
     return marks

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucvi.data.preprocessing import Encoded
 from gpucvi.explain.layout import lay_out, measure_spacing, scatter_around
+from gpucvi.explain.terms import Vocabulary, count_words
 
 GENE = "gene"
 
@@ -80,6 +81,11 @@ class Excerpt:
                 positions[others] += scatter_around(rows[others], self._spacing[anchors[others]])
         positions[anchors < 0] = np.nan
         return positions
+
+    @cached_property
+    def vocabulary(self) -> Vocabulary | None:
+        """The words of the texts, which are counted once for all partitions."""
+        return None if self.texts is None else count_words(self.texts)
 
     @cached_property
     def _positions(self) -> np.ndarray:

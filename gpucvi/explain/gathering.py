@@ -81,7 +81,9 @@ def take_excerpt(
         points=on_host(seen.take(rows).X),
         anchors=find_anchors(seen.take, rows, levels[0], links),
         near=near[:, :N_NEIGHBORS].astype(np.int32) if has_lists and plane is None else None,
-        measurements=measure_rows(X, encoder, numbers[rows], sampled_levels, ignored, seed),
+        measurements=measure_rows(
+            X, encoder, numbers[rows], sampled_levels, ignored, seed, texts is not None
+        ),
         texts=None if texts is None else _copy_texts(texts, numbers[rows]),
         plane=plane,
         axes=axes,
@@ -96,6 +98,7 @@ def measure_rows(
     levels: Sequence[np.ndarray],
     ignored: Collection[int],
     seed: int,
+    has_text: bool,
 ) -> Measurements | None:
     """Copy the columns or genes of `rows`, or of fewer if they are wide; `levels` label `rows`."""
     if is_anndata(X):
@@ -105,7 +108,8 @@ def measure_rows(
     if not has_columns(encoder):
         return None
     places = cover_clusters(levels, max(_MOST_VALUES // encoder.n_features, _FEWEST_MEASURED), seed)
-    values, columns = name_columns(encoder, _read_rows(as_table(X), encoder, rows[places]), ignored)
+    values = _read_rows(as_table(X), encoder, rows[places])
+    values, columns = name_columns(encoder, values, ignored, has_text)
     return Measurements(places, values, columns) if columns else None
 
 

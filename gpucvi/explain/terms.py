@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -25,8 +25,34 @@ def average_by_cluster(values: Any, labels: np.ndarray, n_clusters: int) -> Any:
     return csr_array((shares, (labels[rows], rows)), (n_clusters, len(labels))) @ values
 
 
+class Vocabulary(NamedTuple):
+    """The words that occur in more than one of some texts."""
+
+    has_word: Any  # sparse, (texts, words)
+    words: np.ndarray
+    stems: np.ndarray
+    ratios: np.ndarray  # how many times more frequent a word must be inside a cluster than outside
+
+
+def count_words(texts: Sequence[str]) -> Vocabulary | None:
+    """Find which texts have each word, or return None if no two of them share one."""
+    from scipy.sparse import csr_array
+    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
+
+    counter = CountVectorizer(binary=True, min_df=2, token_pattern=r"\b[^\W\d_]\w+(?:['’]\w+)?")
+    try:
+        has_word = csr_array(counter.fit_transform(texts))
+    except ValueError:  # no word is left
+        return None
+    words = counter.get_feature_names_out()
+    bare = [word.replace("’", "'").partition("'")[0] for word in words]
+    ratios = np.where([word in ENGLISH_STOP_WORDS for word in bare], _STOP_WORD_RATIO, 1)
+    stems = np.array([word.removesuffix("s")[:_STEM] for word in bare])
+    return Vocabulary(has_word, words, stems, ratios)
+
+
 def find_keywords(
-    texts: Sequence[str], labels: np.ndarray, rivals: Sequence[np.ndarray]
+    vocabulary: Vocabulary, labels: np.ndarray, rivals: Sequence[np.ndarray]
 ) -> list[list[str]]:
     """Return the words that many of a cluster's texts have, and few others.
 
@@ -34,24 +60,10 @@ def find_keywords(
     outside. An English stop word counts as more common outside than it is, but can still win, for
     "top up" is a topic. Of words that start alike, such as "card" and "cards", one is shown.
     """
-    from scipy.sparse import csr_array
-    from sklearn.feature_extraction.text import ENGLISH_STOP_WORDS, CountVectorizer
-
-    counter = CountVectorizer(binary=True, token_pattern=r"\b[^\W\d_]\w+(?:['’]\w+)?")
-    try:
-        has_word = csr_array(counter.fit_transform(texts))
-    except ValueError:  # the texts hold no word
-        return [[] for _ in rivals]
-    words = counter.get_feature_names_out()
-    bare = [word.replace("’", "'").partition("'")[0] for word in words]
-    ratios = np.where([word in ENGLISH_STOP_WORDS for word in bare], _STOP_WORD_RATIO, 1)
-    stems = np.array([word.removesuffix("s")[:_STEM] for word in bare])
-    repeats = has_word.sum(axis=0) > 1
+    has_word, words, stems, ratios = vocabulary
 
     def score(terms: np.ndarray, inside: np.ndarray, outside: np.ndarray) -> np.ndarray:
-        return (
-            repeats[terms] * inside * np.log((inside + _RARE) / (outside + _RARE) / ratios[terms])
-        )
+        return inside * np.log((inside + _RARE) / (outside + _RARE) / ratios[terms])
 
     return _choose_terms(has_word, words, stems, labels, rivals, score, _LEAST_WORD_SCORE)
 

@@ -8,6 +8,7 @@ import numpy as np
 
 from gpucvi.data.frames import column_kind, column_vectors, read_series, vector_lengths
 from gpucvi.data.preprocessing import Encoder
+from gpucvi.data.preprocessing.cells import Cells, fit_cells
 from gpucvi.data.preprocessing.parts import CATEGORY, ORDERED, VECTOR
 from gpucvi.io.cells import mark_gaps, read_numbers
 from gpucvi.io.features import check_last_label, choose_features, make_frame
@@ -37,7 +38,18 @@ def read_new_table(path: Path, encoder: Encoder, as_text: list[str], **layout: A
         for part in encoder.parts
         if not all(level.isdecimal() and level == str(int(level)) for level in part.levels)
     ]
-    return read_table(path, as_text=[*as_text, *spelled], **layout)
+    table = read_table(path, as_text=[*as_text, *spelled], **layout)
+    if layout.get("part") is None and _needs_genes(table, encoder.cells):
+        return read_table(path, as_text=as_text, **layout | {"part": "X"})
+    return table
+
+
+def _needs_genes(table: Table, known: Cells | None) -> bool:
+    """Tell whether new cells have components of their own, so that loadings must place them."""
+    if table.cells is None or table.part == "X" or known is None or known.loadings is None:
+        return False
+    own = fit_cells(table.cells, [table.part], 0)[0]
+    return (own.key, own.origin) != (known.key, known.origin)
 
 
 def take_new_rows(table: Table, encoder: Encoder, ids: list[str]) -> Any:

@@ -17,7 +17,7 @@ from gpucvi.report.scene import Scene, choose_rows
 from gpucvi.report.summary import Facts, Verdict, unsaid
 from gpucvi.report.svg import draw
 from gpucvi.report.templating import render, tabulate, write
-from gpucvi.report.wording import decimal, join_words, percent
+from gpucvi.report.wording import UNDESCRIBED, decimal, join_words, percent
 
 _STILL_ROWS = 5000  # dots in a picture that needs no script
 _ROWS_IN_CARD, _CLUSTERS_IN_CARD = 30, 12
@@ -164,7 +164,7 @@ def _explain_descriptions(excerpt: Excerpt | None) -> str:
         )
     if excerpt and excerpt.texts:
         said.append("Keywords are words that many of a cluster's texts have, and few others.")
-    return " ".join(said) or "Each is known by its typical rows, which lie nearest to its middle."
+    return " ".join(said) or (UNDESCRIBED if excerpt else "")
 
 
 def _list_clusters(

@@ -1,9 +1,11 @@
 """Plots in which each dot is a row."""
 
+from dataclasses import replace
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from gpucvi._runtime.wording import count
 from gpucvi.report.axes import RASTERISED_ROWS, add_legend, prepare, ring, shorten
 from gpucvi.report.colours import INK, colour
 from gpucvi.report.scene import Scene, describe_share
@@ -15,7 +17,14 @@ PLOTTED_ROWS = 50_000  # more would only cover each other
 
 
 def draw_clusters(scene: Scene, ax: "Axes | None", title: str = "") -> "Axes":
-    """Draw the rows in their clusters' colours, and name the clusters in place."""
+    """Draw the rows in their clusters' colours, and name the clusters in place.
+
+    A few far outliers would flatten the rest, so they are left out and the title counts them.
+    """
+    if n_far := int(scene.outside.sum()):
+        near, n_rows = ~scene.outside, scene.n_rows - n_far
+        scene = replace(scene, points=scene.points[near], labels=scene.labels[near], n_rows=n_rows)
+        title = "; ".join(filter(None, [title, f"{count(n_far, 'far row')} not shown"]))
     ax = _frame(scene, ax, title)
     _dots(ax, scene)
     tags = list(scene.tags())

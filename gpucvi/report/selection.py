@@ -29,12 +29,14 @@ from gpucvi.report.verdict import (
     write_headline,
     write_lead,
 )
+from gpucvi.report.wording import UNDESCRIBED
 from gpucvi.selection.choices import SCALE_WORDS
 from gpucvi.selection.result import Alternative, Selection
 
 _DEFAULTS = {"criterion": "agreement", "metric": "euclidean", "neighbors": "auto", "scale": "auto"}
 _MARK = b'<main class="gpucvi whole">'
 _READING = "# X is the data that was clustered, with its rows in the same order."
+_TEXT = "\n# text holds one string for each row, or names a column of X."
 
 
 def plot(best: Selection, X: Any, ax: Any) -> Any:
@@ -77,13 +79,16 @@ def summarise(best: Selection) -> Summary:
     verdict = judge(best)
     facts = [("Answer", write_lead(best)), ("Verdict", f"{verdict.title}. {verdict.text}")]
     rows = list_clusters(best.clusters, best.confidence)
-    return Summary(write_headline(best), facts + list_levels(best), rows)
+    facts += list_levels(best)
+    if rows and best.excerpt.measurements is None and best.excerpt.texts is None:
+        facts.append(("Descriptions", UNDESCRIBED))
+    return Summary(write_headline(best), facts, rows)
 
 
 def make_page(
     best: Selection,
     X: Any = None,
-    reading: str = _READING,
+    reading: str | None = None,
     ids: Mapping[str, Any] | None = None,
     text_name: str = "text",
     *,
@@ -98,6 +103,8 @@ def make_page(
     labelings = [levels[answer].labels, *(each.labels for each in levels)]
     certainty = on_host(best.certainty) if best.n_clusters > 1 else None
     lead = write_lead(best)
+    if reading is None:
+        reading = _READING + _TEXT * (excerpt.texts is not None)
     table, guide = _list_candidates(best)
     return Page(
         headline=write_headline(best),
@@ -107,7 +114,7 @@ def make_page(
         answer=answer,
         dots=make_dots(excerpt, labelings, on_host(best.noise), certainty, ids, text_name),
         excerpt=excerpt,
-        notes=[note for note in best.notes if note not in lead],
+        notes=[note for note in best.notes if note not in lead and not _is_outdated(best, note)],
         table=table,
         table_title=f"The {count(len(table), 'candidate')} behind the answer",
         table_guide=guide,
@@ -116,6 +123,11 @@ def make_page(
         facts=_facts(best, int(levels[answer].sizes.sum())),
         terms=explain_terms(best),
     )
+
+
+def _is_outdated(best: Selection, note: str) -> bool:
+    """Tell whether a note says that categories were used, though the view left them out."""
+    return bool(best.view.ignored) and note.startswith("Used as categories")
 
 
 def _check_rows(best: Selection, X: Any) -> None:
@@ -130,7 +142,8 @@ def _with_columns(best: Selection, X: Any) -> Excerpt:
     if (excerpt := best.excerpt).measurements is not None:
         return excerpt
     labels = [on_host(level.labels, excerpt.rows) for level in best.levels]
-    found = measure_rows(X, best.encoder, excerpt.rows, labels, best.view.ignored, excerpt.seed)
+    ignored, has_text = best.view.ignored, excerpt.texts is not None
+    found = measure_rows(X, best.encoder, excerpt.rows, labels, ignored, excerpt.seed, has_text)
     return excerpt if found is None else replace(excerpt, measurements=found)
 
 
@@ -180,9 +193,8 @@ def _write_choice(best: Selection) -> str:
         lines.append("# candidates holds the clusterings that were given to choose from.")
     if best.options["time_budget"] is not None:
         lines.append("# With a time budget, what is tried depends on the machine's speed.")
-    lines.append(
-        write_call("best = gpucvi.select", ["X", *["candidates=candidates"] * given], options)
-    )
+    named = ["text=text"] * (best.excerpt.texts is not None) + ["candidates=candidates"] * given
+    lines.append(write_call("best = gpucvi.select", ["X", *named], options))
     return "\n".join(
         [
             *lines,

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Mapping
 from typing import Any, NamedTuple
 
 from gpucvi._runtime.wording import count
-from gpucvi.io.table import list_names
+from gpucvi.io.table import list_names, number_names
 from gpucvi.report.wording import decimal, find_doubtful
 
 Facts = list[tuple[str, str]]  # titles and texts
@@ -78,7 +78,8 @@ def data_facts(record: Record, result: str) -> Facts:
     if not record["n_columns"]:
         members = list_names(member["name"] for member in record["members"])
         data = f"{rows} of {record['source']}, with the members {members}"
-    facts = [("Data", data + f": {list_names(names)}" * bool(names))]
+    has_names = names != number_names(len(names))
+    facts = [("Data", data + f": {list_names(names)}" * has_names)]
     uses = {n: use for n, use in record["column_uses"].items() if n not in record["left_out"]}
     if set(uses.values()) - {"number"}:
         facts += [("Used as", f"{use}: {found}") for use, found in by_reason(uses)]

@@ -71,7 +71,8 @@ def judge(best: Selection) -> Verdict:
             "not show that there are this many: a cluster may be part of a group, or hold several."
         )
         return Verdict(f"Confidence in an imposed split: {figure}", why, True)
-    grade = 0 if best.confidence >= _HIGH else 1 if best.confidence >= _FAIR else 2
+    shown = round(best.confidence, 2)
+    grade = 0 if shown >= _HIGH else 1 if shown >= _FAIR else 2
     splits = (
         "These clusters should closely match the true groups.",
         "These clusters should match the true groups in the main, but their borders and their "
@@ -99,7 +100,7 @@ def name_level(best: Selection, level: Alternative) -> tuple[str, str]:
         return "the best split", f"Of the splits that were tried, {level.name} came first.{caution}"
     role = "finer" if level.n_clusters > best.n_clusters else "coarser"
     role = "a variant" if level.n_clusters == best.n_clusters else role
-    caution = " Its confidence is low." * bool(level.confidence < _FAIR)
+    caution = " Its confidence is low." * bool(round(level.confidence, 2) < _FAIR)
     return role, f"This is another reading of the data, from {level.name}.{caution}"
 
 

@@ -11,6 +11,11 @@ DOUBT = (
     f"A cluster whose rows have a mean certainty under {_LEAST_CERTAINTY}, or whose confidence is "
     f"under {_LEAST_CONFIDENCE}. The map marks it with “?”."
 )
+UNDESCRIBED = (
+    "The entries of a vector mean nothing by themselves, so each cluster is known by its typical "
+    "rows. For keywords, name a column of text with --text (text= in Python). For marker genes, "
+    "give cells as AnnData or .h5ad."
+)
 
 
 def find_doubtful(clusters: Any, confidence: float) -> np.ndarray:

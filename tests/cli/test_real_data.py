@@ -4,6 +4,8 @@ import gzip
 import html
 import json
 import re
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
@@ -12,6 +14,7 @@ import pyarrow as pa
 import pytest
 from pyarrow import parquet
 from scipy import io, sparse
+from sklearn.decomposition import PCA
 from sklearn.metrics import silhouette_score
 
 import gpucvi
@@ -54,9 +57,11 @@ def select(run, file, *options):
 @pytest.mark.parametrize("file", ["a.csv", "a.parquet"])
 def test_a_mixed_table_gets_the_labels_of_its_dataframe(run, file):
     (MIXED.to_csv if file == "a.csv" else MIXED.to_parquet)(file, index=False)
-    result = select(run, file)
+    select(run, file)
     assert labels("out") == gpucvi.select(MIXED).labels.tolist()
     assert min(labels("out")) == 0
+    shutil.rmtree("new")
+    result = select(run, file, "--scale=standard", "--force")  # which leaves no category out
     assert result["column_uses"] == {
         "customer id": "left out: identifier",
         **dict.fromkeys(["spend", "age"], "number"),
@@ -65,10 +70,9 @@ def test_a_mixed_table_gets_the_labels_of_its_dataframe(run, file):
     }
     assert result["missing"] == {"spend": 7, "plan": 6}
     page = html.unescape(re.sub("<[^>]*>", "", Path("out/report.html").read_text("utf-8")))
-    for text in run(f"select {file}")[1], page:
+    for text in run(f"select {file} --scale standard")[1], page:
         assert "category: 'plan', 'member'" in text
-    run(f"select {file} --scale standard --out kept")  # so that the categories are not left out
-    assert "plan is 1.10" in Path("kept/report.html").read_text("utf-8")
+    assert "plan is 1.10" in page
 
 
 @pytest.mark.parametrize("command", ["score --labels class", "ensemble", "ensemble --method eac"])
@@ -218,3 +222,39 @@ def test_a_result_in_format_1_predicts_the_rows_without_gaps(run):
     status, _, err = run("predict", str(FIXTURES / "selection_format_1"), "a.csv", "--out=new")
     assert status == 0, err
     assert labels("new") == expected
+
+
+@pytest.mark.parametrize("has_own_components", [False, True])
+def test_new_cells_are_placed_by_the_loadings_of_x_pca(run, has_own_components):
+    pytest.importorskip("anndata")
+
+    def reduce(cells):
+        pca = PCA(10, random_state=0)
+        cells.obsm["X_pca"] = pca.fit_transform(cells.X.toarray())
+        cells.varm["PCs"] = pca.components_.T
+
+    cells = gpucvi.load_example("cells")[:300].copy()
+    cells.X = cells.X.log1p()
+    new = cells[::-4].copy()
+    for each in [cells, new][: 1 + has_own_components]:
+        reduce(each)
+    cells.write_h5ad("a.h5ad")
+    new.write_h5ad("b.h5ad")
+    assert run("select a.h5ad --n-clusters 5 --out out")[0] == 0
+    assert run("predict out b.h5ad --out new")[0] == 0
+    assert labels("new") == labels("out")[::-4]
+
+
+def test_a_category_that_the_view_ignores_is_listed_as_left_out(run, monkeypatch):
+    choose = gpucvi.select
+
+    def without_the_category(*args, **options):
+        best = choose(*args, **options)
+        return replace(best, view=best.view.without(best.encoder.weighted))
+
+    monkeypatch.setattr(gpucvi, "select", without_the_category)
+    MIXED[["spend", "plan", "age"]].to_csv("a.csv", index=False)
+    status, out, _ = run("select a.csv --scale standard")
+    assert status == 0
+    assert "'plan' (the clusters are clearer without)" in out
+    assert "category: 'plan'" not in out

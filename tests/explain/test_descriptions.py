@@ -12,9 +12,11 @@ from scipy.sparse import csr_array
 import gpucvi
 from gpucvi.cli import main
 from gpucvi.data import sampling
-from gpucvi.data.dataset import read_dataset
 from gpucvi.data.preprocessing import fit_encoder
+from gpucvi.data.rows import read_rows
 from gpucvi.explain import describe_clusters, read_texts, take_excerpt
+from gpucvi.explain.columns import list_ignored
+from gpucvi.explain.terms import count_words
 
 FIXTURES = Path(__file__).parents[1] / "fixtures"
 TOPICS = "my card was declined", "how do I top up", "when is the next flight"
@@ -23,7 +25,7 @@ TOPICS = "my card was declined", "how do I top up", "when is the next flight"
 def explain(X, labels, text=None, metric=None, **options):
     """Describe given labels, without the time that choosing them takes."""
     encoder, encoded = fit_encoder(X, metric=metric)
-    seen = read_dataset(encoded.X, encoder.encoded_metric, "cpu")
+    seen = read_rows(encoded.X, encoder.encoded_metric, "cpu")
     own = labels if encoded.usable is None else labels[encoded.usable]
     texts = read_texts(X, text, encoded)
     excerpt = take_excerpt(X, encoder, encoded, seen, [own], texts=texts, **options)
@@ -137,6 +139,7 @@ def test_columns_that_played_no_part_are_never_traits():
     table, labels = customers()
     table["class"] = labels
     ignored = [at for at, name in enumerate(fit_encoder(table)[0].names) if name[0] in "cw"]
+    assert set(list_ignored(fit_encoder(table)[0], ignored)) == {"wine", "channel"}
     found = explain(table, labels, ignored=ignored)
     assert found.profiles.columns.tolist() == ["meat", "income", "visits"]
     assert {t.column for traits in found.traits for t in traits} <= {"meat", "income", "visits"}
@@ -148,10 +151,12 @@ def test_columns_that_played_no_part_are_never_traits():
     [
         lambda X: X,
         lambda X: pd.DataFrame(X).add_prefix("embedding "),
+        lambda X: pd.DataFrame(X).add_prefix("PC"),
+        lambda X: pd.DataFrame(X / np.linalg.norm(X, axis=1, keepdims=True)).add_prefix("V"),
         lambda X: pd.DataFrame({"vector": list(X)}),
         lambda X: csr_array(np.tile(X, 3)),
     ],
-    ids=["array", "numbered columns", "column of vectors", "sparse"],
+    ids=["array", "embedding", "components", "unit length", "column of vectors", "sparse"],
 )
 def test_vectors_are_described_by_typical_rows(form):
     X, labels = vectors()
@@ -160,6 +165,35 @@ def test_vectors_are_described_by_typical_rows(form):
     for cluster, (rows, text) in enumerate(found.clusters[["typical_rows", "description"]].values):
         assert labels[rows].tolist() == [cluster] * 3
         assert text == "like rows {}, {}, {}".format(*rows)
+
+
+@pytest.mark.parametrize("stem", ["gene", "x."])
+def test_numbered_measurements_describe_clusters_unless_there_is_a_text(stem):
+    X, labels = vectors()
+    table = pd.DataFrame(X).add_prefix(stem)
+    assert explain(table, labels).clusters.description.str.contains(stem, regex=False).all()
+    assert explain(table, labels, np.array(TOPICS)[labels]).profiles.shape == (3, 0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.float16, bool])
+@pytest.mark.parametrize("width", [1, 2, 5])
+def test_narrow_types_are_described_as_their_values_are(dtype, width):
+    X, labels = vectors(width=width)
+    X = (X > 0 if dtype is bool else 127 * abs(X) / abs(X).max()).astype(dtype)
+    narrow, wide = (gpucvi.select(A, candidates=[labels]) for A in (X, X.astype(np.float32)))
+    assert narrow.clusters.description.tolist() == wide.clusters.description.tolist()
+    pd.testing.assert_frame_equal(narrow.profiles, wide.profiles)
+    np.testing.assert_array_equal(narrow.layout, wide.layout)
+
+
+def test_texts_are_split_into_words_once_for_all_levels(monkeypatch):
+    X, labels = vectors()
+    best, calls = gpucvi.select(X, text=np.array(TOPICS)[labels], candidates=[labels]), []
+    monkeypatch.setattr(
+        "gpucvi.explain.excerpt.count_words", lambda texts: calls.append(1) or count_words(texts)
+    )
+    assert best.describe().terms[2][0] == best.describe(labels // 2).terms[1][0] == "flight"
+    assert len(calls) == 1
 
 
 def test_typical_rows_are_nearest_to_the_median():

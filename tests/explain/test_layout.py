@@ -12,8 +12,8 @@ from sklearn.manifold import trustworthiness
 
 import gpucvi
 from gpucvi.data import sampling
-from gpucvi.data.dataset import read_dataset
 from gpucvi.data.preprocessing import fit_encoder
+from gpucvi.data.rows import read_rows
 from gpucvi.explain import take_excerpt
 from gpucvi.explain.layout import lay_out, list_neighbors
 from gpucvi.io.consistency import check_selection
@@ -31,7 +31,7 @@ def blobs(n, k, width=10):
 
 def excerpt_of(X, labels, **options):
     encoder, encoded = fit_encoder(X)
-    seen = read_dataset(encoded.X, backend="cpu")
+    seen = read_rows(encoded.X, backend="cpu")
     return take_excerpt(X, encoder, encoded, seen, [labels], **options)
 
 

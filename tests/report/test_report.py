@@ -329,3 +329,21 @@ def test_a_repeated_command_reads_the_same_array():
     assert main(["select", "two.npz", "--array=rows", "--candidates=mine", "--out=out"]) == 0
     run_code(Path("out/report.html").read_text(encoding="utf-8"))
     assert Path("again/labels.csv").read_bytes() == Path("out/labels.csv").read_bytes()
+
+
+def test_the_python_reproduces_the_keywords():
+    FRAME.assign(note=np.array(["red wine", "fresh fish", "old cheese"])[GROUPS]).to_csv("data.csv")
+    assert main(["select", "data.csv", "--text=note", "--out=out"]) == 0
+    best = gpucvi.load("out")
+    assert "fish" in best.clusters.description[1]
+    notes = pd.read_csv("data.csv").note
+    for again in run_code(written()[0]), run_code(best.to_html(), X=FRAME, text=notes):
+        assert again["best"].clusters.description.tolist() == best.clusters.description.tolist()
+
+
+def test_one_outlier_does_not_flatten_the_plot():
+    points = np.r_[X[:, :2], [[1e6, 1e6]]]
+    best = gpucvi.select(points, candidates=[np.r_[GROUPS, 0]])
+    ax = best.plot(ax=Figure().subplots())
+    assert ax.dataLim.x1 == X[:, 0].max()
+    assert ax.get_title().endswith("1 far row not shown")
