@@ -55,6 +55,12 @@ class DBSCAN(NeighborClusterer):
     neighbors_ : {"exact", "approximate"}
         The search that was used.
 
+    Notes
+    -----
+    In a sparse graph, a row counts as its own neighbour even if the diagonal is not stored. If the
+    graph is not symmetric, a row's neighbours are those in its own row, as in scikit-learn, and the
+    order of the rows can matter.
+
     Examples
     --------
     >>> DBSCAN(eps=1, min_samples=2).fit_predict([[0], [1], [5], [6], [20]]).tolist()

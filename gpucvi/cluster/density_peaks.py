@@ -70,6 +70,11 @@ class DensityPeaks(NeighborClusterer):
     cutoff_ : float or None
     neighbors_ : {"exact", "approximate"}
         The search that was used.
+
+    Notes
+    -----
+    The default number of clusters suits groups that lie clearly apart. Otherwise, look at
+    `plot_decision_graph` and set `n_clusters`, or let `select` choose.
     """
 
     metrics = EUCLIDEAN_SEARCH_METRICS

@@ -54,6 +54,14 @@ class HDBSCAN(NeighborClusterer):
     neighbors_ : {"exact", "approximate"}
         The search that was used.
 
+    Notes
+    -----
+    In a sparse graph, `min_samples` counts stored entries, as in scikit-learn, so without a
+    diagonal it reaches one neighbour further than in a dense matrix. A pair that is stored either
+    way is an edge, and if the two ways differ, the greater distance counts. Separate parts of the
+    graph join at an infinite distance. A row with too few entries is noise, and it is an error if
+    every row has too few.
+
     Examples
     --------
     >>> HDBSCAN(min_cluster_size=3).fit_predict([[0], [1], [2], [10], [11], [12], [40]]).tolist()

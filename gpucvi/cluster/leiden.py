@@ -15,7 +15,7 @@ from gpucvi.geometry.neighbor_graph import label_nodes, neighbor_graph
 
 
 class Leiden(NeighborClusterer):
-    r"""Find the communities of the neighbour graph with the Leiden algorithm.
+    """Find the communities of the neighbour graph with the Leiden algorithm.
 
     An edge joins each row to each of its neighbours, weighted by the share of neighbours that the
     two have in common. The algorithm looks for the partition with the highest modularity, and
@@ -48,14 +48,15 @@ class Leiden(NeighborClusterer):
 
     Notes
     -----
-    With edge weights :math:`w_{ij}`, their sums :math:`k_i` by row and :math:`2m` in all, and the
-    resolution :math:`\gamma`, the modularity of the labels :math:`c` is
-
-    .. math:: \frac{1}{2m} \sum_{c_i = c_j} \left(w_{ij} - \gamma \frac{k_i k_j}{2m}\right)
+    Let w(i, j) be the edge weights, k(i) their sum for row i, and W their sum over all rows. The
+    modularity is the sum of (w(i, j) - resolution · k(i) k(j) / W) / W over all i and j that share
+    a cluster.
 
     The algorithm is that of Traag, Waltman and van Eck (2019), except that refinement takes the
     best merge where theirs draws one of the best. Modularity also divides data that have no
     clusters, and divides large clusters. After the search, time is about linear in the edges.
+
+    Scanpy weighs the edges as UMAP does, so the same resolution can give other clusters there.
 
     Examples
     --------

@@ -98,6 +98,13 @@ class GaussianMixture(Clusterer):
     n_iter_ : int
     converged_ : bool
 
+    Notes
+    -----
+    `bic_` compares only mixtures of the same rows and `n_axes`. A component that collapses onto
+    repeated values, or onto fewer rows than there are columns, lowers it without being a cluster; a
+    `shrinkage` of a few rows prevents that. A component that empties gets the weight 0, and adds no
+    parameters to the BIC.
+
     Examples
     --------
     >>> model = GaussianMixture(2).fit([[0], [2], [10], [12], [14]])

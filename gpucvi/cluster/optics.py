@@ -58,6 +58,12 @@ class OPTICS(NeighborClusterer):
     n_clusters_ : int
     backend_, engine_ : str
 
+    Notes
+    -----
+    In few columns the ordering searches a tree, and a million rows are practical. In many it
+    compares all pairs, and a fit that may take over ten minutes warns before it starts. As in
+    scikit-learn, "dbscan" calls every row noise unless `eps` or `max_eps` is finite.
+
     Examples
     --------
     >>> OPTICS(min_samples=2).fit_predict([[0], [1], [2], [10], [11], [12]]).tolist()

@@ -48,6 +48,35 @@ def consensus(
     ApproximationWarning
         If "cspa" or "dce_ivi" could not follow its definition.
 
+    Notes
+    -----
+    Rows that every member treats alike form one weighted group, which no method splits. With G
+    groups and M members, memory grows with G M, and time with G² M for "eac", "cspa", "dsme" and
+    "dce_ivi", and with G M² for "mcla", "wct", "wtq" and "csm". Those four also hold the pairs of
+    the members' clusters that overlap. On a GPU, the grouping and the co-associations are computed
+    on the device, and the merging and cutting on the host.
+
+    - "eac" is exact, but co-associations often tie, and ties may fall otherwise than in SciPy.
+      Clusters that no member links merge smallest first.
+    - "cspa" cuts the whole graph with METIS up to 2,048 groups. Past that it keeps each group's 32
+      nearest neighbours, and says so.
+    - "hgpa" uses Mt-KaHyPar, and weighs the members' clusters equally. It has little to go on when
+      every partition splits most of them.
+    - "mcla" breaks a row's ties by the order of the parts, not at random. A part that wins no row
+      is dropped.
+    - "wct", "wtq" and "csm" use a decay of 0.9 and the best of four k-means starts. For two
+      clusters x and y of one member, they sum min(J(x, z), J(y, z)), 1 / V(z) and the product of
+      those, respectively, over the clusters z that overlap both. J is the Jaccard overlap, and V(z)
+      is the sum of z's overlaps. Results have not been compared with the authors' code.
+    - "dsme" uses average linkage, and rounds its weights to about a millionth of the largest. A row
+      that no kept member clusters joins the cluster with which all members associate it most.
+    - "dce_ivi" links the whole co-association down to 0.5 without thresholds, and says so, if
+      members leave rows out or the groups are too many (about 125,000 with 100 members).
+
+    Where members leave rows out, the co-association of two clusters is the number of times that
+    their pairs were joined, over the number of times that they were held. Unlike a mean of ratios,
+    that follows from counts, which keeps "eac" exact in linear memory.
+
     Examples
     --------
     >>> members = [[0, 0, 1, 1, -1], ["a", "a", "b", "b", -1], [5, 5, 5, None, 7]]

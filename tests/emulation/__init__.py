@@ -28,6 +28,20 @@ compiles each combination with NVRTC.
 A test that takes the `backend` or `cuda` fixture runs it; import CuPy and
 gpucvi.backend.cuda inside that test, not at the top of its file. shim.h lists the CUDA built-ins
 that are emulated.
+
+To find reads and writes out of bounds without a GPU, run the tests under GCC's sanitizers:
+
+    export EMULATION_FLAGS="-fsanitize=address,undefined -fno-sanitize-recover=all
+                            --param=asan-stack=0"
+    preload="$(g++ -print-file-name=libasan.so) $(g++ -print-file-name=libstdc++.so)"
+    LD_PRELOAD=$preload ASAN_OPTIONS=detect_leaks=0 pytest -s -k emulated
+
+On a card, compute-sanitizer is too slow for the whole suite. One short file launches every kernel,
+and a plugin gives each array its own allocation, without which CuPy's pool hides overruns:
+
+    tour=tests/backend/test_cuda_tour.py
+    compute-sanitizer python -m pytest -m gpu -p tests.exact_memory $tour
+    compute-sanitizer --tool racecheck --kernel-name-exclude kns=cupy python -m pytest -m gpu $tour
 """
 
 import sys

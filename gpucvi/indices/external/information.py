@@ -51,7 +51,7 @@ def normalized_mutual_info_score(
     ----------
     labels_true, labels_pred, backend
         As for `adjusted_rand_score`.
-    average_method : {"min", "geometric", "arithmetic", "max"}, default="arithmetic"
+    average_method : {"arithmetic", "geometric", "min", "max"}, default="arithmetic"
         How the entropies of the two labelings are averaged. The DCE-IVI paper uses "geometric".
 
     Returns
