@@ -1,4 +1,4 @@
-"""Rerun the experiments of the CVIBI paper, and print the tables of docs/papers.md.
+"""Rerun the experiments of the CVIBI paper, and print its tables.
 
     python -m benchmarks.cvibi_paper [--draws 10] [PART ...]
 

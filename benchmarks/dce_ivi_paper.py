@@ -1,4 +1,4 @@
-"""Rerun Tables 5 to 10 of the DCE-IVI paper, and print the tables of docs/papers.md.
+"""Rerun Tables 5 to 10 of the DCE-IVI paper, and print them.
 
     python -m benchmarks.dce_ivi_paper FOLDER [--draws 3] [--beyond]
 

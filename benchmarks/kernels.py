@@ -1,4 +1,4 @@
-"""Profile every CUDA kernel against the card's limits, and print the table of docs/gpu.md.
+"""Profile every CUDA kernel against the card's limits, and print a table.
 
     python -m benchmarks.kernels    # needs Nsight Compute's `ncu`, and leave to read its counters
 

@@ -6,17 +6,31 @@ import tempfile
 from importlib import import_module
 from pathlib import Path
 
-import matplotlib
+import matplotlib.pyplot as plt
 import pytest
 import typer
 
 import gpucvi
 from gpucvi.cli import app
-from scripts import write_reference
 
 ROOT = Path(__file__).parents[1]
 PACKAGE = Path(gpucvi.__file__).parent
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+DOCS = ROOT / "docs"
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted(DOCS.rglob("*.md"))]
+
+
+def name_page(path):
+    return path.relative_to(ROOT).as_posix().removeprefix("docs/")
+
+
+def read_prose(page):
+    """Return a page without its blocks of code."""
+    return re.sub(r"(?ms)^```.*?^```", "", page.read_text(encoding="utf-8"))
+
+
+def list_anchors(page):
+    headings = re.findall(r"(?m)^#+ (.*)", read_prose(page))
+    return {re.sub(r"[^\w\- ]", "", heading).lower().replace(" ", "-") for heading in headings}
 
 
 def with_examples(paths):
@@ -27,10 +41,12 @@ def with_examples(paths):
 def in_an_empty_folder(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr(tempfile, "tempdir", str(tmp_path))
-    matplotlib.use("Agg")
+    plt.switch_backend("Agg")
+    yield
+    plt.close("all")
 
 
-@pytest.mark.parametrize("page", with_examples(PAGES), ids=lambda path: path.name)
+@pytest.mark.parametrize("page", with_examples(PAGES), ids=name_page)
 def test_examples_in_the_guides(page):
     flags = doctest.NORMALIZE_WHITESPACE
     failed, attempted = doctest.testfile(str(page), False, optionflags=flags, encoding="utf-8")
@@ -48,20 +64,29 @@ def test_examples_in_the_docstrings(path):
     assert not failed
 
 
-@pytest.mark.parametrize("page", PAGES, ids=lambda path: path.name)
-def test_links_lead_to_files(page):
-    targets = re.findall(r"\]\((?!https?:|#)([^)#]+)", page.read_text(encoding="utf-8"))
-    assert [target for target in targets if not (page.parent / target).exists()] == []
+@pytest.mark.parametrize("page", PAGES, ids=name_page)
+def test_links_lead_to_files_and_headings(page):
+    broken = []
+    for name, anchor in re.findall(r"\]\((?!https?:)([^)#]*)#?([^)]*)\)", read_prose(page)):
+        target = page.parent / name if name else page
+        if not target.exists() or (anchor and anchor not in list_anchors(target)):
+            broken.append((name, anchor))
+    assert broken == []
 
 
 def test_every_option_of_the_commands_is_described():
-    pages = {name: ROOT / "docs" / f"{name}.md" for name in ("command-line", "images")}
-    text = {name: page.read_text(encoding="utf-8") for name, page in pages.items()}
     for name, command in typer.main.get_command(app).commands.items():
-        guides = text["command-line"] + (text["images"] if name == "segment" else "")
+        guides = read_prose(DOCS / "command-line.md")
+        guides += read_prose(DOCS / "images.md") if name == "segment" else ""
         flags = {flag for option in command.params for flag in option.opts if flag[:2] == "--"}
         assert flags - set(re.findall(r"`(--[\w-]+)", guides)) == set()
 
 
-def test_the_reference_is_current():
-    assert write_reference.PAGE.read_text(encoding="utf-8") == write_reference.render()
+def test_the_reference_has_every_public_name_once():
+    text = "".join(map(read_prose, (DOCS / "reference").glob("*.md")))
+    assert sorted(re.findall(r"(?m)^::: gpucvi\.(\w+)$", text)) == sorted(gpucvi.__all__)
+
+
+def test_the_gallery_has_every_plot():
+    pictured = re.findall(r"images/(plot_\w+)\.png", read_prose(DOCS / "plots.md"))
+    assert set(pictured) == {name for name in gpucvi.__all__ if name.startswith("plot_")}

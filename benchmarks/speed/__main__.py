@@ -1,4 +1,4 @@
-"""Time gpucvi beside its peers, and print the tables of docs/performance.md.
+"""Time gpucvi beside its peers, and print the tables behind docs/figures.md.
 
     python -m benchmarks.speed                     # targets and peers
     python -m benchmarks.speed targets silhouette  # the targets with "silhouette" in name or input
