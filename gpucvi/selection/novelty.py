@@ -11,6 +11,17 @@ _FEWEST = 20  # distinct landmarks that tell a cluster's own spacing
 
 
 def find_far_rows(known: Dataset, labels: np.ndarray, noise: np.ndarray, new: Dataset) -> Array:
+    """Mark the new rows that are far from every cluster.
+
+    Noise within a cluster's reach is its fringe, and counts as part of it. Otherwise the spacing
+    would be that of the dense core alone, and ordinary rows at the edge would seem far.
+    """
+    if noise.any():
+        noise = noise & known.backend.arrays.to_host(_find_unreached(known, labels, noise, known))
+    return _find_unreached(known, labels, noise, new)
+
+
+def _find_unreached(known: Dataset, labels: np.ndarray, noise: np.ndarray, new: Dataset) -> Array:
     """Mark the new rows that are beyond the reach of their nearest landmark that is not noise.
 
     A cluster's reach comes from the distances between its landmarks and their nearest ones: the
