@@ -60,7 +60,7 @@ def name_columns(
 
 def list_ignored(encoder: Encoder, ignored: Collection[int]) -> list[str]:
     """Return the user's columns of which the encoded columns `ignored` are the whole."""
-    names, skipped = [], set(ignored)
+    names, skipped = list[str](), set(ignored)
     for part, headings, _, start in _walk(encoder):
         marks = [start + at in skipped for at in range(part.width)]
         if part.kind == NUMBER:

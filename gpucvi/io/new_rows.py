@@ -40,7 +40,8 @@ def read_new_table(path: Path, encoder: Encoder, as_text: list[str], **layout: A
     ]
     table = read_table(path, as_text=[*as_text, *spelled], **layout)
     if layout.get("part") is None and _needs_genes(table, encoder.cells):
-        return read_table(path, as_text=as_text, **layout | {"part": "X"})
+        layout["part"] = "X"
+        return read_table(path, as_text=as_text, **layout)
     return table
 
 
