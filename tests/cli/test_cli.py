@@ -104,7 +104,7 @@ def test_ensemble_of_given_members_marks_and_assigns_noise(run, members):
     given = {"m1": noisy, "m2": noisy, "m3": np.array(["a", "b", "b"])[GROUPS]}
     pd.DataFrame(given).to_csv("members.csv")
     save(**given if members == "m*" else {})
-    assert run(f"ensemble data.csv --members {members} --out out")[0] == 0
+    assert run(f"ensemble data.csv --method dce_ivi --members {members} --out out")[0] == 0
     labels = pd.read_csv("out/labels.csv")
     assert labels.cluster.tolist() == GROUPS.tolist()
     assert labels.noise.tolist() == [1] + [0] * 119
@@ -122,7 +122,9 @@ def test_ensemble_fits_its_own_members(run):
 
 def test_ensemble_in_which_every_row_is_noise(run):
     save(m1=-1, m2=-1, kind=GROUPS)
-    status, out, _ = run("ensemble data.csv --members m1,m2 --truth kind --out out")
+    status, out, _ = run(
+        "ensemble data.csv --method dce_ivi --members m1,m2 --truth kind --out out"
+    )
     assert status == 0
     assert out.startswith("No cluster")
     assert "Every row is noise" in out
@@ -150,7 +152,7 @@ def test_ensemble_in_which_every_row_is_noise(run):
         ("select data.csv --sheet one", "has no sheets"),
         ("select data.csv --ignore typo --metric haversine", "in that order, with --columns"),
         (
-            "ensemble data.csv --ignore typo --members gap,word",
+            "ensemble data.csv --method dce_ivi --ignore typo --members gap,word",
             "'gap' has no label for data.csv, line 2",
         ),
     ],
