@@ -15,6 +15,7 @@ from gpucvi.selection.options import Options
 
 _BROAD = 1.5  # the temperature of the belief that chooses the levels
 _BEST_SPLITS = 24
+_ONE_CLUSTER = 0.7  # a doubtful split, with its low confidence, misleads less than "no groups"
 _MOST_LEVELS = 5
 _DIFFERENT = 0.85  # an ARI under this is another answer, not a variant
 _LEAST_GAIN = 0.004  # of expected ARI, for which another level is worth reading
@@ -31,7 +32,7 @@ class Ranking(NamedTuple):
 
     @property
     def has_groups(self) -> bool:
-        """Whether groups are likelier than not."""
+        """Whether the answer, left free, is a split."""
         return self.free_count > 1
 
     def supports(self, row: int) -> bool:
@@ -50,7 +51,7 @@ def rank(figures: Figures, options: Options, judge: Judge) -> Ranking:
     confidence = (1 - no_groups) * judge.ari.probability(columns)
     if not allowed.all() and allowed.any():
         columns = score_candidates(figures, judge.score, allowed)[1]
-    free_count = int(figures.n_clusters[at]) if no_groups < 0.5 else 1
+    free_count = int(figures.n_clusters[at]) if no_groups < _ONE_CLUSTER else 1
     return Ranking(score, columns["merit"], confidence, no_groups, free_count)
 
 
