@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 
+from benchmarks.ranker import realistic
 from benchmarks.ranker.networks import average, train_to_choose, train_to_estimate
 from benchmarks.ranker.sets import REAL
 from gpucvi.selection.model import Judge
@@ -43,7 +44,7 @@ def fit_ari(cases, unseen):
             rows = np.r_[leader(score, columns["merit"]), *others]
             tables.append({name: values[rows] for name, values in columns.items()})
             targets.append(case.ari[rows].clip(0))
-            weights.append(_weight(case) * (3 if _is_real(case) else 1))
+            weights.append(_weight(case) * (6 if _is_real(case) else 1))
             shares.append(np.r_[0.5, np.full(24, 0.5 / 24)])
     options = {"units": 16, "steps": 2500, "decay": 1.0}
     return average(
@@ -75,10 +76,19 @@ def fit_noise(cases):
     cases = [
         c for c in cases if c.kind == "generated" or (c.is_noise.any() and c.family not in unknown)
     ]
-    weights = [2.5 if case.is_noise.any() else 1 for case in cases]
+    # Plain groups must show hardly any noise, and stray texts are the hardest rows to tell.
+    names = [case.name.split()[0].removeprefix("large_").removeprefix("many_") for case in cases]
+    weights = [
+        (8 if name in ("intents", "texts") else 2)
+        if case.is_noise.any()
+        else 1
+        if hasattr(realistic, name)
+        else 5
+        for name, case in zip(names, cases, strict=True)
+    ]
     tables, targets = [case.rows for case in cases], [case.is_noise for case in cases]
     return train_to_estimate(
-        tables, targets, weights, units=32, steps=2500, decay=0.05, dropout=0.05
+        tables, targets, weights, units=40, steps=4000, decay=0.03, dropout=0.05
     )
 
 

@@ -3,18 +3,23 @@
 from collections.abc import Iterator, Sequence
 
 from gpucvi._runtime.wording import count
+from gpucvi.data.preprocessing import Encoder
+from gpucvi.explain.columns import list_ignored
 from gpucvi.selection.finish import Answer
 from gpucvi.selection.options import Options
 from gpucvi.selection.pool import Pool
+from gpucvi.selection.winner import Choice
 
 _MOST_NAMED = 8
 
 
-def note_view(pool: Pool, answer: Answer, columns: list[str] | None) -> Iterator[str]:
+def note_view(pool: Pool, answer: Answer, encoder: Encoder) -> Iterator[str]:
     """Say what was done to the columns."""
 
     def name(numbers: Sequence[int]) -> str:
-        names = [columns[at] if columns else f"column {at}" for at in numbers]
+        names = (
+            list_ignored(encoder, numbers) if encoder.names else [f"column {at}" for at in numbers]
+        )
         more = len(names) - _MOST_NAMED
         return ", ".join(names[:_MOST_NAMED]) + f" and {more:,} more" * (more > 0)
 
@@ -41,15 +46,9 @@ def note_view(pool: Pool, answer: Answer, columns: list[str] | None) -> Iterator
         )
 
 
-def note_answer(
-    pool: Pool,
-    answer: Answer,
-    options: Options,
-    has_groups: bool,
-    supported: bool,
-    free_count: int | None,
-) -> Iterator[str]:
-    """Say what qualifies the answer. `free_count` is set if the number of clusters was imposed."""
+def note_answer(pool: Pool, answer: Answer, options: Options, choice: Choice) -> Iterator[str]:
+    """Say what qualifies the answer."""
+    has_groups, supported, free_count = choice.has_groups, choice.supported, choice.free_count
     if not has_groups:
         least = options.min_cluster_size
         sizes = f" into clusters of {least:,} rows or more" if least else ""

@@ -13,12 +13,14 @@ from gpucvi.selection.describe import Figures
 from gpucvi.selection.model import Judge, Network
 from gpucvi.selection.options import Options
 
-_BROAD = 1.5  # the temperature of the belief that chooses the levels
+_BROAD = 1.3  # the temperature of the belief that chooses the levels
 _BEST_SPLITS = 24
-_ONE_CLUSTER = 0.7  # a doubtful split, with its low confidence, misleads less than "no groups"
+# One cluster must be this many times as sure as the best split, which would mislead less.
+_ONE_CLUSTER = 2
+_OWN_SHARE = 0.06  # of a merit that rests on the candidate's own score, which parts near equals
 _MOST_LEVELS = 5
 _DIFFERENT = 0.85  # an ARI under this is another answer, not a variant
-_LEAST_GAIN = 0.004  # of expected ARI, for which another level is worth reading
+_LEAST_GAIN = 0.008  # of expected ARI, for which another level is worth reading
 
 
 class Ranking(NamedTuple):
@@ -51,7 +53,9 @@ def rank(figures: Figures, options: Options, judge: Judge) -> Ranking:
     confidence = (1 - no_groups) * judge.ari.probability(columns)
     if not allowed.all() and allowed.any():
         columns = score_candidates(figures, judge.score, allowed)[1]
-    free_count = int(figures.n_clusters[at]) if no_groups < _ONE_CLUSTER else 1
+    free_count = (
+        int(figures.n_clusters[at]) if no_groups <= max(0.5, _ONE_CLUSTER * confidence[at]) else 1
+    )
     return Ranking(score, columns["merit"], confidence, no_groups, free_count)
 
 
@@ -65,8 +69,9 @@ def score_candidates(
     belief = _belief(possible, 1)
     agreement = figures.agreement.astype(np.float64)
     expected = agreement @ belief
+    own = 1 - _OWN_SHARE * (1 - np.sqrt(belief / belief.max()))
     return score, figures.columns | {
-        "merit": (np.square(agreement) @ belief).round(6),
+        "merit": (np.square(agreement) @ belief * own).round(6),
         "score_against_best": np.maximum(score - score.max(), -12),
         "expected_ari": expected,
         "odds_of_expected_ari": np.log((expected + 0.02) / (1.02 - expected)),

@@ -18,6 +18,7 @@ from gpucvi.data.preprocessing.cells import write_labels
 from gpucvi.data.preprocessing.encoder import like
 from gpucvi.data.sampling import nearest_rows
 from gpucvi.explain import Descriptions, Excerpt, describe_clusters, read_clusters
+from gpucvi.explain.columns import list_ignored
 from gpucvi.selection.landmark_excerpt import excerpt_of_landmarks
 from gpucvi.selection.landmarks import Landmarks, find_rows
 from gpucvi.selection.novelty import find_far_rows
@@ -166,7 +167,10 @@ class Selection:
     @property
     def column_uses(self) -> dict[str, str]:
         """How each column of a table was used, or why it was left out."""
-        return self.encoder.uses
+        ignored = list_ignored(self.encoder, self.view.ignored) if self.encoder.uses else []
+        return self.encoder.uses | dict.fromkeys(
+            ignored, "left out: the clusters are clearer without"
+        )
 
     @property
     def n_features(self) -> int:

@@ -16,13 +16,13 @@ from gpucvi.data.frames import on_host
 from gpucvi.data.labels import Partition
 from gpucvi.data.metrics import resolve_metric
 from gpucvi.data.partitions import Candidate, read_candidate, read_partitions
-from gpucvi.data.preprocessing import METRICS, encoded_metric, fit_encoder
+from gpucvi.data.preprocessing import METRICS, Encoder, encoded_metric, fit_encoder
 from gpucvi.data.rows import Rows, read_rows
 from gpucvi.data.sampling import make_seed
 from gpucvi.explain import neighbor_lists, read_texts, take_excerpt
 from gpucvi.parallel.runner import Folder, Runner
 from gpucvi.selection.describe import Figures, describe
-from gpucvi.selection.finish import extend, finish, one_cluster_entry, row_certainty
+from gpucvi.selection.finish import Answer, extend, finish, row_certainty
 from gpucvi.selection.graph_pool import PROPOSING_ROWS, fit_graph_pool
 from gpucvi.selection.landmarks import choose_landmarks
 from gpucvi.selection.model import Model, load_model
@@ -30,10 +30,11 @@ from gpucvi.selection.notes import note_answer, note_view
 from gpucvi.selection.options import Options, read_options
 from gpucvi.selection.pool import Pool, add_user_candidates, fit_pool
 from gpucvi.selection.prepare import prepare
-from gpucvi.selection.rank import Ranking, choose_levels, rank
+from gpucvi.selection.rank import Ranking, rank
 from gpucvi.selection.result import Alternative, Selection
-from gpucvi.selection.table import explain_no_winner, head_table, order_candidates
+from gpucvi.selection.table import head_table
 from gpucvi.selection.unusable import restore_rows, usable_candidates
+from gpucvi.selection.winner import Choice, choose_winner
 
 
 @limited
@@ -107,7 +108,7 @@ def select(
     n_jobs, memory_limit : optional
         CPU threads, and memory for tiles such as "2GB"; see `gpucvi.limits`.
     executor : concurrent.futures.Executor or Dask Client, optional
-        Whose workers fit the default pool. The result is the same.
+        Whose workers fit the default pool, and search large data. The result is the same.
     checkpoint : path, optional
         A folder that keeps finished settings, so that a repeated call goes on from there.
 
@@ -161,83 +162,25 @@ def select(
         pool, figures, ranking = run_stages(
             data, options, seed, runner, report, model, layout, brought
         )
-        overall = ranking
+        unlimited = ranking
         if min_cluster_size and not (given or ranking.has_groups):
             # One cluster is no sure answer if the limit is what hides the others.
             free = replace(options, min_cluster_size=None)
-            overall = run_stages(data, free, seed, runner, report, model, layout)[2]
+            unlimited = run_stages(data, free, seed, runner, report, model, layout)[2]
 
-    table, contenders = order_candidates(pool, figures, ranking, data, options, given)
-    may_be_one = options.allows(1) and (not given or criterion == "cvibi")
-    if not contenders and not may_be_one:
-        raise explain_no_winner(table, options, given)
-    by_row = {each.row: each.entry for each in reversed(contenders)}
-    if not contenders or (may_be_one and criterion == "agreement" and not ranking.has_groups):
-        winner, confidence, supported = (
-            one_cluster_entry(pool),
-            overall.no_groups,
-            not overall.has_groups,
-        )
-        levels = [each.row for each in contenders[:1]]  # the best split
-    else:
-        winner, row = contenders[0]
-        confidence, supported = float(ranking.confidence[row]), ranking.supports(row)
-        levels = choose_levels(figures, ranking.score, row, list(by_row)[::-1])
+    choice = choose_winner(pool, figures, ranking, unlimited, data, options, given)
 
     report(f"Labelling {data.n_rows:,} rows")
-    answer = finish(pool, winner, data, model)
-    alternatives = []
-    for row in levels:
-        name, (labels, count) = (
-            by_row[row].record.name,
-            extend(pool, by_row[row], data, answer.donors),
-        )
-        support, chance = float(table.support[name]), float(ranking.confidence[row])
-        alternatives.append(Alternative(name, count, support, data.export(labels), chance))
-    imposed = options.fewest == options.most or not options.allows(overall.free_count)
-    free_count = overall.free_count if imposed else None
-    record, lists = answer.record, pool.graph and pool.graph.lists
-    is_sampled = pool.graph is None and len(pool.sample.rows) < data.n_rows
-    best = Selection(
-        n_clusters=answer.partition.n_clusters,
-        name=record.name,
-        confidence=confidence,
-        supported=supported,
-        scale=answer.view.name,
-        criterion=criterion,
-        sample_size=len(pool.sample.rows) if is_sampled else None,
-        backend=data.backend.name,
-        labels=data.export(answer.partition.labels),
-        noise=data.export(answer.noise),
-        certainty=data.export(row_certainty(pool, answer)),
-        algorithm=record.algorithm,
-        params=record.params,
-        alternatives=alternatives,
-        table=head_table(table, record, answer.partition, confidence),
-        notes=[
-            *encoder.notes,
-            *note_view(pool, answer, encoder.names),
-            *note_answer(pool, answer, options, ranking.has_groups, supported, free_count),
-        ],
-        skipped=[each.name for each in pool.skipped],
-        view=answer.view,
-        landmarks=choose_landmarks(pool, winner, answer, encoded.X),
-        encoder=encoder,
-        options={**options.as_given, **encoder.options, "random_state": seed},
-        engine=lists.engine if lists else pool.datasets[winner.view].index.engine,
-        from_pool=not given,
-        imposed=imposed,
-        recall=lists.recall if lists else None,
-        estimator=record.estimator,
-    )
+    answer, lists = finish(pool, choice.winner, data, model), pool.graph and pool.graph.lists
+    best = _assemble(pool, choice, answer, data, encoder, encoded.X, options, given)
     sampled = take_excerpt(
         X,
         encoder,
         encoded,
         answer.seen,
-        [best.labels, *(each.labels for each in alternatives)],
+        [best.labels, *(each.labels for each in best.alternatives)],
         sample=None if lists else pool.sample.rows,
-        near=None if lists else neighbor_lists(pool.datasets[winner.view]),
+        near=None if lists else neighbor_lists(pool.datasets[choice.winner.view]),
         links=lists.near if lists else pool.sample.rows[on_host(answer.donors)][:, None],
         ignored=best.view.ignored,
         texts=texts,
@@ -273,3 +216,55 @@ def run_stages(
     report(f"Judging {len(brought) or len(pool.entries)} candidates by {options.criterion}")
     figures = describe(pool)
     return pool, figures, rank(figures, options, model.graph if is_large else model.rows)
+
+
+def _assemble(
+    pool: Pool,
+    choice: Choice,
+    answer: Answer,
+    data: Rows,
+    encoder: Encoder,
+    X: Any,
+    options: Options,
+    given: bool,
+) -> Selection:
+    """Put the result together. `X` holds the encoded rows."""
+    alternatives = []
+    for entry, confidence in choice.levels:
+        name, (labels, count) = entry.record.name, extend(pool, entry, data, answer.donors)
+        support = float(choice.table.support[name])
+        alternatives.append(Alternative(name, count, support, data.export(labels), confidence))
+    winner, record, lists = choice.winner, answer.record, pool.graph and pool.graph.lists
+    is_sampled = pool.graph is None and len(pool.sample.rows) < data.n_rows
+    return Selection(
+        n_clusters=answer.partition.n_clusters,
+        name=record.name,
+        confidence=choice.confidence,
+        supported=choice.supported,
+        scale=answer.view.name,
+        criterion=options.criterion,
+        sample_size=len(pool.sample.rows) if is_sampled else None,
+        backend=data.backend.name,
+        labels=data.export(answer.partition.labels),
+        noise=data.export(answer.noise),
+        certainty=data.export(row_certainty(pool, answer)),
+        algorithm=record.algorithm,
+        params=record.params,
+        alternatives=alternatives,
+        table=head_table(choice.table, record, answer.partition, choice.confidence),
+        notes=[
+            *encoder.notes,
+            *note_view(pool, answer, encoder),
+            *note_answer(pool, answer, options, choice),
+        ],
+        skipped=[each.name for each in pool.skipped],
+        view=answer.view,
+        landmarks=choose_landmarks(pool, winner, answer, X),
+        encoder=encoder,
+        options={**options.as_given, **encoder.options, "random_state": pool.sample.seed},
+        engine=lists.engine if lists else pool.datasets[winner.view].index.engine,
+        from_pool=not given,
+        imposed=choice.free_count is not None,
+        recall=lists.recall if lists else None,
+        estimator=record.estimator,
+    )

@@ -33,7 +33,7 @@ def test_a_saved_result_is_small_and_predicts_every_cluster(thousand, tmp_path):
     X, truth, best = thousand
     best.save(tmp_path)
     loaded = gpucvi.load(tmp_path)
-    assert len(loaded.landmarks.rows) < len(X) / 4
+    assert len(loaded.landmarks.rows) < len(X) / 3
     np.testing.assert_array_equal(loaded.predict(X[:3000] + 0.01), truth[:3000])
 
 

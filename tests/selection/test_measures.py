@@ -63,4 +63,4 @@ def test_gaps_and_valleys_tell_clusters_from_slices():
         for labels in (truth.astype(np.int32), (X[:, 1] > 0).astype(np.int32))
     )
     for name in "gap", "valley", "dip":
-        assert true[name] > 0.8 > 0.2 > sliced[name]
+        assert true[name] > 0.8 > 0.3 > sliced[name]

@@ -28,7 +28,6 @@ def test_quality_and_calibration_hold_on_new_draws():
             (gpucvi.adjusted_rand_score(truth[rows][known], split.labels[known]), split.confidence)
         )
     ari, confidence = np.array(scores).T
-    print(ari.mean(), np.abs(ari - confidence).mean(), spearmanr(ari, confidence).statistic)
     assert ari.mean() > 0.55
     assert np.abs(ari - confidence).mean() < 0.2
     assert spearmanr(ari, confidence).statistic > 0.5
@@ -61,7 +60,8 @@ def test_a_number_that_the_user_set_is_called_imposed(n_clusters, imposed):
     X = np.random.default_rng(0).normal(size=(150, 2)) + 12 * np.eye(3, 2)[np.arange(150) % 3]
     best = gpucvi.select(X, n_clusters=n_clusters)
     assert best.imposed == any("imposed" in note for note in best.notes) == imposed
-    assert (best.confidence > 0.9) == (best.n_clusters == 3)
+    truth = gpucvi.adjusted_rand_score(np.arange(150) % 3, best.labels)
+    assert best.confidence == pytest.approx(truth, abs=0.15)
 
 
 def test_a_network_learns_to_choose_by_a_figure_that_is_not_monotonic():

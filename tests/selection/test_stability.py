@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 import pytest
 import sklearn.cluster
-from sklearn.datasets import make_moons
 from sklearn.metrics import pairwise_distances
 from sklearn.pipeline import make_pipeline
 from sklearn.preprocessing import StandardScaler
@@ -115,25 +114,26 @@ def test_columns_go_by_name_and_other_rows_are_refused(best):
             stability(other, best)
 
 
-def test_a_sampled_winner_is_refitted_at_the_size_of_its_sample(monkeypatch):
+@pytest.mark.parametrize(("algorithm", "sample_size"), [("KMeans", 500), ("Leiden", None)])
+def test_a_winner_of_large_data_is_refitted_as_it_was_made(monkeypatch, algorithm, sample_size):
     monkeypatch.setattr("gpucvi.data.sampling.SAMPLE_SIZE", 500)
-    rows = make_moons(6000, noise=0.04, random_state=0)[0]
-    best = gpucvi.select(rows, algorithms="HDBSCAN")
-    found = stability(rows, best, n_resamples=10)
-    assert (found.sample_size, found.table["size"].tolist()) == (500, [3000, 3000])
-    assert found.table["mean"].min() > 0.8
+    rows = np.random.default_rng(0).normal(size=(6000, 8)) + 12 * (np.arange(6000) % 2)[:, None]
+    best = gpucvi.select(rows, algorithms=algorithm)
+    found = stability(rows, best, n_resamples=4)
+    assert (found.sample_size, found.table["size"].tolist()) == (sample_size, [3000, 3000])
+    assert found.table["mean"].min() > 0.95
 
 
 @pytest.mark.parametrize("n_groups", [1, 2])
-def test_small_groups_are_sought_again(monkeypatch, n_groups, backend):
+def test_a_group_that_a_sample_would_miss_comes_back(monkeypatch, n_groups, backend):
     monkeypatch.setattr("gpucvi.data.sampling.SAMPLE_SIZE", 300)
     rows = np.random.default_rng(0).normal(size=(6000, 2))
     rows[:, 0] += np.arange(6000) % n_groups * 12
-    rows[-25:] = rows[-25:] / 20 + [6, 14]
+    rows[-60:] = rows[-60:] / 20 + [6, 14]
     best = gpucvi.select(rows, scale="raw", backend="cpu")
-    assert best.name.endswith("+ 1 small")
+    assert best.n_clusters == n_groups + 1
     table = stability(rows, best, n_resamples=3, backend=backend).table
-    assert table["size"].iloc[-1] == 25
+    assert table["size"].iloc[-1] == 60
     assert table["mean"].min() > 0.95
 
 
