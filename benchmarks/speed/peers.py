@@ -117,6 +117,12 @@ _CLUSTERERS = [
     Case("OPTICS", Data(3_000, 2, "uneven"), fit("OPTICS"), (sklearn("cluster", fit("OPTICS")),)),
     Case("DensityPeaks", Data(200_000), fit("DensityPeaks", n_clusters=10)),
     Case("GraphLinkage", Data(50_000, 8), fit("GraphLinkage", n_clusters=10)),
+    Case("Leiden", Data(50_000, 8), fit("Leiden"), rivals.LEIDEN),
+    Case("Ward", Data(10_000, 8), fit("Ward", n_clusters=10),
+         (sklearn("cluster", fit("AgglomerativeClustering", n_clusters=10)),)),
+    Case("GaussianMixture", Data(100_000, 8), fit("GaussianMixture", n_clusters=10),
+         (sklearn("mixture", fit("GaussianMixture", n_components=10, random_state=0),
+                  differs="other starting centres"),)),
     Case("TreeCut", CURVES, fit("TreeCut", n_clusters=10),
          (Side("genieclust", "genieclust", fit("Genie", n_clusters=10), differs="another cut"),)),
     Case("assign_noise", Data(1_000_000, 2, "uniform"),
@@ -206,6 +212,7 @@ _CHOOSING = [
     Case("segment", None, lambda g, _: g.segment(work.ct_slice("693_UNCR.dcm")).n_classes),
     Case("read_features", Data(100_000, 50, csv=True), lambda g, d: g.read_features(d.csv).shape,
          (Side("pandas", "pandas", lambda p, d: p.read_csv(d.csv, engine="pyarrow").shape),)),
+    Case("load_example", None, lambda g, _: g.load_example("customers").shape),
     Case("plot_*, all ten", TABLE, _plots),
 ]
 

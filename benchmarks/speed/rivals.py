@@ -63,6 +63,14 @@ def _nearest_label(spatial, d):
     return labels
 
 
+def _igraph_leiden(igraph, d):
+    from sklearn.neighbors import kneighbors_graph
+
+    edges = np.transpose(kneighbors_graph(d.X, 15, n_jobs=-1).nonzero())
+    graph = igraph.Graph(len(d.X), edges).simplify()
+    return np.array(graph.community_leiden("modularity", n_iterations=2).membership)
+
+
 def with_noise(labels):
     labels = labels.copy()
     labels[::5] = -1
@@ -123,6 +131,7 @@ SPANNING_TREE = (Side("quitefastmst", "quitefastmst", lambda q, d: q.mst_euclid(
 LLOYD = sklearn("cluster", lloyd), Side("faiss", "faiss", _faiss_kmeans)
 KMEANS = (sklearn("cluster", kmeans, differs="other starting centres"),)
 PREDICT = (sklearn("cluster", predict),)
+LEIDEN = (Side("igraph", "igraph", _igraph_leiden, differs="a graph without weights"),)
 NEAREST_LABEL = (Side("SciPy", "scipy.spatial", _nearest_label),)
 DENSE_EAC = (Side("SciPy, dense", "scipy.cluster.hierarchy", _dense_eac),)
 SILHOUETTE = sklearn("metrics", score("silhouette_score")), genie_index(score("silhouette_index"))
