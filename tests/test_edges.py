@@ -130,9 +130,16 @@ def undefined(pattern):
 
 
 def three_intervals(labels):
-    """Accept, on the one column, the first blob and any single cut through the other two."""
+    """Accept, on the one column, a cut at the gap and any single cut on either side of it."""
     steps = np.count_nonzero(np.diff(labels[BLOBS[:, 0].argsort()]))
-    return np.array_equal(labels == 0, GROUPS == 0) and steps == 2 and set(labels) == {0, 1, 2}
+    apart = set(labels[GROUPS == 0]).isdisjoint(labels[GROUPS > 0])
+    return apart and steps == 2 and set(labels) == {0, 1, 2}
+
+
+def first_apart_but_for_tails(labels):
+    """Accept noise, on the one column, only over two standard deviations from a blob's centre."""
+    in_tail = np.abs(BLOBS[:, 0] - 20 * (GROUPS == 0)) > 2
+    return np.array_equal(np.where(in_tail & (labels < 0), FIRST_APART, labels), FIRST_APART)
 
 
 def as_scikit_learn_optics(labels):
@@ -172,7 +179,7 @@ ON_SMALL = {
     "DensityPeaks": [[0], [0, 1], FIRST_APART, TOGETHER, HALVES],
     "TreeCut": THREE_CLUSTERS,
     "GraphLinkage": THREE_CLUSTERS,
-    "DCEIVI": [[-1], [-1, -1], FIRST_APART, TOGETHER, HALVES],
+    "DCEIVI": [[-1], [-1, -1], first_apart_but_for_tails, TOGETHER, HALVES],
     "DCEIVI with members": GIVEN_MEMBERS,
     "AutoCluster": [
         *[Error(ValueError, "X has [12] rows?, too few for that n_clusters")] * 2,

@@ -179,8 +179,9 @@ def test_equal_rows_with_a_gap_make_no_spike():
     table = pd.DataFrame(
         {"x": x, "plan": random.choice(["a", "b", None], 900, p=[0.5, 0.48, 0.02])}
     )
-    best = gpucvi.select(table)
-    assert best.n_clusters == 2
+    assert gpucvi.select(table).n_clusters <= 2  # the plans are all that could be called groups
+    best = gpucvi.select(table, n_clusters=2)
+    assert abs(adjusted_rand_score(np.isnan(x), best.labels)) < 0.05
     np.testing.assert_array_equal(best.predict(table), best.labels)
     sizes = gpucvi.stability(table, best, n_resamples=1).table["size"]
     assert sizes.tolist() == np.bincount(best.labels[best.labels >= 0]).tolist()

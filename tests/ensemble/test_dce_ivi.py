@@ -156,11 +156,11 @@ def test_data_without_structure_is_one_cluster():
     assert set(model.labels_) == {0}
 
 
-def test_large_data_records_its_sample(monkeypatch):
+def test_members_of_large_data_are_fitted_to_all_rows(monkeypatch):
     monkeypatch.setattr(sample, "SAMPLE_SIZE", 400)
     X, truth = make_moons(2000, noise=0.04, random_state=0)
     model = gpucvi.DCEIVI().fit(X)
-    assert model.sample_size_ == 400
+    assert model.sample_size_ is None
     assert gpucvi.adjusted_rand_score(truth, gpucvi.assign_noise(X, model.labels_)) > 0.97
 
 

@@ -17,6 +17,7 @@ import pytest
 import gpucvi
 from gpucvi.explain.excerpt import Measurements
 from gpucvi.io.folder import ResultFolder
+from gpucvi.selection.result import Alternative
 
 FORMAT_1 = Path(__file__).parents[1] / "fixtures" / "selection_format_1"
 GROUPS = np.arange(160) % 4
@@ -26,7 +27,8 @@ X = pd.DataFrame(CENTRES[GROUPS] + np.random.default_rng(0).normal(size=(160, 2)
 
 @pytest.fixture(scope="module")
 def best():
-    return gpucvi.select(X, backend="cpu")
+    pairs = Alternative("pairs", 2, support=1.5, labels=GROUPS // 2, confidence=0.25)
+    return dataclasses.replace(gpucvi.select(X, backend="cpu"), alternatives=[pairs])
 
 
 def assert_same(found, expected):
