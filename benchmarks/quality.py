@@ -76,12 +76,14 @@ OTHERS = {
     "Leiden": leiden,
     "EVoC": evoc,
     "UMAP, HDBSCAN": umap_hdbscan,
+    "HDBSCAN": lambda X: gpucvi.HDBSCAN().fit_predict(X),
     "k-means, silhouette": kmeans_with_silhouette,
     "mixture, BIC": mixture_by_bic,
     "DCEIVI()": lambda X: gpucvi.DCEIVI().fit_predict(X),
     "eac of k-means": partial(merge_kmeans, method="eac"),
     "dce_ivi of k-means": partial(merge_kmeans, method="dce_ivi"),
 }
+FOR_REAL_DATA = "EVoC", "UMAP, HDBSCAN", "eac of k-means", "dce_ivi of k-means"
 
 
 @contextmanager
@@ -107,6 +109,8 @@ def measure(problem, model_file):
         row["ari"] = problem.ari(best.labels)
         row["best level"] = max(problem.ari(level.labels) for level in best.levels)
         for name, method in OTHERS.items():
+            if problem.battery == "suite" and name in FOR_REAL_DATA:
+                continue
             labels = method(X)
             labels = gpucvi.assign_noise(X, labels) if labels.max() >= 0 else labels
             row[name] = problem.ari(encoded.spread(labels, -1))

@@ -26,7 +26,7 @@ def fit_judge(cases):
 
 def fit_score(cases, n_networks=3):
     cases = [case for case in cases if case.has_groups]
-    lists = [c.figures.columns for c in cases], [c.target for c in cases], list(map(_weight, cases))
+    lists = [c.figures.columns for c in cases], list(map(_target, cases)), list(map(_weight, cases))
     return average(
         [
             train_to_choose(*lists, units=48, steps=min(3000, 5 * len(cases)), seed=seed)
@@ -112,6 +112,16 @@ def encode_model(model):
         return value if isinstance(value, list) else np.round(np.asarray(value, float), 4).tolist()
 
     return json.dumps(plain(model), separators=(",", ":")) + "\n"
+
+
+def _target(case):
+    """Return the targets. In large data with a clear answer, a wrong count also costs a little.
+
+    A few slivers among thousands of clusters would otherwise cost next to nothing.
+    """
+    counts, best = case.figures.n_clusters, case.target.argmax()
+    is_clear = "micro_clusters" in case.figures.columns and case.target[best] > 0.95
+    return case.target * (1 - 0.1 * is_clear * (counts != counts[best]))
 
 
 def _is_real(case):

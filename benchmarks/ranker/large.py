@@ -48,6 +48,34 @@ def rare_groups(rng):
     )
 
 
+def rare_beside_one(rng):
+    """One large group, and one or two tiny ones far from it."""
+    d = rng.choice([1, 2, 2, 3, 8, 20])
+    parts = [rng.normal(size=(grown(rng, 0), d))]
+    for side in (1, -1)[: rng.integers(1, 3)]:
+        centre = (
+            side * rotation(rng, d)[0] * rng.uniform(11, 30)
+            if d > 1
+            else side * rng.uniform(11, 30)
+        )
+        parts.append(
+            centre + rng.normal(size=(rng.integers(22, 120), d)) * rng.choice([0.05, 0.3, 1])
+        )
+    return stack(parts)
+
+
+def far_outliers(rng):
+    """A few groups, and outliers so far off that they are each other's neighbours."""
+    k, d = rng.integers(1, 8), rng.choice([2, 3, 5, 8, 16])
+    centres = _spaced(rng, k + 1, d, rng.uniform(7, 15))[:k]
+    labels = np.repeat(np.arange(k), _sizes(rng, grown(rng, 0), k, 500))
+    far = centres.mean(axis=0) + rng.uniform(-1, 1, (rng.integers(20, 250), d)) * rng.uniform(
+        40, 150
+    )
+    X = centres[labels] + rng.normal(size=(len(labels), d))
+    return np.r_[X, far], np.r_[labels, np.full(len(far), -1)]
+
+
 def thin_bands(rng):
     """Rings or lines that lie so close that only many rows tell them apart."""
     k, n, is_ring = rng.integers(2, 5), grown(rng, 0) * rng.choice([1, 3]), rng.random() < 0.6

@@ -54,6 +54,8 @@ GENERATED = {
 LARGE = {
     large.blobs: 70,
     large.rare_groups: 12,
+    large.rare_beside_one: 20,
+    large.far_outliers: 24,
     large.thin_bands: 14,
     large.planted_topics: 12,
     large.many_intents: 30,

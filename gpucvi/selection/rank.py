@@ -13,14 +13,14 @@ from gpucvi.selection.describe import Figures
 from gpucvi.selection.model import Judge, Network
 from gpucvi.selection.options import Options
 
-_BROAD = 1.3  # the temperature of the belief that chooses the levels
+_BROAD = 1.5  # the temperature of the belief that chooses the levels
 _BEST_SPLITS = 24
 # One cluster must be this many times as sure as the best split, which would mislead less.
 _ONE_CLUSTER = 2
 _OWN_SHARE = 0.06  # of a merit that rests on the candidate's own score, which parts near equals
 _MOST_LEVELS = 5
 _DIFFERENT = 0.85  # an ARI under this is another answer, not a variant
-_LEAST_GAIN = 0.008  # of expected ARI, for which another level is worth reading
+_LEAST_GAIN = 0.004  # of expected ARI, for which another level is worth reading
 
 
 class Ranking(NamedTuple):

@@ -125,10 +125,9 @@ def test_a_winner_of_large_data_is_refitted_as_it_was_made(monkeypatch, algorith
 
 
 @pytest.mark.parametrize("n_groups", [1, 2])
-def test_a_group_that_a_sample_would_miss_comes_back(monkeypatch, n_groups, backend):
-    monkeypatch.setattr("gpucvi.data.sampling.SAMPLE_SIZE", 300)
-    rows = np.random.default_rng(0).normal(size=(6000, 2))
-    rows[:, 0] += np.arange(6000) % n_groups * 12
+def test_a_group_that_a_sample_would_miss_comes_back(n_groups, backend):
+    rows = np.random.default_rng(0).normal(size=(12_000, 2))
+    rows[:-60, 0] += np.arange(12_000 - 60) % n_groups * 12
     rows[-60:] = rows[-60:] / 20 + [6, 14]
     best = gpucvi.select(rows, scale="raw", backend="cpu")
     assert best.n_clusters == n_groups + 1
