@@ -1,7 +1,7 @@
 #!/usr/bin/env bash
 # Runs every GPU test and then, if they pass, the GPU benchmark. It stops within ten minutes.
 #
-#     pip install ".[cuda13,test]" pytest-xdist && PYTEST_ADDOPTS="-n 12" scripts/run_on_gpu.sh [FOLDER]
+#     pip install ".[cuda13,test]" && PYTEST_ADDOPTS="-n 12" scripts/run_on_gpu.sh [FOLDER]
 #
 # FOLDER (gpu-results by default) gets speed.md, speed.json and tests.txt. PYTHON names the
 # interpreter. The status is not 0 if either part fails or runs out of time.

@@ -1,6 +1,8 @@
 """Rules about how the tests themselves are laid out."""
 
 import ast
+import re
+import tomllib
 from pathlib import Path
 
 import pytest
@@ -32,3 +34,9 @@ def test_no_test_imports_another_test_file():
         if (names := imported_test_files(path.read_text(encoding="utf-8")))
     }
     assert not found, "Move what is shared to tests/reference/, or to the folder's support.py."
+
+
+def test_the_slow_tests_that_are_listed_exist():
+    for file, names in tomllib.loads((TESTS / "slow.toml").read_text()).items():
+        written = re.findall(r"(?m)^def (test_\w+)", (TESTS / file).read_text(encoding="utf-8"))
+        assert names == "all" or set(names) <= set(written), f"Update {file} in slow.toml."

@@ -71,7 +71,10 @@ def threads():
         yield pool
 
 
-@pytest.fixture(params=["threads", "processes", "client"])
+OTHER_PROCESSES = [pytest.param(name, marks=pytest.mark.slow) for name in ("processes", "client")]
+
+
+@pytest.fixture(params=["threads", *OTHER_PROCESSES])
 def executor(request):
     return request.getfixturevalue(request.param)
 
@@ -184,7 +187,7 @@ def test_a_time_budget_still_skips_settings(threads):
     assert best.skipped == gpucvi.select(X, time_budget=1e-9).skipped != []
 
 
-@pytest.mark.parametrize("kind", ["processes", "client"])
+@pytest.mark.parametrize("kind", OTHER_PROCESSES)
 def test_data_reaches_each_worker_once(kind, request, tmp_path):
     shared = Counted(tmp_path / "arrivals")
     with Runner(CPU, request.getfixturevalue(kind)) as runner:
