@@ -248,7 +248,8 @@ def test_weighted_sums_within_a_radius(many_probes, backend, engine, width):
 @pytest.mark.parametrize("command", [["select"], ["score", "--labels", "group"], ["ensemble"]])
 def test_commands_record_the_search(few_probes, tmp_path, command):
     X, labels = blobs(120)
-    table, given = pd.DataFrame(X).add_prefix("x"), ["--members", "group"] * ("ensemble" in command)
+    table = pd.DataFrame(X).add_prefix("x")
+    given = ["--members", "group", "--method", "dce_ivi"] * ("ensemble" in command)
     table.assign(group=labels).to_csv(tmp_path / "rows.csv", index=False)
     options = [str(tmp_path / "rows.csv"), *given, "--neighbors", "approximate", "--json"]
     result = CliRunner().invoke(app, [*command, *options])
