@@ -5,6 +5,7 @@ import zlib
 
 import numpy as np
 
+from benchmarks import everyday, families
 from benchmarks.ranker import realistic
 from benchmarks.ranker.networks import average, train_to_choose, train_to_estimate
 from benchmarks.ranker.sets import REAL
@@ -76,16 +77,7 @@ def fit_noise(cases):
     cases = [
         c for c in cases if c.kind == "generated" or (c.is_noise.any() and c.family not in unknown)
     ]
-    # Plain groups must show hardly any noise, and stray texts are the hardest rows to tell.
-    names = [case.name.split()[0].removeprefix("large_").removeprefix("many_") for case in cases]
-    weights = [
-        (8 if name in ("intents", "texts") else 2)
-        if case.is_noise.any()
-        else 1
-        if hasattr(realistic, name)
-        else 5
-        for name, case in zip(names, cases, strict=True)
-    ]
+    weights = list(map(_noise_weight, cases))
     tables, targets = [case.rows for case in cases], [case.is_noise for case in cases]
     return train_to_estimate(
         tables, targets, weights, units=40, steps=4000, decay=0.03, dropout=0.05
@@ -122,6 +114,17 @@ def _target(case):
     counts, best = case.figures.n_clusters, case.target.argmax()
     is_clear = "micro_clusters" in case.figures.columns and case.target[best] > 0.95
     return case.target * (1 - 0.1 * is_clear * (counts != counts[best]))
+
+
+def _noise_weight(case):
+    """Plain groups must show hardly any noise, and stray texts are the hardest rows to tell."""
+    name = case.name.split()[0].removeprefix("large_").removeprefix("many_")
+    if case.is_noise.any():
+        return 8 if name in ("intents", "texts") else 2
+    is_plain = (
+        any(hasattr(module, name) for module in (families, everyday)) and "tailed" not in name
+    )
+    return 25 if is_plain else 1 if hasattr(realistic, name) else 5
 
 
 def _is_real(case):

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from gpucvi._runtime.wording import count
 from gpucvi.data.preprocessing import Encoder
 from gpucvi.explain.columns import list_ignored
-from gpucvi.selection.finish import Answer
+from gpucvi.neighbors.engines import gains_by_approximation
+from gpucvi.selection.finish import Answer, is_users
 from gpucvi.selection.options import Options
 from gpucvi.selection.pool import Pool
 from gpucvi.selection.winner import Choice
@@ -62,6 +63,12 @@ def note_answer(pool: Pool, answer: Answer, options: Options, choice: Choice) ->
         yield "The data has clusters, but the options rule them out."
     elif not supported and has_groups:
         yield "The winner has no support: the likely clusterings of this data are unlike it."
+    n_scored = (
+        answer.seen.n_rows if pool.entries and is_users(pool.entries[0]) else len(pool.sample.rows)
+    )
+    by_index = options.criterion != "agreement" and options.neighbors == "approximate"
+    if by_index and gains_by_approximation(n_scored, answer.seen.n_features):
+        yield "The index was computed from approximate neighbours."
     if pool.skipped:
         yield f"Settings skipped for lack of time: {len(pool.skipped)}."
     if n_views := len(pool.sample.views) - len(pool.datasets):
