@@ -44,7 +44,8 @@ def leiden(X):
 
 
 def evoc(X):
-    return import_module("evoc").EVoC(random_state=0).fit_predict(X.astype(np.float32))
+    padded = np.pad(X, [(0, 0), (0, max(16 - X.shape[1], 0))])  # it fails on a few columns
+    return import_module("evoc").EVoC(random_state=0).fit_predict(padded.astype(np.float32))
 
 
 def umap_hdbscan(X):
@@ -111,7 +112,11 @@ def measure(problem, model_file):
         for name, method in OTHERS.items():
             if problem.battery == "suite" and name in FOR_REAL_DATA:
                 continue
-            labels = method(X)
+            try:
+                labels = method(X)
+            except (ValueError, IndexError, ZeroDivisionError) as error:
+                print(f"{name} fails on {problem.name}, which its mean leaves out: {error}")
+                continue
             labels = gpucvi.assign_noise(X, labels) if labels.max() >= 0 else labels
             row[name] = problem.ari(encoded.spread(labels, -1))
     if problem.name == "clinc150":

@@ -4,7 +4,8 @@ Usage: python -m benchmarks.ranker {fit,check} DATA CACHE
 
 DATA holds corpus/ and suite/. CACHE keeps the figures of every candidate of every set, so that
 only the first run is slow; empty it after a change to the pool or the figures. `fit` writes the
-package's model. `check` leaves one model for each fold in CACHE, for `benchmarks.quality`.
+package's model. `check` leaves one model for each fold in CACHE, for `benchmarks.quality`. In it,
+the samples of the large generated sets are ranked by the package's model, which never saw them.
 """
 
 import argparse

@@ -30,9 +30,9 @@ class DCEIVI(Clusterer):
     Parameters
     ----------
     members : list, dict, DataFrame or the result of `sweep`, optional
-        Label arrays, or clusterers to fit. By default up to ten clusterings, mostly by density,
-        each tuned to one that `select` rates highly. Data without structure gives one cluster.
-    scale : {"auto", "raw", "standard", "pca"}
+        Label arrays, or clusterers to fit. By default about ten from different algorithms,
+        each tuned to the one that `select` chooses. Data without structure gives one cluster.
+    scale : str, default="auto"
         The view that the default members are fitted to, as for `select`. The index sees `X` itself.
     n_neighbors : int, default=3
         For the index. Groups of at most this many rows are noise; with the default members, so
@@ -57,7 +57,7 @@ class DCEIVI(Clusterer):
     table_ : DataFrame
         One row for each distinct result, under its lowest threshold.
     members_ : Candidates
-    scale_ : {"raw", "standard", "pca"}
+    scale_ : str
         The view that the members were fitted to, and that their parameters refer to.
     sample_size_ : int or None
         The rows that the default members were fitted to, if that was a sample.

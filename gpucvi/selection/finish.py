@@ -7,8 +7,10 @@ import pandas as pd
 
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import Array
+from gpucvi.data.frames import on_host
 from gpucvi.data.labels import Partition
 from gpucvi.data.partitions import Candidate
+from gpucvi.data.row_hashes import hash_rows
 from gpucvi.data.rows import Rows
 from gpucvi.data.sampling import relabel
 from gpucvi.indices.external import adjusted_rand_matrix
@@ -43,7 +45,7 @@ def one_cluster_entry(pool: Pool) -> Entry:
 
 def finish(pool: Pool, winner: Entry, data: Rows, model: Model | None) -> Answer:
     """Label all rows, and mark the noise. Without a `model`, no row is noise."""
-    view = pool.sample.views[winner.view]
+    view = pool.view_of(winner)
     donors = pool.donors(data, view)
     partition = extend(pool, winner, data, donors)
     if is_users(winner) and winner.found.labels.min() < 0:  # the user has said which rows are noise
@@ -66,9 +68,32 @@ def extend(pool: Pool, entry: Entry, data: Rows, donors: Array) -> Partition:
     if is_users(entry):
         return partition
     partition = relabel(data, partition, donors)
-    if pool.graph is None or partition.n_clusters == 1:
+    if partition.n_clusters == 1:
         return partition
-    # Rows at a border move to the side that pulls hardest, unless that would leave too few.
+    partition = _refine(pool, partition, data) if pool.graph else partition
+    return _join_equal_rows(partition, data) if pool.sample.steps.any() else partition
+
+
+def _join_equal_rows(partition: Partition, data: Rows) -> Partition:
+    """Give equal rows their commonest label: spreading rounded values may have parted them.
+
+    They stay parted if the partition has more clusters than their values could make.
+    """
+    renumber, k = get_backend("cpu").tables.renumber, partition.n_clusters
+    groups = data.shared(
+        "equal rows", lambda: renumber(hash_rows(data.X).view(np.int64) & (2**63 - 1))[0]
+    )
+    cells, counts = np.unique(
+        groups.astype(np.int64) * k + on_host(partition.labels), return_counts=True
+    )
+    cells = cells[np.lexsort([-counts, cells // k])]
+    labels, count = renumber((cells % k)[np.unique(cells // k, return_index=True)[1]][groups])
+    return Partition(data.backend.arrays.asarray(labels), k) if count == k else partition
+
+
+def _refine(pool: Pool, partition: Partition, data: Rows) -> Partition:
+    """Move the rows at a border to the side that pulls hardest, unless that leaves too few."""
+    assert pool.graph is not None
     xp, labels = data.xp, pool.graph.shrunk.refine(partition.labels)
     for _ in range(3):  # the rows that one cluster takes back may leave another too small
         is_small = xp.bincount(labels, minlength=partition.n_clusters) < pool.sample.least

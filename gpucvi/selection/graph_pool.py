@@ -14,6 +14,7 @@ from gpucvi.cluster.graph_linkage import GraphLinkage
 from gpucvi.cluster.hdbscan import HDBSCAN
 from gpucvi.cluster.leiden import Leiden
 from gpucvi.cluster.tree_cut import TreeCut
+from gpucvi.data.frames import on_host
 from gpucvi.data.labels import Partition
 from gpucvi.data.rows import Rows
 from gpucvi.data.sampling import nearest_rows
@@ -55,7 +56,10 @@ def fit_graph_pool(
     report(f"Trying {len(settings)} settings on the graph of all rows")
     entries = cut_graph(pool, settings) + proposals
     return pool._replace(
-        entries=entries, skipped=sampled.skipped, sample_no_groups=ranking.no_groups
+        entries=entries,
+        skipped=sampled.skipped,
+        n_views_skipped=sampled.n_views_skipped,
+        sample_no_groups=ranking.no_groups,
     )
 
 
@@ -126,6 +130,7 @@ def _carry_proposals(
         levels = choose_levels(figures, ranking.score, rows[order[0]], list(first)[::-1])
         chosen = sorted({order[0], *chosen, *(first[row] for row in levels)}, key=order.index)
     stand_ins, entries = data.take(graph.rows), []
+    homes = on_host(graph.shrunk.groups, pool.sample.rows)
     donors: dict[int, np.ndarray] = {}
     for at in chosen:
         entry = pool.entries[at]
@@ -135,16 +140,34 @@ def _carry_proposals(
             donors[entry.view] = data.backend.arrays.to_host(
                 nearest_rows(known, view.apply(stand_ins))[0]
             )
+        nearest = _cover_clusters(donors[entry.view], entry.filled, homes)
         found, filled = (
-            Partition(*cpu.tables.renumber(each.labels[donors[entry.view]]))
+            Partition(*cpu.tables.renumber(each.labels[nearest]))
             for each in (entry.found, entry.filled)
         )
         if filled.n_clusters > 1:
             prior = float(ranking.confidence[rows[at]])
             entries.append(
-                entry._replace(view=0, found=found, filled=filled, sampled=filled, prior=prior)
+                entry._replace(
+                    view=0, found=found, filled=filled, sampled=filled, prior=prior, origin=view
+                )
             )
     return entries
+
+
+def _cover_clusters(donors: np.ndarray, partition: Partition, homes: np.ndarray) -> np.ndarray:
+    """Give each cluster that got no micro-cluster one that holds a row of it and can be spared.
+
+    `donors` names a sampled row for each micro-cluster, and `homes` each sampled row's own.
+    """
+    donors, labels = donors.copy(), partition.labels
+    counts = np.bincount(labels[donors], minlength=partition.n_clusters)
+    for row in np.flatnonzero(counts[labels] == 0):
+        own, present = labels[row], labels[donors[homes[row]]]
+        if counts[own] == 0 and counts[present] > 1:
+            donors[homes[row]], counts[own] = row, 1
+            counts[present] -= 1
+    return donors
 
 
 def _graph_settings(

@@ -71,5 +71,5 @@ def note_answer(pool: Pool, answer: Answer, options: Options, choice: Choice) ->
         yield "The index was computed from approximate neighbours."
     if pool.skipped:
         yield f"Settings skipped for lack of time: {len(pool.skipped)}."
-    if n_views := len(pool.sample.views) - len(pool.datasets):
-        yield f"Views of the columns skipped for lack of time: {n_views}."
+    if pool.n_views_skipped:
+        yield f"Views of the columns skipped for lack of time: {pool.n_views_skipped}."

@@ -43,6 +43,7 @@ class Entry(NamedTuple):
     setting: Setting | None = None  # None for a user's candidate, which does not vote
     bic_gain: float = math.nan  # of a Gaussian mixture over a single Gaussian, for each row
     prior: float = 0.0  # in the pool of all rows, the confidence that it had in the sample's
+    origin: View | None = None  # and the view that it was fitted in
 
 
 class Pool(NamedTuple):
@@ -55,6 +56,11 @@ class Pool(NamedTuple):
     refused: Sequence[tuple[Candidate, Partition]] = ()  # the user's that cannot be judged
     graph: RowGraph | None = None  # for large data, whose "sample" is one row a micro-cluster
     sample_no_groups: float = 0.5  # for large data, the probability that a sample gave
+    n_views_skipped: int = 0  # for lack of time
+
+    def view_of(self, entry: Entry) -> View:
+        """Return the view that an entry's parameters refer to."""
+        return entry.origin or self.sample.views[entry.view]
 
     @property
     def weights(self) -> np.ndarray:
@@ -82,7 +88,7 @@ def fit_pool(
 
     for number, view in enumerate(sample.views):
         if number and time.monotonic() > deadline:
-            break
+            return pool._replace(n_views_skipped=len(sample.views) - number)
         pool.datasets.append(data := view.apply(sample.jittered))
         settings = list_settings(data, sample.seed, options.counts)
         report(f"Trying {len(settings)} settings on {data.n_rows:,} rows ({view.title})")

@@ -148,13 +148,8 @@ def pool_winner(best: Selection, data: Dataset, assign: bool) -> tuple[PoolWinne
     if on_graph:
         rows = np.arange(data.n_rows)
     elif best.sample_size is None and data.n_rows > sampling.SAMPLE_SIZE:  # a sample proposed it
-        options = replace(options, scale=best.options["scale"])
         size = min(PROPOSING_ROWS, sampling.SAMPLE_SIZE)
-        sample = prepare(
-            Rows(data.backend, data.X, data.metric), options, seed, data.backend, *layout, size=size
-        )
-        named = (each for each in sample.views[1:] if best.name.endswith(each.title))
-        rows, view = sample.rows, next(named, sample.views[0])
+        rows = on_host(sampling.draw_sample(data, np.random.default_rng(seed), size))
     used = data if len(rows) == data.n_rows else data.subset(data.backend.arrays.asarray(rows))
     params = dict(best.params)
     if data.metric == "cosine" and "eps" in params and "view" not in best.table:

@@ -60,11 +60,6 @@ def jitter(sample: Dataset, steps: np.ndarray, random: np.random.Generator) -> D
     return Dataset(sample.backend, sample.X + shifts, sample.metric, sample.device_output)
 
 
-def widest_step(sample: Dataset, jittered: Dataset) -> float:
-    """Return about the widest step that `jitter` spread values over, in any view of the two."""
-    return 0.0 if jittered is sample else 2 * float(abs(jittered.X - sample.X).max())
-
-
 def thin_repeats(sample: Dataset) -> np.ndarray | None:
     """Return fewer rows if some are repeated, so that no row's copies fill its neighbourhood.
 

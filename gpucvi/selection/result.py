@@ -16,11 +16,12 @@ from gpucvi.data.frames import on_host
 from gpucvi.data.preprocessing import Encoded, Encoder
 from gpucvi.data.preprocessing.cells import write_labels
 from gpucvi.data.preprocessing.encoder import like
+from gpucvi.data.row_hashes import find_rows
 from gpucvi.data.sampling import nearest_rows
 from gpucvi.explain import Descriptions, Excerpt, describe_clusters, read_clusters
 from gpucvi.explain.columns import list_ignored
 from gpucvi.selection.landmark_excerpt import excerpt_of_landmarks
-from gpucvi.selection.landmarks import Landmarks, find_rows
+from gpucvi.selection.landmarks import Landmarks
 from gpucvi.selection.novelty import find_far_rows
 from gpucvi.selection.views import View
 
@@ -149,6 +150,7 @@ class Selection:
     recall: float | None = field(default=None, repr=False)
     imposed: bool = field(default=False, repr=False)
     estimator: Any = field(default=None, repr=False)
+    sampled: Excerpt | None = field(default=None, repr=False)
 
     @property
     def levels(self) -> list[Alternative]:
@@ -156,8 +158,6 @@ class Selection:
         support = float(self.table.support[self.name])
         own = Alternative(self.name, self.n_clusters, support, self.labels, self.confidence)
         return sorted([own, *self.alternatives], key=lambda level: level.n_clusters)
-
-    sampled: Excerpt | None = field(default=None, repr=False)
 
     @property
     def columns(self) -> list[str] | None:
@@ -262,6 +262,7 @@ class Selection:
     def predict(self, X: Any, *, details: bool = False, backend: BackendName = "auto") -> Any:
         """Give each row the cluster of the nearest landmark, in the view that was scored.
 
+        A row that was clustered keeps its label.
         Gaps and unseen categories are filled from similar rows, and a row without a usable value
         gets -1. With `details`, return a `Prediction`: `labels`, `certainty` and `far`.
         """
@@ -278,7 +279,9 @@ class Selection:
 
         rows = marks.rows[on_host(nearest_rows(known, new)[0])]
         if marks.hashes is not None and len(encoded.X):
-            rows = np.where((same := find_rows(marks.hashes, encoded.X)) < 0, rows, same)
+            labelled = np.flatnonzero(on_host(self.labels) >= 0)
+            same = find_rows(marks.hashes[labelled], encoded.X)
+            rows = np.where(same < 0, rows, labelled[same])
         labels = export(asarray(on_host(self.labels, rows)), -1)
         if not details:
             return labels

@@ -92,11 +92,11 @@ def select(
         columns named latitude and longitude as places. Those are degrees; an array's are radians.
     scale : {"auto", "raw", "standard", "log", "whitened", "pca", "unit", "angles"}
         The view of the columns; False and True are "raw" and "standard". "auto" tries those that
-        suit the data and judges them together, given candidates too. With an index as the
-        criterion it takes "standard" if the columns are in different units, and else "raw".
+        suit the data and judges them together; above 10,000 rows, a sample chooses one. With an
+        index as the criterion it takes "standard" for columns in different units, else "raw".
     time_budget : float, optional
-        Seconds. Settings that would not fit are skipped and listed. The neighbour search, a few
-        settings and the labelling always run, so a very small budget is exceeded.
+        Seconds. Settings that would not fit are skipped and listed. A few settings, the labelling
+        and all work on the graph of large data always run, so a small budget is exceeded.
     neighbors : {"auto", "exact", "approximate"}
         For the graph of all rows. "auto" is approximate where that is much faster, and `recall`
         then tells how many of the true neighbours were found. Up to 10,000 rows it is exact.

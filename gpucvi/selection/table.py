@@ -78,7 +78,7 @@ def order_candidates(
 
     table = _tabulate(records, [each.found for each in entries] + [found for _, found in others])
     table = table.assign(
-        view=[pool.sample.views[each.view].name for each in entries] + [""] * len(others),
+        view=[pool.view_of(each).name for each in entries] + [""] * len(others),
         support=padded(np.exp(figures.columns["support"][rows]) - 0.3 if entries else [])
         .round(4)
         .clip(0),

@@ -48,11 +48,6 @@ def restore_rows(best: Selection, encoded: Encoded) -> Selection:
     )
 
 
-def labelled_only(best: Selection) -> Selection:
-    """Return the selection of the rows that have a label."""
-    return keep_rows(best, on_host(best.labels) >= 0)
-
-
 def keep_rows(best: Selection, kept: np.ndarray | None) -> Selection:
     """Return the selection of the rows of a mask, which must cover the landmarks."""
     if kept is None or len(kept) != len(best.labels) or kept.all():

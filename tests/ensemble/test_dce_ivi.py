@@ -129,10 +129,9 @@ def test_touching_groups_are_neither_noise_nor_fragments():
     assert gpucvi.adjusted_rand_score(truth, model.labels_) > 0.7
 
 
-@pytest.mark.parametrize("sample_size", [300, 10_000])
-def test_outliers_are_noise_and_fringes_are_not(sample_size, backend, monkeypatch):
-    monkeypatch.setattr(sample, "SAMPLE_SIZE", sample_size)
-    X = np.random.default_rng(0).normal(size=(600, 2)) + 7 * (np.arange(600) % 2)[:, None]
+@pytest.mark.parametrize("n_rows", [600, 12_000])
+def test_outliers_are_noise_and_fringes_are_not(n_rows, backend):
+    X = np.random.default_rng(0).normal(size=(n_rows, 2)) + 7 * (np.arange(n_rows) % 2)[:, None]
     X[:3] = [[40, 0], [0, -30], [-25, 25]]
     labels = gpucvi.DCEIVI(backend=backend).fit_predict(X)
     assert labels[:3].tolist() == [-1] * 3

@@ -107,3 +107,25 @@ def test_noise_takes_the_first_cluster_that_it_meets_along_the_tree():
     ends = np.array([[1, 0, 3, 2], [2, 1, 4, 3]])  # a chain, in the order of its edges' lengths
     filled = _measures.fill_along_tree(np.array([0, -1, -1, -1, 1], np.int32), ends)
     assert filled.tolist() == [0, 0, 0, 1, 1]
+
+
+def test_a_row_of_zeros_is_not_taken_for_a_row_without_values():
+    X = np.r_[blobs(10_500)[0], [[np.nan, np.nan]]]
+    best = gpucvi.select(X)
+    assert best.predict([[0, 0]])[0] >= 0 > best.labels[-1]
+
+
+@pytest.mark.parametrize("n_rows", [900, 10_500])
+def test_equal_rounded_rows_share_a_cluster(n_rows):
+    X = blobs(n_rows, gap=4.5)[0].round()
+    best = gpucvi.select(X, n_clusters=3)
+    np.testing.assert_array_equal(best.predict(X), best.labels)
+
+
+def test_a_proposal_keeps_its_count_and_its_view():
+    X = blobs(10_500, 3, 4)[0] * [1, 1, 3, 9]
+    best = gpucvi.select(X, algorithms=["KMeans"], n_clusters=150)
+    assert (best.n_clusters, best.table.view[best.name]) == (150, best.scale)
+    named = best.table[best.table.index.str.endswith(" view")]
+    assert len(named)
+    assert all(name.endswith(f"{view} view") for name, view in named.view.items())

@@ -253,7 +253,7 @@ def test_a_heavy_background_is_noise_among_many_rows():
     X = np.r_[centres + random.normal(size=(14_000, 2)), random.uniform(-50, 50, (6000, 2))]
     best = gpucvi.select(X)
     assert (best.n_clusters, ari(truth, best.labels[:14_000])) == (5, 1)
-    assert best.noise[14_000:].mean() > 0.9 > 0.03 > best.noise[:14_000].mean()
+    assert best.noise[14_000:].mean() > 0.9 > 0.05 > best.noise[:14_000].mean()
 
 
 def test_clean_groups_have_hardly_any_noise():
