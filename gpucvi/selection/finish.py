@@ -14,8 +14,9 @@ from gpucvi.data.row_hashes import hash_rows
 from gpucvi.data.rows import Rows
 from gpucvi.data.sampling import relabel
 from gpucvi.indices.external import adjusted_rand_matrix
+from gpucvi.selection.measures import view_geometry
 from gpucvi.selection.model import Model
-from gpucvi.selection.noise import NEAREST, describe_rows
+from gpucvi.selection.noise import NEAREST, describe_rows, outlier_distances
 from gpucvi.selection.pool import Entry, Pool
 from gpucvi.selection.views import View
 
@@ -139,29 +140,27 @@ def row_certainty(pool: Pool, answer: Answer) -> Array:
 
 
 def _find_noise(pool: Pool, winner: Entry, data: Rows, donors: Array, model: Model) -> Array:
-    """Judge the sampled rows. In large data, judge each sparse row by its own distances too."""
+    """Judge the sampled rows. In large data, judge each sparse row by its own distances too.
+
+    The network knows thin regions. A lone row beyond all that it has seen is noise by distance.
+    """
     arrays, xp, labels = data.backend.arrays, data.xp, winner.sampled.labels
-    is_noise = _is_noise(model, describe_rows(pool, winner.view, labels))
+    geometry = view_geometry(pool.datasets[winner.view])
+    nearest = geometry.distances[:, :NEAREST].mean(axis=1)
+    limits = outlier_distances(geometry, labels, pool.graph.lists.unit if pool.graph else 1.0)
+    is_noise = _is_noise(model, describe_rows(pool, winner.view, labels)) | (nearest > limits)
     noise = arrays.take(arrays.asarray(is_noise), donors)
     if pool.graph is None:
         return noise
-    geometry = pool.graph.geometry
-    reach = (
-        xp.log(pool.graph.lists.costs[:, :NEAREST].astype(xp.float64) + geometry.floor).mean(axis=1)
-        / 2
-    )
-    typical = (
-        pd.Series(geometry.distances[:, :NEAREST].mean(axis=1))
-        .groupby(labels)
-        .transform("quantile", _SPARSE)
-    )
-    doubtful = xp.flatnonzero(
-        noise | (reach > arrays.take(arrays.asarray(typical.to_numpy()), donors))
-    )
+    costs = pool.graph.lists.costs[:, :NEAREST].astype(xp.float64)
+    reach = xp.log(costs + geometry.floor).mean(axis=1) / 2
+    typical = pd.Series(nearest).groupby(labels).transform("quantile", _SPARSE).to_numpy()
+    doubtful = xp.flatnonzero(noise | (reach > arrays.take(arrays.asarray(typical), donors)))
     for start in range(0, len(doubtful), _BLOCK):
         rows = doubtful[start : start + _BLOCK]
-        own = arrays.to_host(donors[rows]), arrays.to_host(reach[rows])
-        noise[rows] = arrays.asarray(_is_noise(model, describe_rows(pool, 0, labels, *own)))
+        places, own = arrays.to_host(donors[rows]), arrays.to_host(reach[rows])
+        is_noise = _is_noise(model, describe_rows(pool, 0, labels, places, own))
+        noise[rows] = arrays.asarray(is_noise | (own > limits[places]))
     return noise
 
 

@@ -6,6 +6,7 @@ import pandas as pd
 from gpucvi.selection.measures import Geometry, view_geometry
 from gpucvi.selection.pool import Pool
 
+_OUTLYING = 4  # radii
 NEAREST = 3  # neighbours, which even a row of a very small cluster has close by
 
 
@@ -34,6 +35,20 @@ def describe_rows(
         "cluster_size": np.log(np.minimum(np.bincount(labels, own.weights), 3000))[labels[rows]],
         "clusters": np.full(len(rows), np.log(min(labels.max() + 1, 200))),
     }
+
+
+def outlier_distances(view: Geometry, labels: np.ndarray, unit: float) -> np.ndarray:
+    """Return, for each row, the log distance from its neighbours that makes it an outlier.
+
+    That is a few times its cluster's median radius, or its usual spacing if that is more. `unit`
+    is that of the squared distances between neighbours.
+    """
+    offsets = view.points - pd.DataFrame(view.points).groupby(labels).transform("median").to_numpy()
+    radii = np.log(np.einsum("ij,ij->i", offsets, offsets) / unit + view.floor) / 2
+    scales = pd.DataFrame({"radius": radii, "spacing": view.distances[:, :NEAREST].mean(axis=1)})
+    widths = scales.groupby(labels).transform("median").to_numpy().max(axis=1)
+    # A cluster that is mostly copies of one row has no width, and its other rows are no outliers.
+    return np.where(widths > np.log(2 * view.floor) / 2, widths + np.log(_OUTLYING), np.inf)
 
 
 def _describe_in_view(
