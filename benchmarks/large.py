@@ -2,14 +2,16 @@
 
 Usage: python -m benchmarks.large DATA CACHE [PART ...]
 
-The parts are topics, planted, memory, narrow, growth and hard; by default all of them. For
-`topics`, run `python -m benchmarks.ranker check DATA CACHE` first: the judge of large data is
-fitted to generated sets only, and that of its sample is refitted here without the three sources.
+The parts are topics, planted, memory, narrow, growth, workers and hard; by default all.
+For `topics`, the judge of the sample is refitted without the three sources of that file, from the
+CACHE of `benchmarks.ranker`. The judge of large data is fitted to generated sets only.
 """
 
 import argparse
 import resource
+import tempfile
 import time
+from functools import partial
 from pathlib import Path
 
 import numpy as np
@@ -111,6 +113,34 @@ def run_growth(_):
     gpucvi.select(planted(25_000)[0])
     small, large = (timed(gpucvi.select, planted(n)[0])[1] for n in (50_000, 500_000))
     print(f"Ten times the rows: {small:.1f} s to {large:.1f} s, {large / small:.1f}x")
+
+
+def run_workers(_):
+    """Time the graph of all rows on one and on two Dask workers of one thread each."""
+    from distributed import LocalCluster
+
+    from gpucvi.data.rows import read_rows
+    from gpucvi.geometry.all_neighbors import find_all_neighbors
+    from gpucvi.parallel.runner import Runner
+
+    def search(client, values):
+        rows = read_rows(values)
+        with gpucvi.limits(n_jobs=1), Runner(rows.backend, client) as runner:
+            return find_all_neighbors(rows, 15, "approximate", runner.run).near
+
+    threads = dict.fromkeys(["NUMBA_NUM_THREADS", "OMP_NUM_THREADS", "OPENBLAS_NUM_THREADS"], "1")
+    options = {"threads_per_worker": 1, "dashboard_address": None, "memory_limit": None}
+    with tempfile.TemporaryDirectory() as folder:
+        np.save(file := Path(folder, "X.npy"), X := planted(300_000)[0])
+        inputs, runs = {"in memory": X, "mapped": np.load(file, mmap_mode="r")}, {}
+        for count in 1, 2:
+            cluster = LocalCluster(n_workers=count, host="127.0.0.1", env=threads, **options)
+            with cluster, cluster.get_client() as client:
+                search(client, X[:40_000])
+                runs[count] = [timed(partial(search, client), each) for each in inputs.values()]
+    for name, (first, one), (second, two) in zip(inputs, runs[1], runs[2], strict=True):
+        print(f"{name}: one worker {one:.1f} s, two {two:.1f} s, {one / two:.2f}x", end="; ")
+        print("equal" if np.array_equal(first, second) else "NOT EQUAL")
 
 
 def hard_inputs(random):
