@@ -30,6 +30,7 @@ GENERATED = {
     shapes.drawing: 160,
     shapes.joined: 90,
     shapes.interlocked: 70,
+    shapes.far_apart: 80,
     shapes.one_shape: 60,
     realistic.measurements: 180,
     realistic.expression: 30,

@@ -2,6 +2,7 @@
 
 import numpy as np
 from scipy.spatial import cKDTree
+from scipy.spatial.distance import pdist
 
 from benchmarks.families import rotation, stack
 from benchmarks.ranker.growth import grown
@@ -137,3 +138,17 @@ def one_shape(rng):
         X = np.c_[np.cos(t), np.sin(t), t * rng.uniform(0.1, 0.5)]
         X += rng.uniform(0.01, 0.1) * rng.normal(size=X.shape)
     return stack([X @ rotation(rng, X.shape[1])])
+
+
+def far_apart(rng):
+    """Tight groups, round or flat, from twenty to a hundred thousand of their radii apart."""
+    n_groups, width = rng.choice([2, 2, 3, 3, 4, 5, 7, 10]), rng.choice([1, 2, 2, 3, 3, 5, 10, 40])
+    sizes = (np.exp(rng.uniform(2.5, 5)) * rng.uniform(0.7, 1.5, n_groups)).astype(int)
+    labels = np.repeat(np.arange(n_groups), sizes)
+    X = rng.normal(size=(len(labels), width))
+    if width > 2 and rng.random() < 0.4:
+        for group in range(n_groups):
+            plane = np.linalg.qr(rng.normal(size=(width, width - 1)))[0]
+            X[labels == group] = X[labels == group] @ plane @ plane.T
+    centres = rng.normal(size=(n_groups, width))
+    return X + centres[labels] / pdist(centres).min() * 10 ** rng.uniform(1.3, 5), labels

@@ -33,6 +33,16 @@ def test_quality_and_calibration_hold_on_new_draws():
     assert spearmanr(ari, confidence).statistic > 0.5
 
 
+@pytest.mark.parametrize("distance", [1e2, 1e3, 1e6])
+def test_groups_are_found_however_far_apart(distance):
+    truth = np.arange(120) % 3
+    best = gpucvi.select(
+        np.random.default_rng(SEED).normal(size=(120, 3)) + distance * np.eye(3)[truth]
+    )
+    assert best.labels.tolist() == truth.tolist()
+    assert best.confidence > 0.9
+
+
 def test_one_cluster_comes_with_the_best_split():
     best = gpucvi.select(np.random.default_rng(SEED).normal(size=(300, 3)))
     one, split = best.levels
