@@ -19,7 +19,7 @@ def test_the_model_is_small():
 def test_quality_and_calibration_hold_on_new_draws():
     scores = []
     kinds = realistic.measurements, realistic.survey, realistic.records, shapes.drawing
-    for number, generator in enumerate(kinds * 6):
+    for number, generator in enumerate(kinds * 12):
         X, truth = generator(np.random.default_rng([SEED, number]))
         rows = np.random.default_rng(0).permutation(len(X))[:400]
         best = gpucvi.select(X.iloc[rows] if hasattr(X, "iloc") else X[rows])
