@@ -3,6 +3,7 @@
     python -m benchmarks.speed                     # targets and peers
     python -m benchmarks.speed targets silhouette  # the targets with "silhouette" in name or input
     python -m benchmarks.speed drawn --seed 7      # inputs drawn at random
+    python -m benchmarks.speed drawn --avx2        # every side without AVX-512
     python -m benchmarks.speed gpu                 # on the cuda backend
 
 The peers come with the bench extra, and faiss-cpu; a missing one is noted. The CT slices come with
@@ -19,7 +20,7 @@ from fnmatch import fnmatchcase
 from importlib import import_module
 from pathlib import Path
 
-from benchmarks.speed import tables
+from benchmarks.speed import machine, tables
 from benchmarks.speed.runner import Runner
 
 PEER_LIMITS = {"targets": 30, "peers": 8, "drawn": 8, "gpu": 30}  # seconds a call, by group
@@ -47,6 +48,7 @@ def _parser():
     add = parser.add_argument
     add("words", nargs="*", metavar="GROUP|PATTERN", help=f"groups: {', '.join(PEER_LIMITS)}")
     add("--backend", choices=["cpu", "cuda"], help="cpu by default, and cuda for the group gpu")
+    add("--avx2", action="store_true", help="hold gpucvi and the peers to AVX2")
     add("--scale", type=float, default=1.0, help="multiplies the rows, for a quick trial")
     add("--seed", type=int, default=0, help="draws the cases of the group drawn")
     add("--seconds", type=float, default=1.0, help="repeat a call until it has taken this long")
@@ -77,6 +79,8 @@ def main():
     os.environ["GPUCVI_BACKEND"] = backend
     for name in "OPENBLAS_CORETYPE", "OPENBLAS_L2_SIZE":
         os.environ.pop(name, None)
+    if options.avx2:
+        os.environ.update(machine.AVX2)
     with (
         tempfile.TemporaryDirectory() as folder,
         closing(Runner(folder, options.scale, options.seconds, cuda)) as runner,
@@ -86,6 +90,8 @@ def main():
             parser.error(setting["error"])
         if "drawn" in chosen:
             setting["Cases drawn with the seed"] = options.seed
+        if options.avx2:
+            setting["Instructions"] = "held to AVX2"
         if options.scale != 1:
             setting["Scale"] = f"{options.scale:g}; floors and goals are meant for a scale of 1"
         return report(runner, chosen, setting, options)

@@ -15,6 +15,17 @@ _PACKAGES = (
 )
 
 
+# What holds numba, NumPy, OpenBLAS and FAISS to AVX2. The other peers' wheels go no further.
+_AVX2_FEATURES = "avx avx2 bmi bmi2 cmov cx16 f16c fma lzcnt movbe popcnt sse4.1 sse4.2 ssse3"
+AVX2 = {
+    "NUMBA_CPU_NAME": "x86-64-v3",
+    "NUMBA_CPU_FEATURES": ",".join(f"+{name}" for name in _AVX2_FEATURES.split()),
+    "NPY_DISABLE_CPU_FEATURES": "X86_V4 AVX512_ICL AVX512_SPR",
+    "OPENBLAS_CORETYPE": "Haswell",
+    "FAISS_SIMD_LEVEL": "AVX2",
+}
+
+
 def blas(_, module):
     """Return the kernel of the BLAS that importing a module adds, or of NumPy's."""
     from threadpoolctl import threadpool_info

@@ -95,8 +95,12 @@ def hdbscans(size=50, min_samples=10):
     """The two packages do not count a row among its own neighbours, as scikit-learn does."""
     options = {"min_cluster_size": size, "min_samples": min_samples - 1}
     own = fit("HDBSCAN", min_cluster_size=size, min_samples=min_samples, n_jobs=-1, copy=True)
+
+    def fast(module, d):  # it fails on float32 that is stored by columns
+        return module.HDBSCAN(**options).fit_predict(np.ascontiguousarray(d.X))
+
     return (
-        Side("fast_hdbscan", "fast_hdbscan", fit("HDBSCAN", **options)),
+        Side("fast_hdbscan", "fast_hdbscan", fast),
         Side("hdbscan", "hdbscan", fit("HDBSCAN", **options, core_dist_n_jobs=-1)),
         sklearn("cluster", own),
     )

@@ -1,178 +1,95 @@
-"""Vectors of 16 numbers as a numba type, for kernels that the compiler cannot vectorise itself.
+"""Functions on vectors of numbers, for kernels that the compiler cannot vectorise itself.
 
-Arithmetic, comparison and bit operators work lane by lane, and a scalar operand is repeated. LLVM
-maps them to whatever vector unit the machine has. Rounding is IEEE's: only `fma` fuses.
-Offsets count elements from the start of a C-contiguous array, and are not checked.
+A vector has WIDTH lanes, which may take several registers. A loop that keeps many vectors goes
+through them a register at a time instead, with `load_register`, so that none spills to memory.
+Only `fma` fuses. Offsets count elements from the start of a C-contiguous array, unchecked.
 
-This is the only module that writes LLVM code; kernels elsewhere call the functions defined here.
+Only this module and `lanes` write LLVM code; kernels elsewhere call the functions defined here.
 """
 
-import inspect
 import math
-import operator
 from collections.abc import Callable
 from typing import Any
 
 import numpy as np
-from llvmlite import binding, ir
+from llvmlite import ir
 from numba import types
 from numba.core import cgutils
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
 
 from gpucvi._runtime.jit import inline
+from gpucvi._runtime.lanes import WIDTH as WIDTH
+from gpucvi._runtime.lanes import (
+    Lanes,
+    call_intrinsic,
+    compare,
+    instruction,
+    is_float,
+    lane_function,
+    one_register,
+    operands,
+    register_bits,
+    shared_type,
+    spread,
+)
 
-WIDTH = 16
 CACHE_LINE = 64  # bytes
 LANE_NUMBERS = np.arange(WIDTH)
 SQUARE = 8  # the side of the blocks that `swap_transposed` exchanges
 
 
-def cpu_has(feature: str) -> bool:
-    """Tell whether the processor has a feature, by LLVM's name for it, such as "avx512f"."""
-    return bool(binding.get_host_cpu_features().get(feature))
-
-
 def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
     """Return an unfilled array that starts on a cache line. Inside a kernel, use `room`."""
     memory = np.empty(math.prod(shape) * np.dtype(dtype).itemsize + CACHE_LINE, np.uint8)
-    return np.ndarray(shape, dtype, memory, -memory.ctypes.data % CACHE_LINE)
+    return np.ndarray(shape, dtype, memory, -memory.__array_interface__["data"][0] % CACHE_LINE)
 
 
-class Lanes(types.Type):
-    """The numba type of WIDTH values of one scalar type."""
-
-    def __init__(self, dtype: Any) -> None:
-        self.dtype = dtype
-        super().__init__(f"Lanes({dtype})")
-
-
-MASK = Lanes(types.boolean)
-
-
-@register_model(Lanes)
-class _LanesModel(models.PrimitiveModel):
-    def __init__(self, manager: Any, kind: Lanes) -> None:
-        element = manager.lookup(kind.dtype).get_value_type()
-        super().__init__(manager, kind, ir.VectorType(element, WIDTH))
-
-
-def _spread(context: Any, builder: Any, value: Any, kind: Any, target: Lanes) -> Any:
-    """Return `value` as lanes of type `target`, repeating it if it is a scalar."""
-    if isinstance(kind, Lanes):
-        return value
-    blank = ir.Constant(context.get_value_type(target), ir.Undefined)
-    scalar = context.cast(builder, value, kind, target.dtype)
-    first = builder.insert_element(blank, scalar, ir.IntType(32)(0))
-    return builder.shuffle_vector(first, blank, ir.VectorType(ir.IntType(32), WIDTH)(None))
-
-
-def _shared_type(*kinds: Any) -> Lanes | None:
-    found = {kind for kind in kinds if isinstance(kind, Lanes)}
-    return found.pop() if len(found) == 1 else None
-
-
-def _operands(context: Any, builder: Any, values: Any, kinds: Any) -> list[Any]:
-    target = _shared_type(*kinds)
-    assert target is not None
-    return [_spread(context, builder, *pair, target) for pair in zip(values, kinds, strict=True)]
-
-
-def _is_float(vector: Any) -> bool:
-    return not isinstance(vector.type.element, ir.IntType)
-
-
-def _compare(builder: Any, symbol: str, left: Any, right: Any) -> Any:
-    return (builder.fcmp_ordered if _is_float(left) else builder.icmp_signed)(symbol, left, right)
-
-
-def _call(builder: Any, name: str, result: Any, *arguments: Any) -> Any:
-    """Call the LLVM intrinsic `name`, overloaded on its last argument."""
-    suffix = f"v{WIDTH}{arguments[-1].type.element.intrinsic_name}"
-    signature = ir.FunctionType(result, [argument.type for argument in arguments])
-    function = cgutils.get_or_insert_function(builder.module, signature, f"llvm.{name}.{suffix}")
-    return builder.call(function, arguments)
-
-
-def _binary(function: Any, emit: Callable[..., Any], result: Lanes | None = None) -> None:
-    """Define a two-argument built-in for lanes."""
-
-    @type_callable(function)
-    def typing(context: Any) -> Any:
-        return lambda left, right: (kind := _shared_type(left, right)) and (result or kind)
-
-    def lower(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        return emit(builder, *_operands(context, builder, values, signature.args))
-
-    for kinds in (Lanes, Lanes), (Lanes, types.Number), (types.Number, Lanes):
-        lower_builtin(function, *kinds)(lower)
-
-
-def _instruction(on_floats: str, on_integers: str) -> Callable[..., Any]:
-    return lambda builder, a, b: getattr(builder, on_floats if _is_float(a) else on_integers)(a, b)
-
-
-def _comparison(symbol: str) -> Callable[..., Any]:
-    return lambda builder, a, b: _compare(builder, symbol, a, b)
-
-
-for _name, _instructions in {
-    "add": ("fadd", "add"),
-    "sub": ("fsub", "sub"),
-    "mul": ("fmul", "mul"),
-    "truediv": ("fdiv", ""),
-    "and": ("", "and_"),
-    "or": ("", "or_"),
-    "lshift": ("", "shl"),
-    "rshift": ("", "ashr"),
-}.items():
-    for _form in f"__{_name}__", f"__i{_name}__":
-        _binary(getattr(operator, _form), _instruction(*_instructions))
-for _name, _symbol in dict(lt="<", le="<=", gt=">", ge=">=", eq="==", ne="!=").items():  # noqa: C408
-    _binary(getattr(operator, _name), _comparison(_symbol), MASK)
-
-
-def _function(result: Callable[..., Any]) -> Callable[..., Callable[..., Any]]:
-    """Turn `emit(context, builder, signature, values)` into a function for kernels.
-
-    `result` maps the types of the arguments, which it also names, to the type returned.
-    """
-
-    def define(emit: Callable[..., Any]) -> Callable[..., Any]:
-        def typing(context: Any, *kinds: Any) -> Any:
-            return result(*kinds)(*kinds), emit
-
-        parameters = [*inspect.signature(typing).parameters.values()][:1]
-        parameters += inspect.signature(result).parameters.values()
-        typing.__signature__ = inspect.Signature(parameters)  # type: ignore[attr-defined]
-        typing.__name__, typing.__doc__ = emit.__name__, emit.__doc__
-        return intrinsic(typing)
-
-    return define
-
-
-def _address(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+def _address(context: Any, builder: Any, signature: Any, values: Any, width: int = WIDTH) -> Any:
     """Point at the lanes that start at the (array, offset) in the first two arguments."""
     array, offset = signature.args[:2]
     data = context.make_array(array)(context, builder, values[0]).data
     element = builder.gep(data, [context.cast(builder, values[1], offset, types.intp)])
-    return builder.bitcast(element, context.get_value_type(Lanes(array.dtype)).as_pointer())
+    return builder.bitcast(element, context.get_value_type(Lanes(array.dtype, width)).as_pointer())
 
 
-@_function(lambda array, offset: Lanes(array.dtype))
+@lane_function(lambda array, offset: Lanes(array.dtype))
 def load(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read WIDTH numbers."""
     return builder.load(_address(context, builder, signature, values), align=1)
 
 
-@_function(lambda array, offset, value: types.none)
+@lane_function(lambda array, offset: one_register(array.dtype))
+def load_register(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Read `register_lanes` numbers."""
+    address = _address(context, builder, signature, values, signature.return_type.width)
+    return builder.load(address, align=1)
+
+
+@lane_function(lambda array: types.int64)
+def register_lanes(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Return, as a constant, how many of an array's numbers a register holds; it divides WIDTH."""
+    return ir.IntType(64)(one_register(signature.args[0].dtype).width)
+
+
+class _VolatileStore(ir.StoreInstr):
+    """LLVM turns a plain store of `where(mask, new, old)` into a masked one, which AMD's AVX2
+    processors run ten times as slowly.
+    """
+
+    def descr(self, buf: list[str]) -> None:
+        super().descr(buf)
+        buf[-1] = buf[-1].replace("store", "store volatile", 1)
+
+
+@lane_function(lambda array, offset, value: types.none)
 def store(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Write WIDTH numbers, of the array's own type."""
-    value = _spread(context, builder, values[2], signature.args[2], Lanes(signature.args[0].dtype))
-    builder.store(value, _address(context, builder, signature, values), align=1)
+    """Write a vector of the array's own type, or a scalar WIDTH times."""
+    value = spread(context, builder, values[2], signature.args[2], Lanes(signature.args[0].dtype))
+    address = _address(context, builder, signature, values, value.type.count)
+    builder.store(value, address, align=1).__class__ = _VolatileStore
     return context.get_dummy_value()
 
 
-@_function(lambda array, offset: types.none)
+@lane_function(lambda array, offset: types.none)
 def prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Start to bring WIDTH numbers into the cache. They need not lie inside the array."""
     word, start = ir.IntType(32), _address(context, builder, signature, values)
@@ -184,7 +101,7 @@ def prefetch(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return context.get_dummy_value()
 
 
-@_function(lambda array, index: array.dtype)
+@lane_function(lambda array, index: array.dtype)
 def item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read one number at an offset, without the test for a negative index."""
     data = context.make_array(signature.args[0])(context, builder, values[0]).data
@@ -192,13 +109,19 @@ def item(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return builder.load(builder.gep(data, [offset]))
 
 
-@_function(lambda scalar: Lanes(types.unliteral(scalar)))
+@lane_function(lambda scalar: Lanes(types.unliteral(scalar)))
 def splat(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Repeat a scalar."""
-    return _spread(context, builder, values[0], signature.args[0], signature.return_type)
+    return spread(context, builder, values[0], signature.args[0], signature.return_type)
 
 
-@_function(lambda lanes, dtype: Lanes(dtype.instance_type))
+@lane_function(lambda scalar: one_register(types.unliteral(scalar)))
+def splat_register(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+    """Repeat a scalar through one register."""
+    return spread(context, builder, values[0], signature.args[0], signature.return_type)
+
+
+@lane_function(lambda lanes, dtype: Lanes(dtype.instance_type, lanes.width))
 def convert(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Convert each lane to another type, such as np.float64; floats to integers round to zero."""
     source, target = signature.args[0].dtype, signature.return_type.dtype
@@ -214,33 +137,33 @@ def convert(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return getattr(builder, name)(values[0], context.get_value_type(signature.return_type))
 
 
-@_function(lambda mask, yes, no: _shared_type(yes, no))
+@lane_function(lambda mask, yes, no: shared_type(yes, no))
 def where(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Choose lane by lane; one of the two choices may be a scalar."""
-    return builder.select(values[0], *_operands(context, builder, values[1:], signature.args[1:]))
+    return builder.select(values[0], *operands(context, builder, values[1:], signature.args[1:]))
 
 
 def _extreme(symbol: str) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        left, right = _operands(context, builder, values, signature.args)
-        return builder.select(_compare(builder, symbol, left, right), left, right)
+        left, right = operands(context, builder, values, signature.args)
+        return builder.select(compare(builder, symbol, left, right), left, right)
 
-    return _function(lambda left, right: _shared_type(left, right))(emit)
+    return lane_function(lambda left, right: shared_type(left, right))(emit)
 
 
 def _elementwise(name: str, result: Callable[..., Any]) -> Callable[..., Any]:
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        operands = _operands(context, builder, values, signature.args)
-        return _call(builder, name, operands[0].type, *operands)
+        vectors = operands(context, builder, values, signature.args)
+        return call_intrinsic(builder, name, vectors[0].type, *vectors)
 
-    return _function(result)(emit)
+    return lane_function(result)(emit)
 
 
 def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
     """Reduce the lanes to a scalar by halves, in the same order on every machine."""
 
     def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-        value, half = values[0], WIDTH // 2
+        value, half = values[0], values[0].type.count // 2
         while half:
             picks = ir.VectorType(ir.IntType(32), half)
             low, high = (picks(list(range(start, start + half))) for start in (0, half))
@@ -248,7 +171,7 @@ def _fold(combine: Callable[..., Any]) -> Callable[..., Any]:
             value, half = combine(builder, *parts), half // 2
         return builder.extract_element(value, ir.IntType(32)(0))
 
-    return _function(lambda lanes: lanes.dtype)(emit)
+    return lane_function(lambda lanes: lanes.dtype)(emit)
 
 
 minimum = _extreme("<")
@@ -256,49 +179,49 @@ maximum = _extreme(">")
 sqrt = _elementwise("sqrt", lambda lanes: lanes)
 ceil = _elementwise("ceil", lambda lanes: lanes)
 absolute = _elementwise("fabs", lambda lanes: lanes)
-fma = _elementwise("fmuladd", lambda a, b, c: _shared_type(a, b, c))  # a * b + c
-total = _fold(_instruction("fadd", "add"))
-least = _fold(lambda builder, a, b: builder.select(_compare(builder, "<", a, b), a, b))
-greatest = _fold(lambda builder, a, b: builder.select(_compare(builder, ">", a, b), a, b))
+fma = _elementwise("fmuladd", lambda a, b, c: shared_type(a, b, c))  # a * b + c
+total = _fold(instruction("fadd", "add"))
+least = _fold(lambda builder, a, b: builder.select(compare(builder, "<", a, b), a, b))
+greatest = _fold(lambda builder, a, b: builder.select(compare(builder, ">", a, b), a, b))
 
 
-@_function(lambda mask: types.int64)
+@lane_function(lambda mask: types.int64)
 def bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Pack a mask into an integer, lane 0 lowest; it is zero when no lane is set."""
-    return builder.zext(builder.bitcast(values[0], ir.IntType(WIDTH)), ir.IntType(64))
+    packed = builder.bitcast(values[0], ir.IntType(values[0].type.count))
+    return builder.zext(packed, ir.IntType(64))
 
 
-@_function(lambda packed: types.int64)
+@lane_function(lambda packed: types.int64)
 def lowest_bit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return the place of the lowest set bit of an int64 that is not zero, such as `bits` gives."""
     return builder.cttz(values[0], ir.IntType(1)(1))
 
 
-@_function(lambda packed: types.int64)
+@lane_function(lambda packed: types.int64)
 def count_bits(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return how many bits of an int64 are set."""
     return builder.ctpop(values[0])
 
 
-@_function(lambda lanes, dtype: Lanes(dtype.instance_type))
+@lane_function(lambda lanes, dtype: Lanes(dtype.instance_type, lanes.width))
 def view(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Read the same bits as another type of the same size."""
     return builder.bitcast(values[0], context.get_value_type(signature.return_type))
 
 
-@_function(lambda array: types.boolean)
+@lane_function(lambda array: types.boolean)
 def fit_registers(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Tell, as a constant, whether lanes of an array's type take one of 32 registers each."""
-    has_avx512 = "+avx512f" in context.codegen().magic_tuple()[2].split(",")
-    return ir.IntType(1)(int(has_avx512 and signature.args[0].dtype.bitwidth <= 32))
+    return ir.IntType(1)(int(register_bits() == 512 and signature.args[0].dtype.bitwidth <= 32))
 
 
-@_function(lambda lanes, scalar, sums: sums)
+@lane_function(lambda lanes, scalar, sums: sums)
 def add_products(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Do as `fma`. An int32 stands for two int16, and adds the products of both."""
-    left, right, sums = _operands(context, builder, values, signature.args)
-    if _is_float(sums):
-        return _call(builder, "fmuladd", sums.type, left, right, sums)
+    left, right, sums = operands(context, builder, values, signature.args)
+    if is_float(sums):
+        return call_intrinsic(builder, "fmuladd", sums.type, left, right, sums)
     narrow, wide = (ir.VectorType(ir.IntType(width), 2 * WIDTH) for width in (16, 32))
     products = builder.mul(*(builder.sext(builder.bitcast(x, narrow), wide) for x in (left, right)))
     halves = (_shuffle(builder, products, products, [*range(at, 2 * WIDTH, 2)]) for at in (0, 1))
@@ -306,60 +229,75 @@ def add_products(context: Any, builder: Any, signature: Any, values: Any) -> Any
 
 
 def _shuffle(builder: Any, left: Any, right: Any, picks: list[int]) -> Any:
-    """Pick lanes from two vectors, those of the second counting on from WIDTH."""
-    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), WIDTH)(picks))
+    """Pick lanes from two vectors, those of the second counting on from the first's last."""
+    return builder.shuffle_vector(left, right, ir.VectorType(ir.IntType(32), len(picks))(picks))
 
 
-@_function(lambda previous, lanes: lanes)
+@lane_function(lambda previous, lanes: lanes)
 def shift(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Move each lane up by one; the last lane of `previous` comes in."""
-    return _shuffle(builder, values[0], values[1], [*range(WIDTH - 1, 2 * WIDTH - 1)])
+    width = signature.return_type.width
+    return _shuffle(builder, values[0], values[1], [*range(width - 1, 2 * width - 1)])
 
 
-@_function(lambda target, offset, source, starts, column: types.none)
-def transpose(context: Any, builder: Any, signature: Any, values: Any) -> Any:
-    """Write WIDTH vectors: lane i of the c-th is `source` at int64 `starts[i] + column + c`."""
-    kinds, (_, _, source, starts, column) = signature.args, values
-    data = context.make_array(kinds[2])(context, builder, source).data
-    data = builder.gep(data, [context.cast(builder, column, kinds[4], types.intp)])
-    target = _address(context, builder, signature, values)
-    vectors = [
-        builder.load(builder.bitcast(builder.gep(data, [start]), target.type), align=1)
-        for start in (builder.extract_element(starts, ir.IntType(32)(i)) for i in range(WIDTH))
-    ]
-    half = WIDTH // 2
-    while half:  # swap the off-diagonal blocks of each square of twice this side
-        lows = [i + (WIDTH - half) * bool(i & half) for i in range(WIDTH)]
-        for i in (i for i in range(WIDTH) if not i & half):
+def _transposed(builder: Any, vectors: list[Any]) -> list[Any]:
+    """Transpose a square, by swapping the off-diagonal blocks of ever smaller squares."""
+    side, half = len(vectors), len(vectors) // 2
+    while half:
+        lows = [i + (side - half) * bool(i & half) for i in range(side)]
+        for i in (i for i in range(side) if not i & half):
             pair = vectors[i], vectors[i + half]
             vectors[i] = _shuffle(builder, *pair, lows)
             vectors[i + half] = _shuffle(builder, *pair, [pick + half for pick in lows])
         half //= 2
-    for c, vector in enumerate(vectors):
-        builder.store(vector, builder.gep(target, [ir.IntType(32)(c)]), align=1)
-    return context.get_dummy_value()
+    return vectors
 
 
-@_function(lambda array, one, other, stride: types.none)
+def _transposer(count: int) -> Callable[..., Any]:
+    """Define the function that writes `count` vectors, in squares that the registers hold.
+
+    Lane i of the c-th vector is `source` at the int64 `starts[i] + column + c`.
+    """
+
+    def emit(context: Any, builder: Any, signature: Any, values: Any) -> Any:
+        kinds, (_, _, source, starts, column), word = signature.args, values, ir.IntType(32)
+        side = min(one_register(kinds[0].dtype).width, count)
+        data = context.make_array(kinds[2])(context, builder, source).data
+        data = builder.gep(data, [context.cast(builder, column, kinds[4], types.intp)])
+        target = _address(context, builder, signature, values, side)
+        for first in range(0, WIDTH, side):
+            offsets = (builder.extract_element(starts, word(first + i)) for i in range(side))
+            rows = [builder.bitcast(builder.gep(data, [at]), target.type) for at in offsets]
+            for c in range(0, count, side):
+                square = [
+                    builder.load(builder.gep(row, [word(c // side)]), align=1) for row in rows
+                ]
+                for i, vector in enumerate(_transposed(builder, square), c):
+                    place = builder.gep(target, [word((i * WIDTH + first) // side)])
+                    builder.store(vector, place, align=1)
+        return context.get_dummy_value()
+
+    return lane_function(lambda target, offset, source, starts, column: types.none)(emit)
+
+
+transpose = _transposer(WIDTH)
+transpose_four = _transposer(4)
+
+
+@lane_function(lambda array, one, other, stride: types.none)
 def swap_transposed(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Transpose and exchange the SQUARE x SQUARE blocks at two offsets; rows are `stride` apart."""
     kinds = signature.args
     one, other, stride = (context.cast(builder, values[i], kinds[i], types.intp) for i in (1, 2, 3))
     vector = ir.VectorType(context.get_value_type(kinds[0].dtype), SQUARE)
     data = context.make_array(kinds[0])(context, builder, values[0]).data
-    half, picks = SQUARE // 2, ir.VectorType(ir.IntType(32), SQUARE)
-    zips = [picks([at + i // 2 + i % 2 * SQUARE for i in range(SQUARE)]) for at in (0, half)]
 
     def rows(offset: Any) -> list[Any]:
         starts = (builder.add(offset, builder.mul(stride, stride.type(i))) for i in range(SQUARE))
         return [builder.bitcast(builder.gep(data, [at]), vector.as_pointer()) for at in starts]
 
     def transposed(offset: Any) -> list[Any]:
-        lanes = [builder.load(row, align=1) for row in rows(offset)]
-        for _ in range(half.bit_length()):  # each round trades a bit of row and column number
-            pairs = zip(lanes[:half], lanes[half:], strict=True)
-            lanes = [builder.shuffle_vector(a, b, pick) for a, b in pairs for pick in zips]
-        return lanes
+        return _transposed(builder, [builder.load(row, align=1) for row in rows(offset)])
 
     for value, row in zip(
         transposed(one) + transposed(other), rows(other) + rows(one), strict=True
@@ -368,7 +306,7 @@ def swap_transposed(context: Any, builder: Any, signature: Any, values: Any) -> 
     return context.get_dummy_value()
 
 
-@_function(lambda array: array)
+@lane_function(lambda array: array)
 def borrow(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return an array that the caller keeps alive, without the atomic count of its references."""
     array = context.make_array(signature.args[0])(context, builder, values[0])
@@ -376,7 +314,7 @@ def borrow(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     return array._getvalue()
 
 
-@_function(lambda vectors: vectors[0])
+@lane_function(lambda vectors: vectors[0])
 def totals(context: Any, builder: Any, signature: Any, values: Any) -> Any:
     """Return the `total` of each of a tuple of 2, 4, 8 or 16 float vectors, in the first lanes."""
     vectors, half = cgutils.unpack_tuple(builder, values[0]), WIDTH // 2
@@ -397,6 +335,22 @@ def room(size: int, dtype: Any) -> Any:
     memory = np.empty(size + CACHE_LINE, dtype)
     start = -np.int64(memory.ctypes.data) % CACHE_LINE // memory.itemsize
     return memory[start : start + size]
+
+
+@inline
+def gather_columns(target: Any, source: Any, starts: Any, first: int, count: int) -> None:
+    """Write `count` vectors: lane i of the c-th is `source` at the int64 `starts[i] + first + c`.
+
+    Here `starts` is an array.
+    """
+    if count < 4:
+        for lane in range(WIDTH):
+            for c in range(count):
+                target[np.uint64(c * WIDTH + lane)] = item(source, item(starts, lane) + first + c)
+    else:
+        for counted in range(0, count, 4):
+            c = min(counted, count - 4)  # the last four may overlap those before
+            transpose_four(target, c * WIDTH, source, load(starts, 0), first + c)
 
 
 @inline

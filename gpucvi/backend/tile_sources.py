@@ -123,6 +123,11 @@ class Products:
         """Return each tile's origin."""
         return self.backend.xp.stack([centre for _, centre, _, _ in self._prepared.values()])
 
+    def radii(self) -> Array:
+        """Return each point's scaled distance from its tile's origin."""
+        parts = (each[-1][: each[0] - start] for start, each in self._prepared.items())
+        return self.backend.xp.concatenate(list(parts))
+
     def coordinates(self, source: Tree, queries: Array) -> Array:
         return source.points[queries].astype(self.backend.xp.float64, copy=False)
 

@@ -102,10 +102,23 @@ def _fill_empty(
     arrays = backend.arrays
     costs = backend.centres.nearest_costs(X, arrays.asarray(centres), labels)
     costs = arrays.to_host(costs if weights is None else costs * (weights > 0))
-    count = int(is_empty.sum())
-    candidates = np.flatnonzero(costs >= np.partition(costs, -count)[-count])
-    farthest = candidates[np.argsort(-costs[candidates], kind="stable")[:count]]
-    rows = arrays.asarray(farthest[costs[farthest] > 0])
+    rows = arrays.asarray(_farthest(costs, arrays.to_host(labels), int(is_empty.sum())))
     filled, origins = np.flatnonzero(is_empty)[: len(rows)], centres.copy()
     labels[rows], origins[filled] = arrays.asarray(filled), arrays.to_host(X[rows])
     return _means(backend, X, weights, labels, origins)
+
+
+def _farthest(costs: np.ndarray, labels: np.ndarray, count: int) -> np.ndarray:
+    """Return up to `count` rows of the highest positive costs.
+
+    Of a cluster's rows of equal cost only the first counts. They may be copies, and all but one of
+    the clusters that took those would stay empty.
+    """
+    size = count
+    while True:
+        least = np.partition(costs, -size)[-size]
+        rows = np.flatnonzero((costs >= least) & (costs > 0))
+        rows = np.sort(rows[np.unique(costs[rows] + 1j * labels[rows], return_index=True)[1]])
+        if len(rows) >= count or least == 0 or size == len(costs):
+            return rows[np.argsort(-costs[rows], kind="stable")[:count]]
+        size = min(16 * size, len(costs))

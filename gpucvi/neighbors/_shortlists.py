@@ -23,12 +23,13 @@ from gpucvi._runtime.simd import (
     store,
     view,
 )
+from gpucvi.backend.tile_types import UNDERFLOW
 from gpucvi.backend.types import Array
 
 ROW = 0xFFFFFFFF
 EMPTY = int(np.float64(np.inf).view(np.int64))
 
-_ROUNDING = 2.0**-22  # more than two roundings to float32
+ROUNDING = 2.0**-22  # more than two roundings to float32
 
 
 @kernel
@@ -39,15 +40,15 @@ def least_bounds(values: Array, offsets: Array) -> tuple[Array, Array]:
     for j in range(0, width, WIDTH):
         store(by_column, j, np.inf)
     for i in range(height):
-        offset = item(offsets, i) - abs(item(offsets, i)) * _ROUNDING
+        offset = item(offsets, i) - abs(item(offsets, i)) * ROUNDING
         lowest = load(values, i * width) + offset
         for j in range(0, width, WIDTH):
             lows = load(values, i * width + j) + offset
             lowest = minimum(lowest, lows)
             store(by_column, j, minimum(load(by_column, j), lows))
-        by_row[i] = least(lowest) * (1 - _ROUNDING)
+        by_row[i] = least(lowest) * (1 - ROUNDING)
     for j in range(0, width, WIDTH):
-        store(by_column, j, load(by_column, j) * (1 - _ROUNDING))
+        store(by_column, j, load(by_column, j) * (1 - ROUNDING))
     return by_row, by_column
 
 
@@ -62,23 +63,26 @@ def sift(
     rows: Array,
     lists: Array,
     limits: Array,
+    ceilings: Array,
 ) -> None:
     """Enter the bounds between the points from `first` on and those from `start` to `stop`.
 
     Unless it is 0, `grain` is a power of two that divides every distance, and bounds are rounded up
     to it. `limits` holds each list's last entry; it and `rows` are int64, with WIDTH to spare.
+    `ceilings` holds the bounds of `limits`, rounded up to float32, which rule most values out.
     Where `first` is `start`, only the values above the diagonal are read.
     """
     width, slots = values.shape[1], lists.shape[1]
     entries = np.empty(2 * WIDTH, np.int64)
-    ceilings = limits.view(np.float64)
     for i in range(len(values)):
         q, offset = first + i, item(offsets, i)
         opening = i + 1 if first == start else 0
+        lesser = np.float32(offset - abs(offset) * ROUNDING)
         for j in range(opening & -WIDTH, stop - start, WIDTH):
-            lows = maximum(convert(load(values, i * width + j), np.float64) + offset, 0.0)
-            if not bits(lows <= maximum(load(ceilings, start + j), item(ceilings, q))):
+            some = load(values, i * width + j)
+            if not bits(some + lesser <= maximum(load(ceilings, start + j), item(ceilings, q))):
                 continue
+            lows = maximum(convert(some, np.float64) + offset, 0.0)
             floors = view(ceil(lows * (1 / grain)) * grain if grain else lows, np.int64) & ~ROW
             mine, theirs = floors | load(rows, start + j), floors | item(rows, q)
             store(entries, 0, mine)
@@ -96,4 +100,6 @@ def sift(
                     held = load(lists, at)
                     store(lists, at, minimum(maximum(shift(previous, held), entry), held))
                     previous = held
-                limits[np.uint64(owner)] = item(lists, (owner + 1) * slots - 1)
+                limits[np.uint64(owner)] = last = item(lists, (owner + 1) * slots - 1)
+                bound = np.int64(last).view(np.float64) + UNDERFLOW
+                ceilings[np.uint64(owner)] = bound * (1 + 8 * ROUNDING)  # entries keep 20 bits

@@ -14,10 +14,12 @@ import numpy as np
 
 from gpucvi._runtime.budget import fit_tile
 from gpucvi.backend import Backend
+from gpucvi.backend.cpu import _top_k
 from gpucvi.backend.tile_sources import Products
 from gpucvi.backend.tile_types import UNDERFLOW, Block, Tile
 from gpucvi.backend.types import Array, Neighbors, Rule, Tree
 from gpucvi.neighbors._shortlists import least_bounds
+from gpucvi.neighbors.pair_bounds import PairBounds, lower_bounds
 from gpucvi.neighbors.tiled import BlockSearch, Ranges
 
 _MOST_PIVOTS = 128
@@ -25,6 +27,7 @@ _SPARE_PIVOTS = 32  # few rows may have this many, if they hold as many clusters
 _CANDIDATES = 8  # sampled points for each pivot
 _MOST_FLOORS = 1 << 26  # beyond these, points share their pivot block's floors
 _FEW = 2  # it pays to pick out a tile's columns if under one in this many is wanted
+_STRIP = 192  # rows: whole leaves, and enough to repay laying out the columns
 _SCOUTS = 16  # one query in this many goes ahead to lower the bounds
 
 
@@ -57,13 +60,28 @@ class PivotBlocks(BlockSearch):
         self.spacings, self.gaps = self._project()
         self.floors = np.zeros((min(len(self.slices), _MOST_FLOORS // n), n), np.float32)
         self.compared = np.eye(len(self.slices), dtype=bool)
+        self.bounds = PairBounds(backend, self.tile_source, self.spacings, tree.points.shape[1])
+
+    def compare_own(self, pivot_block: int) -> Iterator[Tile]:
+        """Yield a pivot block's own pairs, in strips that begin at the diagonal."""
+        own = self.slices[pivot_block]
+        if self.bounds.is_kept[pivot_block, pivot_block]:
+            yield self._kept_tile(np.arange(own.start, own.stop), pivot_block)
+            return
+        for first in range(own.start, own.stop, _STRIP):
+            members, skip = np.arange(first, min(first + _STRIP, own.stop)), first - own.start
+            tile = self.tile_source.bound(self.tree.points, members, own.start, skip=skip)
+            self.bounds.keep(tile)
+            yield tile
+        self.bounds.is_kept[pivot_block, pivot_block] = self.bounds.keeps
 
     def compare(self, pivot_block: int, other: int) -> Tile:
         """Return the tile from one pivot block to another, and raise their floors to its bounds."""
         own, theirs = self.slices[pivot_block], self.slices[other]
-        tile = self.tile_source.bound(
-            self.tree.points, np.arange(own.start, own.stop), theirs.start
-        )
+        members = np.arange(own.start, own.stop)
+        if self.bounds.is_kept[pivot_block, other]:
+            return self._kept_tile(members, other)
+        tile = self.tile_source.bound(self.tree.points, members, theirs.start)
         if not self.compared[pivot_block, other]:
             by_row, by_column = least_bounds(tile.values, tile.offsets)
             self.floors[other : other + 1, own] = by_row
@@ -71,10 +89,9 @@ class PivotBlocks(BlockSearch):
                 : theirs.stop - theirs.start
             ]
             pair = [pivot_block, other], [other, pivot_block]
-            self.gaps[pair], self.compared[pair] = (
-                max(self.gaps[pivot_block, other], by_row.min()),
-                True,
-            )
+            self.gaps[pair] = max(self.gaps[pivot_block, other], by_row.min())
+            self.bounds.keep(tile)
+            self.compared[pair], self.bounds.is_kept[pair] = True, self.bounds.keeps
         return tile
 
     def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
@@ -90,6 +107,36 @@ class PivotBlocks(BlockSearch):
         positions, costs = (part.take(ascending.searchsorted(numbers), axis=1) for part in found)
         return Neighbors(np.where(positions < 0, -1, self.order[positions]), costs)
 
+    def kth_costs(self, k: int) -> Array:
+        """Do as `SearchIndex.kth_costs` does, from the bounds of all pairs and without lists."""
+        points, bounds, run = self.tree.points, self.bounds, self.backend.tiles.run
+        costs, count = np.empty(len(points)), len(self.slices)
+        if bounds.keeps:
+            run(lambda pivot_block, _: all(self.compare_own(pivot_block)), count, 1)
+            self._compare_all(np.ones((count, count), bool))
+        each = 12 * len(points) * self.backend.memory.tiles_at_once()
+        height = fit_tile(self.backend.memory.free_bytes, 1, _STRIP, each, "tile of the search")
+        strips = [
+            slice(first, min(first + height, own.stop))
+            for own in self.slices
+            for first in range(own.start, own.stop, height)
+        ]
+
+        def measure(number: int, _: int) -> None:
+            own = strips[number]
+            members = np.arange(own.start, own.stop)
+            tiles = (self.tile_source.bound(points, members, start) for start in self.starts)
+            lows = bounds.rows(own) if bounds.keeps else np.hstack([*map(lower_bounds, tiles)])
+            floors = np.partition(lows, k, axis=1)[:, k].copy()
+            lengths = (
+                bounds.radii[: len(points)] + bounds.spacings[self.owners[own.start], self.owners]
+            )
+            inputs = np.ascontiguousarray(lows), floors, bounds.radii[own], lengths
+            _top_k.kth_costs(own.start, *inputs, k, points, costs)
+
+        run(measure, len(strips), 1)
+        return costs[self.numbers]
+
     def count_within(self, radius: float) -> Array:
         """Count as `trees.sum_within` does, by the positions of the tree that was given."""
         return self.sum_within(radius)[self.numbers]
@@ -99,14 +146,17 @@ class PivotBlocks(BlockSearch):
         reaches = np.full(len(self.order), -1.0)
         reaches[queries] = limits
         typical = [np.sort(reaches[own])[(own.stop - own.start) // 2] for own in self.slices]
-        wanted = (self.gaps * self.tile_source.scale**-2 <= typical) & ~self.compared
-        wanted = np.triu(wanted | wanted.T)
+        self._compare_all(self.gaps * self.tile_source.scale**-2 <= typical)
 
-        def compare_with_later(pivot_block: int, _: int) -> None:
-            for other in np.flatnonzero(wanted[pivot_block]).tolist():
-                self.compare(pivot_block, other)
+    def _compare_all(self, wanted: Array) -> None:
+        """Compare the pairs of pivot blocks that a mask holds either way round, if that is new."""
+        pairs = np.argwhere(np.triu((wanted | wanted.T) & ~self.compared)).tolist()
+        self.backend.tiles.run(lambda at, _: self.compare(*pairs[at]).start, len(pairs), 1)
 
-        self.backend.tiles.run(compare_with_later, len(self.slices), 1)
+    def _kept_tile(self, numbers: Array, pivot_block: int, members: Array = None) -> Tile:
+        spacings = self.bounds.spacings[pivot_block, self.owners[numbers]]
+        members = numbers if members is None else members
+        return self.bounds.tile(members, numbers, self.slices[pivot_block], spacings)
 
     def _project(self) -> tuple[Array, Array]:
         """Return the distances between the pivot blocks' centres, and the gaps along those lines.
@@ -141,10 +191,16 @@ class PivotBlocks(BlockSearch):
             if nearest[pivot_block] > block.costs[-1].max():
                 return
             if len(members := select(pivot_block, gaps[pivot_block])):
-                yield from self._tiles(block, members, self.slices[pivot_block], rule)
+                yield from self._tiles(block, members, pivot_block, rule)
 
-    def _tiles(self, block: Block, members: Array, numbers: slice, rule: Rule) -> Iterator[Tile]:
+    def _tiles(self, block: Block, members: Array, pivot_block: int, rule: Rule) -> Iterator[Tile]:
         """Yield a pivot block's tile. Queries of its main component meet only its other points."""
+        numbers = self.slices[pivot_block]
+        if self.bounds.keeps:
+            own = block.positions[members]
+            if (is_kept := self.bounds.is_kept[pivot_block, self.owners[own]]).any():
+                yield self._kept_tile(own[is_kept], pivot_block, members[is_kept])
+            members = members[~is_kept]
         if rule.components is not None:
             theirs = rule.components[numbers]
             main = np.sort(theirs)[len(theirs) // 2]

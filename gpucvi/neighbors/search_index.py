@@ -16,6 +16,7 @@ from gpucvi.neighbors.tiled import TiledSearch
 
 _NARROW = 32  # float32 points of up to this many columns are widened, and share float64's kernels
 _BATCH = 1 << 23  # entries of lists that are searched only for their last
+_ROWS_PER_NEIGHBOR = 32
 _LARGE = 1e12  # a search of fewer columns of distances than this is never long
 
 
@@ -100,22 +101,24 @@ class SearchIndex:
 
     def kth_costs(self, k: int) -> Array:
         """Return each position's reduced distance to its k-th nearest other point; k is large."""
-        xp, (n, d) = self.backend.xp, self.tree.points.shape
+        xp, n = self.backend.xp, len(self.tree.rows)
         is_matrix = self.tree.norm == "precomputed"
         assert not self.tree.skew
-        # Tiles keep each list sorted, at a cost that grows with k² and soon outweighs their gain.
-        outweighs = self.backend.name == "cpu" and k > MOST_LISTED and 80 * k * k > n * d
+        self._announce_once(n)
+        # Lists measure each of k neighbours. Among few rows, bounding all pairs costs less.
+        by_products = self.backend.name == "cpu" and self.engine in ("tiles", "shortlists")
+        if by_products and not is_matrix and n <= _ROWS_PER_NEIGHBOR * k:
+            return self._searcher(PivotBlocks).kth_costs(k)
 
         def measure(queries: Array) -> Array:
             if is_matrix:
                 distances = self.tree.points[queries]
                 distances[xp.arange(len(queries)), queries] = 0
                 return xp.partition(distances, k, axis=1)[:, k].astype(xp.float64)
-            if self.engine == "tree" or outweighs:
+            if self.engine == "tree":
                 return self.backend.trees.kth_costs(self.tree, k, queries)
             return self.search(k, Rule(), queries).costs[-1].copy()
 
-        self._announce_once(n)
         queries, step = xp.arange(n, dtype=xp.int32), max(_BATCH // (n if is_matrix else k), 1)
         if self.engine == "shortlists" and k <= MOST_LISTED and n <= 4 * step:
             step = n  # they serve only all queries at once

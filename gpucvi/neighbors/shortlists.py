@@ -21,7 +21,6 @@ from gpucvi.neighbors.pivot_blocks import PivotBlocks
 
 MOST_LISTED = 256  # neighbours; the cost of an entry grows with the list
 
-_STRIP = 192  # rows: whole leaves, and enough to repay laying out the columns
 _CHECKED = 1 << 17  # values at a time
 _MEASURED = 1 << 21  # columns of exact distances that are worth a task
 _TRIALS = 64  # points that show whether shortlists can settle this data
@@ -59,19 +58,16 @@ class _Shortlists:
         self.lists = aligned((n, padded(k + 3 + k // 8 + min(d // 256, 32))), np.int64)
         self.lists[:] = EMPTY
         self.limits = np.full(padded(n) + padded(1), EMPTY)
+        self.ceilings = np.full(len(self.limits), np.inf, np.float32)
         self.rows = np.resize(self.tree.rows.astype(np.int64), len(self.limits))
         self.numbers = np.empty(n, np.int64)  # of each row
         self.numbers[self.tree.rows] = np.arange(n)
         self.grain = blocks.tile_source.scale**2 if _are_whole(self.tree.points) else 0.0
 
     def compare_within(self, block: int, _: int) -> None:
-        """Enter a pivot block's own pairs, in strips that begin at the diagonal."""
-        own, tile_source = self.blocks.slices[block], self.blocks.tile_source
-        for first in range(own.start, own.stop, _STRIP):
-            members = np.arange(first, min(first + _STRIP, own.stop))
-            self._sift(
-                tile_source.bound(self.tree.points, members, own.start, skip=first - own.start)
-            )
+        """Enter a pivot block's own pairs."""
+        for tile in self.blocks.compare_own(block):
+            self._sift(tile)
 
     def compare_with_later(self, block: int, following: int) -> None:
         """Enter the pairs of a pivot block and each later one within reach, the nearest first."""
@@ -89,7 +85,8 @@ class _Shortlists:
 
     def _sift(self, tile: Tile) -> None:
         ends = int(tile.members[0]), tile.start, tile.stop
-        sift(tile.values, tile.offsets, *ends, self.grain, self.rows, self.lists, self.limits)
+        lists = self.lists, self.limits, self.ceilings
+        sift(tile.values, tile.offsets, *ends, self.grain, self.rows, *lists)
 
     def settle(self, numbers: slice) -> tuple[Array, Array, Array]:
         """Return the positions and costs of some points' matches, and whether each is in doubt."""

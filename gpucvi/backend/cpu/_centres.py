@@ -12,24 +12,28 @@ from gpucvi._runtime.simd import (
     convert,
     fit_registers,
     fma,
-    greatest,
     item,
     least,
     load,
+    load_register,
     lowest_bit,
     maximum,
     minimum,
     prefetch,
+    register_lanes,
     room,
     splat,
+    splat_register,
     sqrt,
     store,
     total,
     totals,
     transpose,
+    transpose_four,
     where,
 )
 from gpucvi.backend.assignment import SEED_BLOCK, WIDE
+from gpucvi.backend.cpu._pairs import add_squares
 from gpucvi.backend.cpu._top_k import shortfall
 from gpucvi.backend.types import Array
 
@@ -40,13 +44,6 @@ _AHEAD = 2 * WIDTH  # rows that are fetched early
 @kernel
 def fills_registers(X: Array) -> bool:
     return fit_registers(X)
-
-
-@inline
-def _add_squares(sums: Any, x: Any, others: Any) -> Any:
-    """Add the squared differences between x and each of four others."""
-    a, b, c, d = x - others[0], x - others[1], x - others[2], x - others[3]
-    return fma(a, a, sums[0]), fma(b, b, sums[1]), fma(c, c, sums[2]), fma(d, d, sums[3])
 
 
 @inline
@@ -62,59 +59,75 @@ def _load_four(values: Array, starts: Any, c: int) -> Any:
     return a, b, load(values, starts[2] + c), load(values, starts[3] + c)
 
 
+@inline
+def _load_registers(values: Array, starts: Any, c: int) -> Any:
+    a, b = load_register(values, starts[0] + c), load_register(values, starts[1] + c)
+    return a, b, load_register(values, starts[2] + c), load_register(values, starts[3] + c)
+
+
 @kernel
-def _deal(values: Array, row: int, dealt: Array, slot: int) -> None:
-    """Copy a wide row to whole, aligned vectors."""
-    d = values.shape[1]
-    for c in range(0, d - WIDTH + 1, WIDTH):
-        store(dealt, slot + c, load(values, row * d + c))
-    if d % WIDTH:  # the last load overlaps the one before it
-        fresh = load(LANE_NUMBERS, 0) >= WIDTH - d % WIDTH
-        store(dealt, slot + d - d % WIDTH, where(fresh, load(values, (row + 1) * d - WIDTH), 0))
+def _deal(values: Array, row: int, dealt: Array, slot: int, width: int) -> None:
+    """Copy a wide row to `width` aligned values: the first register of each vector, and so on."""
+    d, step = values.shape[1], register_lanes(values)
+    count, spare = width // WIDTH, width - d
+    for lane in range(0, WIDTH, step):
+        at = slot + lane * count
+        for vector in range(d // WIDTH):
+            store(dealt, at + vector * step, load_register(values, row * d + vector * WIDTH + lane))
+        if spare:  # the last vector overlaps the one before it
+            last = at + (count - 1) * step
+            store(dealt, last, load_register(values, (row + 1) * d - WIDTH + lane))
+            for repeated in range(min(spare - lane, step)):
+                dealt[np.uint64(last + repeated)] = 0
 
 
 @kernel
 def _workspace(centres: Array) -> Array:
-    """Return the room that `_measure` needs; if wide, for four rows, followed by the centres."""
+    """Return the room that `_measure` needs; if wide, for four rows, the centres and their sums."""
     k, d = centres.shape
     width = -(-d // WIDTH) * WIDTH
-    dealt = room((4 + k) * width if d >= WIDE else 2 * WIDE * WIDTH, centres.dtype)
+    size = (4 + k) * width + (k + 3) * 4 * WIDTH if d >= WIDE else 2 * WIDE * WIDTH
+    dealt = room(size, centres.dtype)
     for j in range(k if d >= WIDE else 0):
-        _deal(centres, j, dealt, (4 + j) * width)
+        _deal(centres, j, dealt, (4 + j) * width, width)
     return dealt
 
 
 @kernel
 def _measure_wide(X: Array, rows: Array, size: int, k: int, dealt: Array, out: Array) -> None:
-    """Do as `_measure` with columns in the lanes, for four rows and some centres at a time."""
-    d, zero = X.shape[1], splat(X.dtype.type(0))
-    width = -(-d // WIDTH) * WIDTH
-    step, found = 4 if fit_registers(X) else 2, np.empty(WIDTH, X.dtype)
-    starts = 0, width, 2 * width, 3 * width
+    """Do as `_measure` with columns in the lanes, for four rows and two centres at a time."""
+    d, step, zero = X.shape[1], register_lanes(X), splat_register(X.dtype.type(0))
+    width, found = -(-d // WIDTH) * WIDTH, np.empty(WIDTH, X.dtype)
+    count, first_sum = width // WIDTH, (4 + k) * width
+    starts, apart = (0, width, 2 * width, 3 * width), (0, WIDTH, 2 * WIDTH, 3 * WIDTH)
     for i in range(0, size, 4):
         for row in range(4):
-            _deal(X, item(rows, i + row), dealt, row * width)
-        for j in range(0, k, step):
-            ahead = i + 4 + j % 4  # `step` of the next four rows arrive meanwhile
-            others = _four_starts(4 + j, 4 + k, width)
-            sums0 = sums1 = sums2 = sums3 = zero, zero, zero, zero
-            for c in range(0, width, WIDTH):
-                for row in range(step):
-                    prefetch(X, item(rows, ahead + row) * d + c)
-                x, y = _load_four(dealt, starts, c), _load_four(dealt, others, c)
-                sums0, sums1 = _add_squares(sums0, y[0], x), _add_squares(sums1, y[1], x)
-                if step == 4:
-                    sums2, sums3 = _add_squares(sums2, y[2], x), _add_squares(sums3, y[3], x)
-            store(found, 0, totals(sums0 + sums1 + sums2 + sums3))
-            for centre in range(min(step, k - j)):
+            _deal(X, item(rows, i + row), dealt, row * width, width)
+        turn = 0
+        for lane in range(0, WIDTH, step):
+            for j in range(0, k, 2):
+                one, other = (4 + j) * width, (4 + min(j + 1, k - 1)) * width
+                left = right = zero, zero, zero, zero
+                ahead, turn = item(rows, i + 4 + min(turn, 3)) * d, turn + 1  # a row to come
+                for vector in range(count):
+                    prefetch(X, ahead + vector * WIDTH)
+                    c = lane * count + vector * step
+                    x = _load_registers(dealt, starts, c)
+                    left = add_squares(left, load_register(dealt, one + c), x)
+                    right = add_squares(right, load_register(dealt, other + c), x)
                 for row in range(4):
-                    out[np.uint64(j + centre), np.uint64(i + row)] = item(found, 4 * centre + row)
+                    store(dealt, first_sum + (4 * j + row) * WIDTH + lane, left[row])
+                    store(dealt, first_sum + (4 * j + 4 + row) * WIDTH + lane, right[row])
+        for j in range(k):
+            store(found, 0, totals(_load_four(dealt, apart, first_sum + 4 * j * WIDTH)))
+            for row in range(4):
+                out[np.uint64(j), np.uint64(i + row)] = item(found, row)
 
 
 @kernel
 def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, out: Array) -> None:
-    """Fill out[j, i] for centre j and rows[i], i < size. One row is in each lane."""
-    (k, d), zero = centres.shape, splat(X.dtype.type(0))
+    """Fill out[j, i] for centre j and the ascending rows[i], i < size. One row is in each lane."""
+    (k, d), zero = centres.shape, splat_register(X.dtype.type(0))
     # Where most rows are measured, those after the last are a good guess at the next batch.
     is_dense = size > 0 and item(rows, size - 1) - item(rows, 0) < 2 * size
     for i in range(size, len(rows) if size else 0):
@@ -122,35 +135,41 @@ def _measure(X: Array, rows: Array, size: int, centres: Array, columns: Array, o
     if d >= WIDE:
         _measure_wide(X, rows, size, k, columns, out)
         return
-    # It takes eight registers of sums to hide the latency of each.
-    paired = fit_registers(X)
-    for first in range(0, size, WIDTH << paired):
-        for part in range(1 << paired):
+    for first in range(0, size, 2 * WIDTH):
+        for part in range(2):
             at, starts = part * WIDE * WIDTH, load(rows, first + part * WIDTH) * d
-            # Rows of several columns are read past their ends, unless that would leave the array.
-            whole = d >= WIDTH or (d > WIDTH // 4 and greatest(starts) + WIDTH <= X.size)
-            for counted in range(0, d if whole else 0, WIDTH):
-                c = max(min(counted, d - WIDTH), 0)
-                transpose(columns, at + c * WIDTH, X, starts, c)
+            if d >= WIDTH:
+                for counted in range(0, d, WIDTH):
+                    c = min(counted, d - WIDTH)
+                    transpose(columns, at + c * WIDTH, X, starts, c)
+                    for lane in range(WIDTH):
+                        prefetch(X, item(rows, first + part * WIDTH + lane + _AHEAD) * d + counted)
+            # Rows of few columns are read past their ends, unless that would leave the array.
+            elif d >= 4 or item(rows, first + part * WIDTH + WIDTH - 1) * d + 4 <= X.size:
+                for counted in range(0, d, 4):
+                    c = max(min(counted, d - 4), 0)
+                    transpose_four(columns, at + c * WIDTH, X, starts, c)
                 for lane in range(WIDTH if d >= WIDTH // 2 else 0):
-                    prefetch(X, item(rows, first + part * WIDTH + lane + _AHEAD) * d + counted)
-            for lane in range(0 if whole else WIDTH):
-                offset = item(rows, first + part * WIDTH + lane) * d
+                    prefetch(X, item(rows, first + part * WIDTH + lane + _AHEAD) * d)
+            else:
+                for lane in range(WIDTH):
+                    offset = item(rows, first + part * WIDTH + lane) * d
+                    for c in range(d):
+                        columns[np.uint64(at + c * WIDTH + lane)] = item(X, offset + c)
+        # It takes eight registers of sums to hide the latency of each.
+        for lane in range(0, WIDTH, register_lanes(X)):
+            for j in range(0, k, 4):
+                a, b, e, f = _four_starts(j, k, d)
+                left = right = zero, zero, zero, zero
                 for c in range(d):
-                    columns[np.uint64(at + c * WIDTH + lane)] = item(X, offset + c)
-        for j in range(0, k, 4):
-            a, b, e, f = _four_starts(j, k, d)
-            left = right = zero, zero, zero, zero
-            for c in range(d):
-                some = item(centres, a + c), item(centres, b + c)
-                others = some[0], some[1], item(centres, e + c), item(centres, f + c)
-                left = _add_squares(left, load(columns, c * WIDTH), others)
-                if paired:
-                    right = _add_squares(right, load(columns, (WIDE + c) * WIDTH), others)
-            for i in range(4):
-                store(out, min(j + i, k - 1) * BATCH + first, left[i])
-                if paired:
-                    store(out, min(j + i, k - 1) * BATCH + first + WIDTH, right[i])
+                    some = item(centres, a + c), item(centres, b + c)
+                    others = some[0], some[1], item(centres, e + c), item(centres, f + c)
+                    left = add_squares(left, load_register(columns, c * WIDTH + lane), others)
+                    x = load_register(columns, (WIDE + c) * WIDTH + lane)
+                    right = add_squares(right, x, others)
+                for i in range(4):
+                    store(out, min(j + i, k - 1) * BATCH + first + lane, left[i])
+                    store(out, min(j + i, k - 1) * BATCH + first + lane + WIDTH, right[i])
 
 
 @inline
@@ -333,7 +352,7 @@ def assign(
     parts: Array,
     block: int,
 ) -> None:
-    """Find nearest centres. `values` gets the costs or, with `travel`, holds the margins.
+    """Find nearest centres. With `travel`, `values` holds the margins; without, it is not used.
 
     `parts`, unless empty, gets the change in each block's sums.
     """
@@ -355,17 +374,17 @@ def assign(
                 cost = load(out, j * BATCH + first)
                 winner = where(cost < best, j, winner)
                 best, second = minimum(best, cost), minimum(second, maximum(best, cost))
+            if not tracked and first + WIDTH <= size:
+                store(labels, item(rows, first), winner)
+                continue
             near, far = convert(best, np.float64), convert(second, np.float64)
             store(found, 0, convert(winner, np.float64))
-            store(
-                found,
-                WIDTH,
-                sqrt(far) * (1 - slack) - sqrt(near) * (1 + slack) if tracked else near,
-            )
+            store(found, WIDTH, sqrt(far) * (1 - slack) - sqrt(near) * (1 + slack))
             for lane in range(min(WIDTH, size - first)):
                 row, new = item(rows, first + lane), int(item(found, lane))
-                old, value = item(labels, row), item(found, WIDTH + lane)
-                labels[row], values[row] = new, value + item(travel, new) if tracked else value
+                old, labels[row] = item(labels, row), new
+                if tracked:
+                    values[row] = item(found, WIDTH + lane) + item(travel, new)
                 if len(parts) and new != old:
                     weight = item(weights, row) if len(weights) else 1.0
                     at = row // block * k * (d + 2)

@@ -1,8 +1,10 @@
 """The kernels of `pairs`. Lanes run across queries, so no sum ever crosses lanes."""
 
+from typing import Any
+
 import numpy as np
 
-from gpucvi._runtime.jit import kernel
+from gpucvi._runtime.jit import inline, kernel
 from gpucvi._runtime.simd import (
     SQUARE,
     WIDTH,
@@ -11,8 +13,11 @@ from gpucvi._runtime.simd import (
     fma,
     item,
     load,
+    load_register,
     maximum,
     minimum,
+    register_lanes,
+    splat_register,
     sqrt,
     store,
     swap_transposed,
@@ -23,57 +28,68 @@ from gpucvi.backend.types import Array
 _EUCLIDEAN, _COSINE, _MANHATTAN = range(3)
 METRICS = {"euclidean": _EUCLIDEAN, "cosine": _COSINE, "manhattan": _MANHATTAN}
 
+_COLUMNS = 128  # of a tile's points that stay in cache together
 _MARKS = 1 << 16
 _MARK_SHIFT = 40
+
+
+@inline
+def add_squares(sums: Any, x: Any, others: Any) -> Any:
+    """Add the squared differences between x and each of four others."""
+    a, b, c, d = x - others[0], x - others[1], x - others[2], x - others[3]
+    return fma(a, a, sums[0]), fma(b, b, sums[1]), fma(c, c, sums[2]), fma(d, d, sums[3])
+
+
+@inline
+def _add_sides(sums: Any, x: Any, others: Any) -> Any:
+    """Do as `add_squares` with absolute differences."""
+    a, b = sums[0] + absolute(x - others[0]), sums[1] + absolute(x - others[1])
+    return a, b, sums[2] + absolute(x - others[2]), sums[3] + absolute(x - others[3])
+
+
+@inline
+def _four(points: Array, at: int) -> Any:
+    return item(points, at), item(points, at + 1), item(points, at + 2), item(points, at + 3)
+
+
+@inline
+def _load_rows(tile: Array, at: int, width: int) -> Any:
+    a, b = load_register(tile, at), load_register(tile, at + width)
+    return a, b, load_register(tile, at + 2 * width), load_register(tile, at + 3 * width)
 
 
 @kernel
 def measure(
     points: Array, metric: int, first: int, start: int, height: int, width: int, tile: Array
 ) -> None:
-    """Fill a tile, 8 points by WIDTH queries at a time, which the registers hold."""
-    d = points.shape[1]
-    for q in range(0, width, WIDTH):
-        for j in range(0, height, 8):
-            own, other = (start + q) * d, (first + j - j % WIDTH) * d + j % WIDTH
-            s0 = s1 = s2 = s3 = s4 = s5 = s6 = s7 = load(points, own) - load(points, own)
-            if metric == _MANHATTAN:
-                for c in range(d):
-                    x, at = load(points, own + c * WIDTH), other + c * WIDTH
-                    s0 += absolute(x - item(points, at))
-                    s1 += absolute(x - item(points, at + 1))
-                    s2 += absolute(x - item(points, at + 2))
-                    s3 += absolute(x - item(points, at + 3))
-                    s4 += absolute(x - item(points, at + 4))
-                    s5 += absolute(x - item(points, at + 5))
-                    s6 += absolute(x - item(points, at + 6))
-                    s7 += absolute(x - item(points, at + 7))
-            else:
-                for c in range(d):
-                    x, at = load(points, own + c * WIDTH), other + c * WIDTH
-                    x0, x1 = x - item(points, at), x - item(points, at + 1)
-                    s0, s1 = fma(x0, x0, s0), fma(x1, x1, s1)
-                    x0, x1 = x - item(points, at + 2), x - item(points, at + 3)
-                    s2, s3 = fma(x0, x0, s2), fma(x1, x1, s3)
-                    x0, x1 = x - item(points, at + 4), x - item(points, at + 5)
-                    s4, s5 = fma(x0, x0, s4), fma(x1, x1, s5)
-                    x0, x1 = x - item(points, at + 6), x - item(points, at + 7)
-                    s6, s7 = fma(x0, x0, s6), fma(x1, x1, s7)
-            if metric == _EUCLIDEAN:
-                s0, s1, s2, s3 = sqrt(s0), sqrt(s1), sqrt(s2), sqrt(s3)
-                s4, s5, s6, s7 = sqrt(s4), sqrt(s5), sqrt(s6), sqrt(s7)
-            elif metric == _COSINE:
-                s0, s1, s2, s3 = s0 * 0.5, s1 * 0.5, s2 * 0.5, s3 * 0.5
-                s4, s5, s6, s7 = s4 * 0.5, s5 * 0.5, s6 * 0.5, s7 * 0.5
-            at = j * width + q
-            store(tile, at, s0)
-            store(tile, at + width, s1)
-            store(tile, at + 2 * width, s2)
-            store(tile, at + 3 * width, s3)
-            store(tile, at + 4 * width, s4)
-            store(tile, at + 5 * width, s5)
-            store(tile, at + 6 * width, s6)
-            store(tile, at + 7 * width, s7)
+    """Fill a tile, 4 points by two registers of queries at a time, and some columns at a time."""
+    d, step, zero = points.shape[1], register_lanes(points), splat_register(points.dtype.type(0))
+    for low in range(0, d, _COLUMNS):
+        high = min(low + _COLUMNS, d)
+        for q in range(0, width, 2 * step):
+            own = (start + (q & -WIDTH)) * d + q % WIDTH
+            beside = own + (step if step < WIDTH else WIDTH * d)
+            for j in range(0, height, 4):
+                other, at = (first + (j & -WIDTH)) * d + j % WIDTH, j * width + q
+                left = right = zero, zero, zero, zero
+                if low:
+                    left, right = _load_rows(tile, at, width), _load_rows(tile, at + step, width)
+                for c in range(low * WIDTH, high * WIDTH if metric == _MANHATTAN else 0, WIDTH):
+                    others = _four(points, other + c)
+                    left = _add_sides(left, load_register(points, own + c), others)
+                    right = _add_sides(right, load_register(points, beside + c), others)
+                for c in range(low * WIDTH, 0 if metric == _MANHATTAN else high * WIDTH, WIDTH):
+                    others = _four(points, other + c)
+                    left = add_squares(left, load_register(points, own + c), others)
+                    right = add_squares(right, load_register(points, beside + c), others)
+                for i in range(4):
+                    one, two = left[i], right[i]
+                    if high == d and metric == _EUCLIDEAN:
+                        one, two = sqrt(one), sqrt(two)
+                    elif high == d and metric == _COSINE:
+                        one, two = one * 0.5, two * 0.5
+                    store(tile, at + i * width, one)
+                    store(tile, at + i * width + step, two)
 
 
 @kernel

@@ -10,13 +10,13 @@ from typing import Any
 import numpy as np
 
 from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.lanes import cpu_has
 from gpucvi._runtime.simd import (
     LANE_NUMBERS,
     WIDTH,
     add_products,
     aligned,
     convert,
-    cpu_has,
     fit_registers,
     fma,
     item,

@@ -16,6 +16,7 @@ from gpucvi._runtime.simd import (
     WIDTH,
     before,
     bits,
+    borrow,
     convert,
     count_bits,
     item,
@@ -30,6 +31,14 @@ from gpucvi._runtime.simd import (
     transpose,
     view,
     where,
+)
+from gpucvi.backend.cpu._matches import (
+    SHORT,
+    keep_cheapest,
+    kth_least,
+    list_room,
+    offer,
+    sort_matches,
 )
 from gpucvi.backend.tile_types import NO_KEY, UNDERFLOW
 from gpucvi.backend.types import NO_ROW, Array
@@ -150,6 +159,38 @@ def rank(
 
 
 @kernel
+def kth_costs(
+    first: int,
+    lows: Array,
+    floors: Array,
+    own: Array,
+    lengths: Array,
+    k: int,
+    points: Array,
+    costs: Array,
+) -> None:
+    """Fill `costs` with the k-th least distance, from 0, of each point from `first` on.
+
+    `lows` bounds their distances to all points, as a tile of error 1 with these lengths does, and
+    `floors` holds the k-th of each row. Only the points whose bounds span the answer are measured.
+    """
+    n, columns = len(points), room(WIDTH * WIDTH, points.dtype)
+    listed, distances = np.empty(n + WIDTH, np.int64), np.empty(n + WIDTH)
+    for i in range(len(lows)):
+        floor, ceiling, n_nearer, count = floors[i], 0.0, 0, np.int64(0)
+        for j in range(n):
+            high = lows[i, j] + shortfall(1.0, own[i], lengths[j])
+            distances[j], n_nearer = high, n_nearer + (high < floor)
+            ceiling = max(ceiling, high if lows[i, j] <= floor else 0.0)
+        for j in range(n):
+            listed[np.uint64(count)] = j
+            count += (lows[i, j] <= ceiling) & (distances[j] >= floor)
+        _measure(points, first + i, points, listed, np.int64(0), count, columns, distances)
+        kth = kth_least(distances.view(np.int64), np.int64(0), count, k + 1 - n_nearer)
+        costs[first + i] = np.int64(kth).view(np.float64)
+
+
+@kernel
 def update_top_k(
     coordinates: Array,
     positions: Array,
@@ -175,7 +216,8 @@ def update_top_k(
     """Merge a tile into the block's matches, as `tiles.update_top_k` describes."""
     k, width = len(costs), values.shape[1]
     reorder = points.shape[1] * 2.0**-50  # the relative effect of a sum's order, at most
-    best_costs, best_keys = np.empty(k), np.empty(k, np.int64)
+    best_bits, best_keys = room(list_room(k), np.int64), room(list_room(k), np.int64)
+    best_costs = best_bits.view(np.float64)
     listed, floors = np.empty(width + WIDTH, np.int64), np.empty(width + WIDTH)
     lanes, columns = np.empty(WIDTH), room(WIDTH * WIDTH, points.dtype)
 
@@ -185,13 +227,17 @@ def update_top_k(
         other = item(weights, r)
         return distance + (own + other) if additive else max(distance, own, other)
 
+    def enter(size: int, cost: float, key: int) -> int:
+        as_bits = np.float64(cost + 0.0).view(np.int64)  # a matrix may hold -0.0
+        return offer(borrow(best_bits), borrow(best_keys), np.int64(0), k, size, as_bits, key)
+
     for i in range(len(members)):
         q = item(members, i)
         me = item(positions, q)
         own = item(weights, me) if len(weights) else 0.0
         limit, last_key = costs[k - 1, q], keys[k - 1, q]
         offset = item(offsets, i) if len(offsets) else -error
-        reach, count = limit / unit - offset, 0
+        reach, count, size = limit / unit - offset, 0, k
 
         # List the points that may be matches. Their upper bounds stand in for their costs.
         # A query's nearest points lie around its own position, so starting there rules most out.
@@ -236,14 +282,18 @@ def update_top_k(
                     high = np.float64(item(values, i * width + j + lane))
                 if count == 0:
                     for slot in range(k):
-                        best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
+                        best_costs[slot], best_keys[slot] = costs[slot, q] + 0.0, keys[slot, q]
                 listed[count], floors[count] = r, price(low, own, r)
                 count += 1
-                _insert(best_costs, best_keys, k - 1, price(high, own, r), key)
+                size = enter(size, price(high, own, r), key)
                 limit, last_key = item(best_costs, k - 1), item(best_keys, k - 1)
                 reach = limit / unit - offset
         if count == 0:
             continue
+
+        if k > SHORT:
+            keep_cheapest(best_bits, best_keys, np.int64(0), k, size)
+            limit, last_key, size = item(best_costs, k - 1), item(best_keys, k - 1), k
 
         # Measure those that the final limit leaves, and merge them afresh.
         if len(offsets) or error:
@@ -259,11 +309,14 @@ def update_top_k(
                     r = item(listed, j)
                     floors[j] = min(item(values, i * width + r - start), points[r, me])
             for slot in range(k):
-                best_costs[slot], best_keys[slot] = costs[slot, q], keys[slot, q]
+                best_costs[slot], best_keys[slot] = costs[slot, q] + 0.0, keys[slot, q]
             for j in range(kept):
                 r = item(listed, j)
                 key = np.int64(item(rows, r)) << 32 | r
-                _insert(best_costs, best_keys, k - 1, price(item(floors, j), own, r), key)
+                size = enter(size, price(item(floors, j), own, r), key)
+        if k > SHORT:
+            keep_cheapest(best_bits, best_keys, np.int64(0), k, size)
+            sort_matches(best_bits, best_keys, np.int64(0), k)
         for slot in range(k):
             costs[slot, q], keys[slot, q] = best_costs[slot], best_keys[slot]
 

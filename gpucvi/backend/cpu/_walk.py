@@ -1,51 +1,45 @@
-"""The tree search. The queries of one leaf walk the tree together, one in each vector lane."""
+"""The tree search.
 
-from typing import Any
+The queries of one leaf walk the tree together, one in each vector lane. At a leaf its points take
+the lanes, and only the queries that it may serve are measured against them.
+"""
 
 import numpy as np
 
 from gpucvi._runtime.jit import inline, kernel
 from gpucvi._runtime.simd import (
+    LANE_NUMBERS,
     WIDTH,
     absolute,
     before,
     bits,
+    borrow,
     convert,
+    gather_columns,
     item,
     least,
     load,
     lowest_bit,
     maximum,
+    minimum,
     room,
     splat,
     store,
     view,
     where,
 )
-from gpucvi.backend.cpu._build import select
+from gpucvi.backend.cpu._matches import SHORT, keep_cheapest, list_room, offer, sort_matches
 from gpucvi.backend.tile_types import FAR, NO_KEY
-from gpucvi.backend.types import LEAF_SIZE, Array
+from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
+
+_LEVELS = 32
+_GROUP, _COMPONENT, _ROW = range(0, 3 * WIDTH, WIDTH)  # where a lane's integers lie
+_RANK, _WEIGHT = range(0, 2 * WIDTH, WIDTH)  # and its reals
 
 
 @inline
-def _price(distance: Any, own: Any, other: float, additive: bool) -> Any:
+def _price(distance: Array, own: Array, other: Array, additive: bool) -> Array:
     return distance + (own + other) if additive else maximum(maximum(own, other), distance)
-
-
-@inline
-def _cheaper(cost: Any, key: int, other_cost: Any, other_key: Any) -> Any:
-    """Do as `before` in one comparison: costs are not negative, so they order as their bits."""
-    return view(cost, np.int64) + ((key - other_key) >> 63) < view(other_cost, np.int64)
-
-
-@kernel
-def _keep_least(pool: Array, count: int) -> float:
-    """Move the `count` least of some costs' bits to the front, and return the greatest of those."""
-    select(pool, count)
-    greatest = 0
-    for i in range(count):
-        greatest = max(greatest, item(pool, i))
-    return np.int64(greatest).view(np.float64)
 
 
 @kernel
@@ -73,163 +67,162 @@ def walk(
     least_rank: Array,
     least_weight: Array,
     bounds: Array,
+    k: int,
     positions: Array,
     costs: Array,
-    rank: int | None,
 ) -> None:
     """Fill columns start to stop of `positions` and `costs`, as `trees.search` describes.
 
-    With `rank`, the one row of `costs` gets that of the rank-th match, and no list is kept sorted:
-    each lane pools its costs, and lowers its limit whenever the pool is full.
+    If those have one row, it gets the k-th match alone. `rows` and the arrays of the rule, where
+    present, have at least WIDTH entries.
     """
-    n, d = points.shape
-    k, n_leaves = len(positions), len(first_rows) // 2
-    last = (k - 1) * WIDTH
-    coordinates = room(d * WIDTH, np.float64)
-    integers = np.zeros((4, WIDTH), np.int32)  # each lane's position, row, group and component
-    reals = np.zeros((2, WIDTH))  # each lane's rank and weight
-    best_costs, best_keys = room(k * WIDTH, np.float64), room(k * WIDTH, np.int64)
-    stack, height = np.empty(32, np.int64), 0
+    (n, d), n_leaves, slots = points.shape, len(first_rows) // 2, list_room(k)
+    coordinates, columns = room(d * WIDTH, np.float64), room(d * WIDTH, points.dtype)
+    own, starts = room(WIDTH, np.int64), room(WIDTH, np.int64)
+    integers, reals = room(3 * WIDTH, np.int32), room(2 * WIDTH, np.float64)
+    best_costs, best_keys = room(slots * WIDTH, np.int64), room(slots * WIDTH, np.int64)
+    sizes, offers = room(WIDTH, np.int64), room(WIDTH, np.int64)
+    limits, limit_rows = room(WIDTH, np.float64), room(WIDTH, np.int32)  # of each k-th match
+    # A waiting node has a place among the `floors`: the least that it costs each lane.
+    nodes, places = room(2 * _LEVELS, np.int64), room(2 * _LEVELS, np.int64)
+    floors, height = room(2 * _LEVELS * WIDTH, np.float64), 0
     while 1 << height < n_leaves:
         height += 1
-
-    if rank is not None:
-        pools, pooled = np.empty((WIDTH, 2 * rank), np.int64), np.zeros(WIDTH, np.int64)
-        offers = np.empty(WIDTH, np.int64)
-
-    def appraise(node: int) -> Any:
-        """Return each lane's gap to the node, or infinity if the node cannot serve that lane.
-
-        Rounding is monotone, so no point in the box comes out nearer than the box does.
-        """
-        gap = splat(0.0)
-        for c in range(d):
-            x = load(coordinates, c * WIDTH)
-            side = maximum(item(lower, node * d + c) - x, x - item(upper, node * d + c))
-            side = maximum(side, 0.0)
-            gap += side if manhattan else side * side
-        cost = gap
-        if len(weights):
-            cost = _price(gap, load(reals, WIDTH), item(least_weight, node), additive)
-        row = item(first_rows, node)
-        useful = _cheaper(cost, np.int64(row) << 32, load(best_costs, last), load(best_keys, last))
-        if len(groups):
-            own = load(integers, 2 * WIDTH)
-            useful &= (own >= item(least_group, node)) & (own <= item(last_group, node))
-        if len(components):
-            own = load(integers, 3 * WIDTH)
-            useful &= (own != item(least_component, node)) | (own != item(last_component, node))
-        if len(ranks):
-            useful &= before(item(least_rank, node), row, load(reals, 0), load(integers, WIDTH))
-        return where(useful, gap, np.inf)
-
-    def visit(r: int) -> None:
-        """Offer point r to every lane."""
-        cost = splat(0.0)
-        for c in range(d):
-            side = load(coordinates, c * WIDTH) - item(points, r * d + c)
-            cost += absolute(side) if manhattan else side * side
-        if len(weights):
-            cost = _price(cost, load(reals, WIDTH), item(weights, r), additive)
-        key = np.int64(item(rows, r)) << 32 | r
-        held_cost, held_key = load(best_costs, last), load(best_keys, last)
-        taken = _cheaper(cost, key, held_cost, held_key) & (load(integers, 0) != r)
-        if len(groups):
-            taken &= load(integers, 2 * WIDTH) == item(groups, r)
-        if len(components):
-            taken &= load(integers, 3 * WIDTH) != item(components, r)
-        if len(ranks):
-            taken &= before(item(ranks, r), item(rows, r), load(reals, 0), load(integers, WIDTH))
-        if rank is not None:
-            store(offers, 0, view(cost, np.int64))
-            waiting = bits(taken)
-            while waiting:
-                lane, waiting = np.uint64(lowest_bit(waiting)), waiting & (waiting - 1)
-                pools[lane, np.uint64(pooled[lane])] = offers[lane]
-                pooled[lane] += 1
-                if pooled[lane] == 2 * rank:
-                    best_costs[lane], best_keys[lane] = _keep_least(pools[lane], rank), 0
-                    pooled[lane] = rank
-        elif bits(taken):
-            # From the back, each slot that the point beats takes the slot before it, or the point.
-            cost = where(taken, cost, np.inf)
-            for offset in range(last, 0, -WIDTH):
-                prior_cost, prior_key = (
-                    load(best_costs, offset - WIDTH),
-                    load(best_keys, offset - WIDTH),
-                )
-                shifts = _cheaper(cost, key, prior_cost, prior_key)
-                store(best_costs, offset, where(shifts, prior_cost, where(taken, cost, held_cost)))
-                store(best_keys, offset, where(shifts, prior_key, where(taken, key, held_key)))
-                taken, held_cost, held_key = shifts, prior_cost, prior_key
-            store(best_costs, 0, where(taken, cost, held_cost))
-            store(best_keys, 0, where(taken, key, held_key))
 
     while start < stop:
         size = 1
         while start + size < stop and queries[start + size] // WIDTH == queries[start] // WIDTH:
             size += 1
-        for slot in range(k):
-            store(best_costs, slot * WIDTH, FAR)
-            store(best_keys, slot * WIDTH, NO_KEY)
-        for lane in range(WIDTH):  # spare lanes repeat the last query
-            q = item(queries, start + min(lane, size - 1))
+        for lane in range(WIDTH):  # spare lanes repeat the last query, and accept nothing
+            own[lane] = q = item(queries, start + min(lane, size - 1))
             for c in range(d):
                 coordinates[np.uint64(c * WIDTH + lane)] = item(source, q * d + c)
-            integers[0, lane] = q if skip_self else -1
             if len(groups):
-                integers[2, lane] = groups[q]
+                integers[_GROUP + lane] = item(groups, q)
             if len(components):
-                integers[3, lane] = components[q]
+                integers[_COMPONENT + lane] = item(components, q)
             if len(ranks):
-                integers[1, lane], reals[0, lane] = rows[q], ranks[q]
+                integers[_ROW + lane], reals[_RANK + lane] = item(rows, q), item(ranks, q)
             if len(weights):
-                reals[1, lane] = weights[q]
-            if len(bounds):
-                best_costs[lane] = min(bounds[components[q]], FAR)
+                reals[_WEIGHT + lane] = item(weights, q)
+            limit = min(item(bounds, item(components, q)), FAR) if len(bounds) else FAR
+            limits[lane], limit_rows[lane], sizes[lane] = limit if lane < size else -1, NO_ROW, k
+            for at in range(lane * slots, lane * slots + k, WIDTH):
+                store(best_costs, at, view(splat(limit), np.int64))
+                store(best_keys, at, NO_KEY)
 
         # A query of this tree starts in its own leaf, and widens through the siblings above it.
-        home = n_leaves + queries[start] // LEAF_SIZE if skip_self else 1
+        home = n_leaves + item(own, 0) // LEAF_SIZE if skip_self else 1
         depth = height if skip_self else 0
         for level in range(depth):
-            stack[depth - 1 - level] = (home >> level) ^ 1
-        stack[depth], depth = home, depth + 1
+            nodes[level], places[level] = (home >> depth - 1 - level) ^ 1, 2 * level
+        nodes[depth], places[depth] = home, 2 * depth
+        depth, n_fresh = depth + 1, depth + 1
         while depth:
+            # Rounding is monotone, so no point in a box comes out nearer than the box does.
+            nearest = other_nearest = 0.0
+            for at in range(depth - n_fresh, depth):
+                node, cost = item(nodes, at), splat(0.0)
+                for c in range(d):
+                    x, low = load(coordinates, c * WIDTH), item(lower, node * d + c)
+                    side = x - minimum(maximum(x, low), item(upper, node * d + c))
+                    cost += absolute(side) if manhattan else side * side
+                other_nearest, nearest = nearest, least(cost)
+                if len(weights):
+                    cost = _price(cost, load(reals, _WEIGHT), item(least_weight, node), additive)
+                if len(groups):
+                    mine = load(integers, _GROUP)
+                    inside = (mine >= item(least_group, node)) & (mine <= item(last_group, node))
+                    cost = where(inside, cost, np.inf)
+                if len(components) and item(least_component, node) == item(last_component, node):
+                    mine = load(integers, _COMPONENT)
+                    cost = where(mine == item(least_component, node), np.inf, cost)
+                if len(ranks):
+                    rank, row = item(least_rank, node), item(first_rows, node)
+                    admitted = before(rank, row, load(reals, _RANK), load(integers, _ROW))
+                    cost = where(admitted, cost, np.inf)
+                store(floors, item(places, at) * WIDTH, cost)
             depth -= 1
-            node = item(stack, depth)
-            if not bits(appraise(node) < np.inf):
+            node, place = item(nodes, depth), item(places, depth)
+            if n_fresh == 2:  # the nearer child goes first
+                other = item(nodes, depth - 1)
+                if before(other_nearest, item(first_rows, other), nearest, item(first_rows, node)):
+                    node, nodes[depth - 1] = other, node
+                    place, places[depth - 1] = item(places, depth - 1), place
+            cost, n_fresh = load(floors, place * WIDTH), 0
+            served, tied = bits(cost <= load(limits, 0)), bits(cost == load(limits, 0))
+            if tied:
+                served &= ~tied | bits(load(limit_rows, 0) > item(first_rows, node))
+            if not served:
                 continue
-            while 0 < node < n_leaves:
-                left_gap, right_gap = least(appraise(2 * node)), least(appraise(2 * node + 1))
-                right = right_gap < left_gap or (
-                    right_gap == left_gap and first_rows[2 * node + 1] < first_rows[2 * node]
-                )
-                stack[depth] = 2 * node + 1 - right
-                depth += max(left_gap, right_gap) < np.inf
-                node = 2 * node + right if min(left_gap, right_gap) < np.inf else 0
-            first = (node - n_leaves) * LEAF_SIZE
-            for r in range(first, min(first + LEAF_SIZE, n) if node else first):
-                visit(r)
+            if node < n_leaves:
+                for child in range(2):
+                    nodes[np.uint64(depth + child)] = 2 * node + child
+                    places[np.uint64(depth + child)] = (place | 1) + 1 + child
+                depth, n_fresh = depth + 2, 2
+                continue
 
-        if rank is not None:
+            # The last leaf is read from its end, unless there are fewer points than lanes.
+            first = max(min((node - n_leaves) * LEAF_SIZE, n - WIDTH), 0)
+            present = (1 << min(n, WIDTH)) - (1 << (node - n_leaves) * LEAF_SIZE - first)
+            store(starts, 0, minimum(load(LANE_NUMBERS, 0) + first, n - 1) * d)
+            gather_columns(borrow(columns), borrow(points), borrow(starts), 0, d)
+            while served:
+                lane, served = lowest_bit(served), served & (served - 1)
+                cost = splat(0.0)
+                for c in range(0, d * WIDTH if manhattan else 0, WIDTH):
+                    side = convert(load(columns, c), np.float64) - item(coordinates, c + lane)
+                    cost += absolute(side)
+                for c in range(0, 0 if manhattan else d * WIDTH, WIDTH):
+                    side = convert(load(columns, c), np.float64) - item(coordinates, c + lane)
+                    cost += side * side
+                if len(weights):
+                    weight = item(reals, _WEIGHT + lane)
+                    cost = _price(cost, load(weights, first), weight, additive)
+                hits = bits(cost <= item(limits, lane)) & present
+                if not hits:
+                    continue
+                their_rows = load(rows, first)
+                hits &= bits(cost < item(limits, lane)) | bits(their_rows < item(limit_rows, lane))
+                if skip_self and node == home:
+                    hits &= ~(1 << item(own, lane) - first)
+                if len(groups):
+                    hits &= bits(load(groups, first) == item(integers, _GROUP + lane))
+                if len(components):
+                    component = item(integers, _COMPONENT + lane)
+                    hits &= bits(load(components, first) != component)
+                if len(ranks):
+                    rank, row = item(reals, _RANK + lane), item(integers, _ROW + lane)
+                    hits &= bits(before(load(ranks, first), their_rows, rank, row))
+                if k == 1 and hits & (hits - 1):
+                    is_hit = (splat(hits) >> load(LANE_NUMBERS, 0)) & 1 != 0
+                    hits &= bits(cost == least(where(is_hit, cost, np.inf)))
+                store(offers, 0, view(cost, np.int64))
+                at, count = lane * slots, item(sizes, lane)
+                while hits:
+                    hit, hits = lowest_bit(hits), hits & (hits - 1)
+                    key = np.int64(item(rows, first + hit)) << 32 | first + hit
+                    count = offer(
+                        borrow(best_costs), borrow(best_keys), at, k, count, item(offers, hit), key
+                    )
+                sizes[np.uint64(lane)] = count
+                limits[np.uint64(lane)] = np.int64(item(best_costs, at + k - 1)).view(np.float64)
+                limit_rows[np.uint64(lane)] = item(best_keys, at + k - 1) >> 32
+
+        for lane in range(size):
+            if k > SHORT:
+                keep_cheapest(best_costs, best_keys, lane * slots, k, item(sizes, lane))
+                if len(costs) == k:
+                    sort_matches(best_costs, best_keys, lane * slots, k)
+        for slot in range(len(costs)):
             for lane in range(size):
-                costs[0, start + lane] = _keep_least(pools[lane, : pooled[lane]], rank)
-            pooled[:], start = 0, start + size
-            continue
-        for slot in range(k):
-            keys = load(best_keys, slot * WIDTH)
-            store(integers, 0, convert(where(keys == NO_KEY, -1, keys), np.int32))
-            cost = where(keys == NO_KEY, np.inf, load(best_costs, slot * WIDTH))
-            if size == WIDTH:
-                store(positions, slot * len(queries) + start, load(integers, 0))
-                store(costs, slot * len(queries) + start, cost)
-            else:
-                store(best_costs, slot * WIDTH, cost)
-                for lane in range(size):
-                    positions[slot, start + lane] = integers[0, lane]
-                    costs[slot, start + lane] = best_costs[slot * WIDTH + lane]
+                at = lane * slots + k - len(costs) + slot
+                key, to = item(best_keys, at), (np.uint64(slot), np.uint64(start + lane))
+                positions[to] = -1 if key == NO_KEY else key & NO_ROW
+                found = np.int64(item(best_costs, at)).view(np.float64)
+                costs[to] = np.inf if key == NO_KEY else found
         # Threads may overwrite each other here, but only with the cost of another real match.
         for lane in range(size if len(bounds) else 0):
-            if costs[0, start + lane] < bounds[integers[3, lane]]:
-                bounds[integers[3, lane]] = costs[0, start + lane]
+            if costs[0, start + lane] < item(bounds, item(integers, _COMPONENT + lane)):
+                bounds[item(integers, _COMPONENT + lane)] = costs[0, start + lane]
         start += size

@@ -71,7 +71,7 @@ def fold(points: Packed, groups: Groups, start: int, stop: int, table: Array) ->
     # Pairs among the queries serve both ends. The squares on an antidiagonal share no query, and
     # taking antidiagonals in turn brings each query its points in order.
     worthwhile = math.isqrt(_TASK // (points.values.shape[1] + 16))  # the side of one task's work
-    side = max((stop - start) // (16 * thread_count()), 2 * worthwhile // 3, 4 * SPAN)
+    side = max((stop - start) // (16 * thread_count()), 2 * worthwhile // 3, 1)
     side = min(whole_spans(side), 32 * SPAN)
     if stop - start <= worthwhile:
         side = stop - start

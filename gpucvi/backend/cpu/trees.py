@@ -4,6 +4,7 @@ import numpy as np
 
 from gpucvi._runtime.threads import run_each, run_ranges
 from gpucvi.backend.cpu import _build, _radius, _walk
+from gpucvi.backend.cpu._matches import SHORT
 from gpucvi.backend.cpu.arrays import take
 from gpucvi.backend.cpu.operands import present, rule_arrays
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree, node_sums
@@ -54,12 +55,12 @@ def search(
     source : Tree, optional
         The tree that `queries` refer to, if not the one searched. The rule is then empty.
     """
-    return _search(tree, k, rule, queries, bounds, source, None)
+    return _search(tree, k, rule, queries, bounds, source, k)
 
 
 def kth_costs(tree: Tree, k: int, queries: Array) -> Array:
     """Return the reduced distance to each query's k-th nearest other point, which must exist."""
-    return _search(tree, 1, Rule(), queries, None, None, k).costs[0]
+    return _search(tree, k, Rule(), queries, None, None, 1).costs[0]
 
 
 def _search(
@@ -69,17 +70,24 @@ def _search(
     queries: Array,
     bounds: Array | None,
     source: Tree | None,
-    rank: int | None,
+    n_kept: int,
 ) -> Neighbors:
-    found = Neighbors(np.empty((k, len(queries)), np.int32), np.empty((k, len(queries))))
+    """Search, and keep the last `n_kept` matches of each query: all k, or one."""
+    found = Neighbors(np.empty((n_kept, len(queries)), np.int32), np.empty((n_kept, len(queries))))
     n_leaves = len(tree.first_rows) // 2
     arrays = rule_arrays(rule)
     ranges = [_build.node_ranges(values, n_leaves if len(values) else 0) for values in arrays]
+    rows, *arrays = (
+        np.resize(values, LEAF_SIZE) if 0 < len(values) < LEAF_SIZE else values
+        for values in (tree.rows, *arrays)
+    )
     run_ranges(
         _walk.walk,
         len(queries),
-        _WIDE_BATCH if rank else _batch(tree),
-        *tree[:5],
+        _WIDE_BATCH if k > SHORT else _batch(tree),
+        tree.points,
+        rows,
+        *tree[2:5],
         tree.norm == "manhattan",
         (source or tree).points,
         source is None,
@@ -91,8 +99,8 @@ def _search(
         ranges[2][0],
         ranges[3][0],
         present(bounds, np.float64),
+        k,
         *found,
-        rank,
     )
     return found
 
