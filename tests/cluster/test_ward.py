@@ -62,6 +62,22 @@ def test_detail_that_float32_cannot_hold_is_kept(gap, unit):
     np.testing.assert_array_equal(Ward(60).fit_predict(X * unit), by_first_row(expected))
 
 
+@pytest.mark.parametrize("d", [1, 2, 3, 6, 20])
+def test_many_leaves_give_scipys_tree(d):
+    X = np.random.default_rng(d).standard_t(2, (2500, d)) + 9 * (np.arange(2500) % 4)[:, None]
+    tree, data = hierarchy.ward(X), read_dataset(X, backend="cpu")
+    for k in 2, 40, 900:
+        expected = by_first_row(hierarchy.fcluster(tree, k, "maxclust"))
+        np.testing.assert_array_equal(Ward(k).partition(data).labels, expected)
+
+
+def test_copies_are_linked_once_unless_they_must_part():
+    X = make_rows("random", 50)[np.random.default_rng(0).integers(50, size=2500)]
+    expected = by_first_row(hierarchy.fcluster(hierarchy.ward(X), 7, "maxclust"))
+    np.testing.assert_array_equal(Ward(7).fit_predict(X), expected)
+    assert Ward(60).fit(X).n_clusters_ == 60
+
+
 def test_the_chain_goes_on_between_calls_of_the_kernel(monkeypatch):
     X = make_rows("random")
     expected = Ward(20).fit_predict(X)
