@@ -233,6 +233,19 @@ def test_optics_ordering_matches_definition(kind, by_tree, monkeypatch):
         assert_array_equal(model.predecessor_, sources)
 
 
+@pytest.mark.parametrize("seed", range(6))
+def test_optics_ordering_of_heavy_tails(seed, monkeypatch):
+    """Waiting points then search for their own best offers."""
+    monkeypatch.setattr(reachability, "_uses_tree", lambda data: True)
+    X = np.random.default_rng(seed).standard_t(1, (900, 2 + seed % 2))
+    X, max_eps = X.round() if seed < 3 else X, 30.0 if seed % 3 == 0 else np.inf
+    order, reaches, _, sources = dense_optics(squared(X), 4 + 5 * seed, max_eps**2)
+    model = OPTICS(min_samples=4 + 5 * seed, max_eps=max_eps).fit(X)
+    assert_array_equal(model.ordering_, order)
+    assert_array_equal(model.reachability_, np.sqrt(reaches))
+    assert_array_equal(model.predecessor_, sources)
+
+
 @pytest.mark.parametrize("kind", KINDS)
 @pytest.mark.filterwarnings("ignore:divide by zero")
 def test_optics_extraction_matches_scikit_learn(kind):
