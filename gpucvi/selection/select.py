@@ -2,11 +2,13 @@
 
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 
 from gpucvi._runtime.limits import limited
+from gpucvi._runtime.precompile import helpers_for
 from gpucvi._runtime.progress import Report, reporter
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName
@@ -35,6 +37,8 @@ from gpucvi.selection.result import Alternative, Selection
 from gpucvi.selection.table import head_table
 from gpucvi.selection.unusable import restore_rows, usable_candidates
 from gpucvi.selection.winner import Choice, choose_winner
+
+_KERNELS = Path(__file__).with_name("kernels.txt")
 
 
 @limited
@@ -158,7 +162,7 @@ def select(
     brought = [(record, read_candidate(data, record)) for record in records]
 
     model, layout = load_model(), (encoder.sources, encoder.weighted)
-    with Runner(get_backend(backend), executor, checkpoint) as runner:
+    with helpers_for(_KERNELS), Runner(get_backend(backend), executor, checkpoint) as runner:
         pool, figures, ranking = run_stages(
             data, options, seed, runner, report, model, layout, brought
         )
