@@ -10,12 +10,13 @@ Labels are unsigned, which spares each look-up the test for a negative index.
 
 import numpy as np
 
-from gpucvi._runtime.jit import kernel
-from gpucvi._runtime.simd import item
+from gpucvi._runtime.jit import inline, kernel
+from gpucvi._runtime.simd import WIDTH, item, prefetch
 from gpucvi.backend.types import Array
 from gpucvi.geometry.neighbor_graph import Graph
 
 _LEAST_GAIN = 1e-9  # of a node's volume: rounding must not move a node to and fro for ever
+_AHEAD = 6  # nodes
 
 
 def leiden(
@@ -70,6 +71,16 @@ def coarsen(
     return coarse, coarse_labels
 
 
+@inline
+def _fetch_edges(starts: Array, ends: Array, weights: Array, soon: int, later: int) -> None:
+    """Start to read the edges of a node that comes soon. In random order, each would be a wait."""
+    prefetch(starts, later)
+    first = item(starts, soon)
+    for at in first, first + WIDTH:
+        prefetch(ends, at)
+        prefetch(weights, at)
+
+
 @kernel
 def _move(
     starts: Array,
@@ -97,6 +108,8 @@ def _move(
     while head != tail:
         node = item(queue, head)
         head = head + 1 if head < n else 0
+        soon, later = item(queue, min(head + _AHEAD, n)), item(queue, min(head + 2 * _AHEAD, n))
+        _fetch_edges(starts, ends, weights, soon, later)
         own, volume, n_touched = item(labels, node), item(volumes, node), 0
         first, last = item(starts, node), item(starts, node + 1)
         for at in range(first, last):
@@ -161,6 +174,8 @@ def _refine(
 
     for turn in range(n):
         mover = np.uint32(order[turn])
+        soon, later = order[min(turn + _AHEAD, n - 1)], order[min(turn + 2 * _AHEAD, n - 1)]
+        _fetch_edges(starts, ends, weights, soon, later)
         own, volume, n_touched = labels[mover], volumes[mover], 0
         price, total = scale * volume, totals[own]
         if part_totals[mover] != volume or cuts[mover] < price * (total - volume):
@@ -224,8 +239,12 @@ def _aggregate(
     n_edges = 0
     for own in range(n_parts):
         member, n_touched = heads[own] - 1, 0
+        soon = max(heads[min(own + _AHEAD, n_parts - 1)] - 1, 0)
+        _fetch_edges(starts, ends, weights, soon, heads[min(own + 2 * _AHEAD, n_parts - 1)])
         pulls[own] = 1  # so that it is never listed
         while member >= 0:
+            soon = max(item(following, member) - 1, 0)
+            _fetch_edges(starts, ends, weights, soon, item(following, soon))
             for at in range(item(starts, member), item(starts, member + 1)):
                 other = item(parts, item(ends, at))
                 touched[np.uint32(n_touched)] = other

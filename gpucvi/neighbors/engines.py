@@ -64,9 +64,9 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     n, d = tree.points.shape
     if only := _only_engine(tree.norm, d):
         return only
-    if d <= _FEW_COLUMNS or n * d <= _FEW_VALUES or n <= _NEAR_LEAVES * LEAF_SIZE:
+    if d <= _FEW_COLUMNS or n * d <= _FEW_VALUES:
         return "tree"
-    in_leaves, in_tiles = _probe(backend, tree)
+    in_leaves, in_tiles = _probe(backend, tree) if n > _NEAR_LEAVES * LEAF_SIZE else (n, n)
     by_tree, by_tiles = _costs(d, in_leaves, in_tiles)
     if backend.name == "cpu":
         by_tiles = min(by_tiles, (d + _TILE_VALUE) * n / 2 + _LISTED_QUERY)

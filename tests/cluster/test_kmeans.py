@@ -112,6 +112,12 @@ def test_an_empty_cluster_takes_the_farthest_row(backend):
     assert_array_equal(ours.labels_, by_first_row(cluster.KMeans(3, init=init).fit_predict(X)))
 
 
+def test_empty_clusters_take_rows_that_differ(backend):
+    X, init = np.c_[np.repeat([0.0, 10, 20, 30], [150, 9, 9, 9])], np.c_[[0.0, -100, -200, -300]]
+    model = KMeans(4, init=init, max_iter=1, backend=backend, engine="native").fit(X)
+    assert_array_equal(model.labels_, np.repeat(range(4), [150, 9, 9, 9]))
+
+
 @pytest.mark.parametrize("init", ["k-means++", "random", np.arange(5.0)[:, None]])
 def test_fewer_distinct_rows_than_clusters(init, backend):
     X = np.tile([[0.7], [0.1], [0.3]], (11, 1))
