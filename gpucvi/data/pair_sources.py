@@ -1,7 +1,7 @@
 """Where the distances between all pairs come from: coordinates, a matrix, or sparse rows."""
 
-from collections.abc import Callable
-from typing import Any, TypeAlias
+from collections.abc import Callable, Sequence
+from typing import Any, NamedTuple, TypeAlias
 
 import numpy as np
 
@@ -10,7 +10,9 @@ from gpucvi.backend.pair_types import PANEL, SPAN, Groups, Packed, whole_spans
 from gpucvi.backend.types import Array
 from gpucvi.data import _sparse_pairs
 from gpucvi.data.dataset import Dataset
+from gpucvi.data.distinct import equal_rows
 from gpucvi.data.effort import announce_work
+from gpucvi.data.labels import Partition, group_like_rows
 from gpucvi.data.pair_matrix import check_diagonal
 from gpucvi.data.spheres import arcs
 
@@ -22,6 +24,7 @@ _SINGLE_COLUMNS = 4096
 _PACKED_AS = {"correlation": "cosine", "haversine": "euclidean"}
 _COMMON = 1 / 8  # a sparse column that this share of rows use is faster as a dense one
 _MOST_COMMON = 2048  # such columns, whose panel stays in cache
+_REPEATS = 4  # rows a point, from which its slower, weighted tiles beat those of all rows
 
 
 class Source:
@@ -36,6 +39,12 @@ class Source:
 
     def fold(self, groups: Groups, start: int, stop: int, table: Array) -> None:
         """Do as `pairs.fold` does."""
+        self.fold_tiles(groups, start, stop, table)
+
+    def fold_tiles(
+        self, groups: Groups, start: int, stop: int, table: Array, counts: Array | None = None
+    ) -> None:
+        """Fold a tile at a time, after multiplying the distances to each point by any `counts`."""
         backend, n = self.data.backend, self.data.n_rows
         width, height = backend.pairs.shape()
 
@@ -43,9 +52,30 @@ class Source:
             tiles = self.against(start + low, start + high)
             for first in range(0, n, height):
                 tile = tiles(first, min(first + height, n))
+                if counts is not None:
+                    tile = tile * counts[first : first + height, None]
                 backend.pairs.fold_tile(tile, first, groups, table, low)
 
         backend.tiles.run(fold_block, stop - start, width)
+
+
+class Copies(NamedTuple):
+    """Points that stand for all the rows that equal them."""
+
+    points: Dataset
+    rows: Array  # (points,): a row of each
+    point_of: Array  # (n,) int32
+    counts: Array  # (points,) float64
+
+
+def merge_copies(data: Dataset, partitions: Sequence[Partition] = ()) -> Copies | None:
+    """Merge the equal rows that no partition parts, if that speeds up work on all pairs."""
+    if (points := equal_rows(data)) is None:
+        return None
+    (point_of, n_points), rows = group_like_rows(data.backend, [points, *partitions])
+    if _REPEATS * n_points > data.n_rows:
+        return None
+    return Copies(data.subset(rows), rows, point_of, data.xp.bincount(point_of).astype(np.float64))
 
 
 def open_source(data: Dataset, order: Array | None = None) -> Source:
@@ -103,7 +133,7 @@ class GreatCircles(Coordinates):
         return lambda first, last: arcs(self.data.xp, chords(first, last))
 
     def fold(self, groups: Groups, start: int, stop: int, table: Array) -> None:
-        Source.fold(self, groups, start, stop, table)
+        self.fold_tiles(groups, start, stop, table)
 
 
 def _suits_single(data: Dataset) -> bool:

@@ -10,7 +10,6 @@ from gpucvi.backend.pair_types import SUM, Windows, whole_spans
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition
 from gpucvi.data.noise import Noise, treat_noise
-from gpucvi.data.pair_sources import Source, open_source
 from gpucvi.evaluation.batch_scores import (
     Column,
     Options,
@@ -20,7 +19,7 @@ from gpucvi.evaluation.batch_scores import (
     score_column,
 )
 from gpucvi.geometry.pair_pass import PairPass, Survey, survey_pairs
-from gpucvi.geometry.pair_ranks import tally_runs
+from gpucvi.geometry.pair_ranks import Pairs, open_pairs, tally_runs
 from gpucvi.indices.base import Batch
 from gpucvi.indices.internal.pairwise import SharedPass
 from gpucvi.indices.registry import INTERNAL
@@ -49,7 +48,7 @@ def score_in_tasks(runner: Runner, batch: Batch, wanted: Wanted, report: Report)
     if runner.has_workers:
         survey = partial(survey_pairs, run=partial(_split_pass, runner))
         batch.shared("pass over pairs", lambda: SharedPass(survey))
-        batch.shared("tally", lambda: partial(_split_tally, runner))
+        batch.shared("tally", lambda: partial(_split_tally, runner, data))
     anticipate(batch, wanted)
 
     columns: dict[str, Column] = {}
@@ -124,8 +123,9 @@ def _split_pass(
     runner: Runner, data: Dataset, partitions: list[Partition], extremes: bool, links: list[Any]
 ) -> list[Survey]:
     """Make a pass over pairs, of which each task surveys a range of rows."""
-    plan, n = _PassPlan(partitions, extremes, [sorted(own) for own in links]), data.n_rows
+    plan = _PassPlan(partitions, extremes, [sorted(own) for own in links])
     work = plan.open(data)  # first, to check the data and announce long work here
+    n = work.n_queries
     step = whole_spans(max(_TASK_PAIRS // n, n // _MOST_RANGES, 1))
     if any(SUM in own for own in links):  # these add up over rows, so parts would round apart
         step = n
@@ -134,15 +134,15 @@ def _split_pass(
     return work.join([[Survey(rows, dict(own)) for rows, own in part] for part in parts])
 
 
-def _split_tally(runner: Runner, source: Source, runs: list[range], *bins: Any) -> list[Any]:
-    return runner.run(
-        _tally_run, (source.data,), [(run, *bins) for run in runs], side_by_side=False
-    )
+def _split_tally(
+    runner: Runner, data: Dataset, _: Pairs, runs: list[range], *bins: Any
+) -> list[Any]:
+    return runner.run(_tally_run, (data,), [(run, *bins) for run in runs], side_by_side=False)
 
 
 def _tally_run(data: Dataset, task: tuple[range, Windows, int]) -> Any:
-    source = data.shared("pairs in the rows' order", lambda: open_source(data))
-    return tally_runs(source, [task[0]], *task[1:])[0]
+    pairs = data.shared("pairs in the rows' order", lambda: open_pairs(data))
+    return tally_runs(pairs, [task[0]], *task[1:])[0]
 
 
 def _survey_rows(data: Dataset, plan: _PassPlan, rows: tuple[int, int]) -> list[Any]:

@@ -10,7 +10,7 @@ from gpucvi.backend.pair_types import GREATEST, LEAST, SMALL_TABLE, SPAN, SUM, G
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.labels import Partition, group_like_rows
-from gpucvi.data.pair_sources import count_columns, open_source
+from gpucvi.data.pair_sources import count_columns, merge_copies, open_source
 
 OWN_SUM, NEAREST_MEAN, OWN_GREATEST, OTHER_LEAST = range(4)
 
@@ -39,7 +39,8 @@ class PairPass:
 
     The unit of work is `survey(start, stop)`: some queries against all rows. However the queries
     are split, `join` gives the same `rows` to the last bit; only SUM links round differently.
-    `links` names the layers whose links each partition wants.
+    `links` names the layers whose links each partition wants. Where most rows are copies, one
+    query stands for all that are alike, so there may be fewer than rows.
     """
 
     def __init__(
@@ -50,11 +51,15 @@ class PairPass:
         links: Sequence[Collection[int]] | None = None,
     ) -> None:
         xp = data.xp
-        self._data, self._partitions = data, partitions
         self._links = links or [()] * len(partitions)
         self._layers = 3 if extremes or any(set(own) - {SUM} for own in self._links) else 1
         self._offsets = np.cumsum([0, *(k for _, k in partitions)]).tolist()
         self._sizes = [xp.bincount(labels).astype(np.float64)[:, None] for labels, _ in partitions]
+        self._copies = copies = merge_copies(data, partitions)
+        if copies:
+            data = copies.points
+            partitions = [Partition(labels[copies.rows], k) for labels, k in partitions]
+        self._data, self._partitions, self.n_queries = data, partitions, data.n_rows
         atoms, samples = group_like_rows(data.backend, partitions)
         order = xp.argsort(atoms.labels, kind="stable")
         slots = [labels[samples] + self._offsets[p] for p, (labels, _) in enumerate(partitions)]
@@ -102,7 +107,7 @@ class PairPass:
             for piece in pieces[1:]:
                 for layer, matrix in piece.links.items():
                     links[layer] = (xp.add if layer == SUM else xp.maximum)(links[layer], matrix)
-            joined.append(Survey(rows, links))
+            joined.append(Survey(rows[:, self._copies.point_of] if self._copies else rows, links))
         return joined
 
     def _fill(self, start: int, stop: int) -> Array:
@@ -112,7 +117,11 @@ class PairPass:
         table = self._data.backend.pairs.empty((self._layers, self._offsets[-1], width), np.float64)
         for layer in range(self._layers):
             table[layer] = np.inf if layer == LEAST else 0.0
-        self._source.fold(self._groups, start, stop, table)
+        if not self._copies or self._layers > 1:
+            self._source.fold(self._groups, start, stop, table)
+        if self._copies:
+            table[SUM], counts = 0.0, self._copies.counts[self._source.order]
+            self._source.fold_tiles(self._groups, start, stop, table[: SUM + 1], counts)
         return table
 
     def _read(self, table: Array, queries: Array, found: list[Survey], column: int) -> None:
@@ -122,7 +131,10 @@ class PairPass:
             part = table[:, self._offsets[number] : self._offsets[number + 1]]
             own = self._partitions[number].labels[queries]
             for layer, matrix in found[number].links.items():
-                self._link(matrix, part[layer], own, layer)
+                values = part[layer]
+                if self._copies and layer == SUM:
+                    values = values * self._copies.counts[queries]
+                self._link(matrix, values, own, layer)
             rows, means = found[number].rows[:, column : column + len(queries)], part[SUM]
             rows[OWN_SUM] = means[own, places]
             means /= self._sizes[number]
@@ -145,7 +157,7 @@ class PairPass:
 
 def _survey_here(data: Dataset, *plan: Any) -> list[Survey]:
     work = PairPass(data, *plan)
-    return work.join([work.survey(0, data.n_rows)])
+    return work.join([work.survey(0, work.n_queries)])
 
 
 def survey_pairs(

@@ -7,13 +7,14 @@ distances, or is so narrow that the choice among them is lost in the rounding of
 
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 from gpucvi.backend.pair_types import COUNT, GREATEST, LEAST, SPAN, SUM, Windows
 from gpucvi.backend.types import Array
 from gpucvi.data.dataset import Dataset
-from gpucvi.data.pair_sources import Source, open_source
+from gpucvi.data.pair_sources import Source, merge_copies, open_source
 
 _BIN_BITS = 16  # all windows together have about this many bits of bins
 _FEWEST_BITS = 8
@@ -23,7 +24,15 @@ _TASK_PAIRS = 1 << 24
 _TASKS = 64  # whose bins are held at once
 _RUN = 8  # tasks whose bins are merged first, so that any process can do a run with equal rounding
 
-Tally = Callable[[Source, list[range], Windows, int], Iterable[np.ndarray]]
+
+class Pairs(NamedTuple):
+    """The distances among points in their own order, and how many rows each stands for."""
+
+    source: Source
+    counts: Array | None  # None if the points are the rows
+
+
+Tally = Callable[[Pairs, list[range], Windows, int], Iterable[np.ndarray]]
 
 
 @dataclass
@@ -49,11 +58,19 @@ class _Goal:
         self.window = _key(least), _key(greatest)
 
 
+def open_pairs(data: Dataset) -> Pairs:
+    """Prepare the distances between all rows, with any copies merged."""
+    if copies := merge_copies(data):
+        return Pairs(open_source(copies.points), copies.counts)
+    return Pairs(open_source(data), None)
+
+
 def extreme_sums(
     data: Dataset, counts: Sequence[int], tally: Tally | None = None
 ) -> list[tuple[float, float]]:
     """Return, for each count q from 1 up, the sums of the q smallest and q largest distances."""
-    source, n = open_source(data), data.n_rows
+    pairs = open_pairs(data)
+    source, n = pairs.source, pairs.source.data.n_rows
     goals = [(_Goal(count, False), _Goal(count, True)) for count in counts]
     most_bits = min(_BIN_BITS, max(n.bit_length(), _FEWEST_BITS) + 2)
     # Only speed rests on this guess at the largest distance, since the end bins take any excess.
@@ -67,18 +84,19 @@ def extreme_sums(
             cuts = [first]
         windows = Windows(*np.hstack([ranges, cuts], dtype=np.int64).T.copy())
         bins = dict(
-            zip(ranges, _histogram(source, windows, 1 << bits, tally or tally_runs), strict=True)
+            zip(ranges, _histogram(pairs, windows, 1 << bits, tally or tally_runs), strict=True)
         )
         for goal in unmet:
             goal.take(bins[goal.window])
     return [(smallest.total, largest.total) for smallest, largest in goals]
 
 
-def tally_rows(source: Source, start: int, stop: int, windows: Windows, n_bins: int) -> np.ndarray:
+def tally_rows(pairs: Pairs, start: int, stop: int, windows: Windows, n_bins: int) -> np.ndarray:
     """Bin the distances from rows `start:stop` to all earlier rows: the unit of work.
 
-    `start` is a multiple of SPAN, and the source is in the rows' order. Arrays are on the host.
+    `start` is a multiple of SPAN. The windows and the result are on the host.
     """
+    source, counts = pairs
     backend, xp = source.data.backend, source.data.xp
     width, height = backend.pairs.shape()
     windows = Windows(*map(backend.arrays.asarray, windows))
@@ -89,25 +107,29 @@ def tally_rows(source: Source, start: int, stop: int, windows: Windows, n_bins: 
         tiles = source.against(low, high)
         for first in range(0, high, height):
             last = min(first + height, high)
-            tile = tiles(first, last)
+            tile, repeats = tiles(first, last), None
+            if counts is not None:
+                repeats = counts[first:last, None] * counts[low:high]
             if last > low:
-                tile = tile[xp.arange(first, last)[:, None] < xp.arange(low, high)]
+                is_earlier = xp.arange(first, last)[:, None] < xp.arange(low, high)
+                tile, repeats = tile[is_earlier], None if repeats is None else repeats[is_earlier]
             if source.data.metric == "precomputed":
                 tile = xp.abs(tile)  # -0.0 has the key of a negative number
-            backend.pairs.tally(tile, windows, bins)
+            backend.pairs.tally(tile, windows, bins, repeats)
+    if counts is not None and (n_equal := float((counts * (counts - 1))[start:stop].sum()) / 2):
+        backend.pairs.tally(xp.zeros(1), windows, bins, xp.full(1, n_equal))
     return backend.arrays.to_host(bins)
 
 
-def tally_runs(
-    source: Source, runs: list[range], windows: Windows, n_bins: int
-) -> list[np.ndarray]:
+def tally_runs(pairs: Pairs, runs: list[range], windows: Windows, n_bins: int) -> list[np.ndarray]:
     """Return the bins of each run. A run holds its tasks' first rows, and steps by their length."""
-    tasks = [(start, min(start - run.step, source.data.n_rows)) for run in runs for start in run]
+    data = pairs.source.data
+    tasks = [(start, min(start - run.step, data.n_rows)) for run in runs for start in run]
 
     def tally(task: int, _: int) -> np.ndarray:
-        return tally_rows(source, *tasks[task], windows, n_bins)
+        return tally_rows(pairs, *tasks[task], windows, n_bins)
 
-    parts = iter(source.data.backend.tiles.run(tally, len(tasks), 1))
+    parts = iter(data.backend.tiles.run(tally, len(tasks), 1))
     return [_merge(next(parts) for _ in run) for run in runs]
 
 
@@ -119,16 +141,16 @@ def _merge(parts: Iterable[np.ndarray]) -> np.ndarray:
     return bins
 
 
-def _histogram(source: Source, windows: Windows, n_bins: int, tally: Tally) -> np.ndarray:
+def _histogram(pairs: Pairs, windows: Windows, n_bins: int, tally: Tally) -> np.ndarray:
     """Bin all pairs, and give each bin the whole sum of its distances."""
-    n, width = source.data.n_rows, source.data.backend.pairs.shape()[0]
+    n, width = pairs.source.data.n_rows, pairs.source.data.backend.pairs.shape()[0]
     starts = range(0, n, -(-_TASK_PAIRS // (n * width)) * width)[::-1]  # the longest tasks first
     runs = [starts[at : at + _RUN] for at in range(0, len(starts), _RUN)]
     held = _TASKS // _RUN if tally is tally_runs else _TASKS
     bins = _merge(
         part
         for at in range(0, len(runs), held)
-        for part in tally(source, runs[at : at + held], windows, n_bins)
+        for part in tally(pairs, runs[at : at + held], windows, n_bins)
     )
     keys = windows.origins[:, None] + (np.arange(n_bins) << windows.shifts[:, None])
     counts, least = bins[:, :, COUNT], np.minimum(bins[:, :, LEAST], bins[:, :, GREATEST])

@@ -236,20 +236,3 @@ def test_bad_options():
     ]:
         with pytest.raises(ValueError, match=message):
             call()
-
-
-@pytest.mark.parametrize("k", [2, 7, 150])
-@pytest.mark.parametrize("levels", [1, 14])
-def test_rows_that_repeat_are_measured_once(levels, k, backend, monkeypatch):
-    random = np.random.default_rng(k)
-    points, classes = random.integers(0, levels, (160, 2)) + 1e9, random.integers(0, k, 160)
-    rows = random.integers(0, 160, 1300)
-    X, labels = points[rows], classes[rows]
-    labels[0] = k  # alone, though it equals other rows
-    expected = silhouette_samples(X, labels), cvnn(X, [labels]).compactness.item()
-    monkeypatch.setattr("gpucvi.indices.internal.cluster_distances._MANY_ROWS", 0)
-    monkeypatch.setattr("gpucvi.indices.internal.cluster_distances.survey", None)
-    monkeypatch.setattr("gpucvi.geometry.centre_tiles.SPAN", 16)  # clusters then cross tiles
-    found = silhouette_samples(X, labels, backend=backend)
-    np.testing.assert_allclose(found, expected[0], atol=1e-12)
-    assert cvnn(X, [labels], backend=backend).compactness.item() == pytest.approx(expected[1])

@@ -28,7 +28,7 @@ from gpucvi.backend.types import Array
 _EUCLIDEAN, _COSINE, _MANHATTAN = range(3)
 METRICS = {"euclidean": _EUCLIDEAN, "cosine": _COSINE, "manhattan": _MANHATTAN}
 
-_COLUMNS = 128  # of a tile's points that stay in cache together
+_COLUMNS = 32  # of a tile's points that stay in cache together
 _MARKS = 1 << 16
 _MARK_SHIFT = 40
 
@@ -188,6 +188,7 @@ def fold_tile(
 def tally(
     values: Array,
     keys: Array,
+    repeats: Array,
     lows: Array,
     highs: Array,
     origins: Array,
@@ -211,7 +212,9 @@ def tally(
         if item(lows, w) <= key <= item(highs, w):
             origin, shift, value = item(origins, w), item(shifts, w), values[i]
             place = min(max((key - origin) >> shift, 0), bins.shape[1] - 1)
-            bins[w, place, SUM] += value - np.int64(origin + (place << shift)).view(np.float64)
+            count = item(repeats, i) if len(repeats) else 1.0
+            edge = np.int64(origin + (place << shift)).view(np.float64)
+            bins[w, place, SUM] += count * (value - edge)
             bins[w, place, LEAST] = min(bins[w, place, LEAST], value)
             bins[w, place, GREATEST] = max(bins[w, place, GREATEST], value)
-            bins[w, place, COUNT] += 1
+            bins[w, place, COUNT] += count

@@ -11,6 +11,7 @@ import numpy as np
 from gpucvi._runtime.simd import aligned
 from gpucvi._runtime.threads import run_each, run_ranges, thread_count
 from gpucvi.backend.cpu import _pairs
+from gpucvi.backend.cpu.operands import present
 from gpucvi.backend.pair_types import SMALL_TABLE, SPAN, Groups, Packed, Windows, whole_spans
 from gpucvi.backend.types import Array
 
@@ -93,11 +94,12 @@ def fold_tile(tile: Array, first: int, groups: Groups, table: Array, column: int
     _pairs.fold_tile(tile, first, *groups, table, column, empty((SPAN, SPAN), np.float64))
 
 
-def tally(values: Array, windows: Windows, bins: Array) -> None:
+def tally(values: Array, windows: Windows, bins: Array, repeats: Array | None = None) -> None:
     """Add distances, in an array of any shape, to (windows, bins, 4) float64 `bins`.
 
     A bin holds its distances' COUNT, LEAST and GREATEST, and the SUM of their excess over its
-    lower edge, which rounds far less than their own sum would.
+    lower edge, which rounds far less than their own sum would. `repeats` (float64, positive and
+    C-contiguous) tells how often each distance counts, if not once.
     """
     flat = np.ascontiguousarray(values, np.float64).reshape(-1)
-    _pairs.tally(flat, flat.view(np.int64), *windows, bins)
+    _pairs.tally(flat, flat.view(np.int64), present(repeats, np.float64).ravel(), *windows, bins)

@@ -19,6 +19,7 @@ from gpucvi._runtime.simd import (
     where,
 )
 from gpucvi._runtime.threads import run_ranges
+from gpucvi.backend.cpu.operands import present
 from gpucvi.backend.types import Array, Norm
 
 # Adding one of these rounds a number to a multiple of 2**-31, or of 2**-62, in its low bits.
@@ -27,13 +28,20 @@ _TASK = 1 << 24  # columns of distances that a thread takes at a time
 
 
 def inverse_sums(
-    X: Array, norm: Norm, members: Array, starts: Array, stops: Array, power: int
+    X: Array,
+    norm: Norm,
+    members: Array,
+    starts: Array,
+    stops: Array,
+    power: int,
+    counts: Array | None = None,
 ) -> tuple[Array, Array]:
     """Return each member's least positive reduced distance r, and its sum of (r / d) ** power.
 
     Member i is row `members[i]` of X, and d runs over its positive reduced distances to the other
     members from `starts[i]` up to `stops[i]`, a run that holds i. All three are int32. Without
-    such a distance, r is infinite and the sum 0.
+    such a distance, r is infinite and the sum 0. With int32 `counts`, a member stands for that many
+    rows in the others' sums.
 
     No term exceeds 1, so no power overflows. Terms are rounded to multiples of 2**-62 and added as
     integers: the same distances give the same bits in any order, and on every backend.
@@ -45,8 +53,9 @@ def inverse_sums(
     kept = min(longest, 128 if width <= 3 else 1 << 15)
     step = WIDTH * max(_TASK // (WIDTH * longest * (width + 4)), 1)
     cluster = X, norm == "manhattan", norm == "precomputed", members, starts, stops
+    repeats = present(counts, np.int32)
     floor = 2.0 ** (-70 / power)  # lower ratios count as 0 too, but their powers are slow denormals
-    run_ranges(_sum, len(members), step, *cluster, int(power), floor, kept, nearest, sums)
+    run_ranges(_sum, len(members), step, *cluster, repeats, int(power), floor, kept, nearest, sums)
     return nearest, sums
 
 
@@ -60,6 +69,7 @@ def _sum(
     members: Array,
     starts: Array,
     stops: Array,
+    counts: Array,
     power: int,
     floor: float,
     kept: int,
@@ -126,12 +136,13 @@ def _sum(
                         term = term * term * ratio if power & bit else term * term
                         bit >>= 1
                     rounded = term + _COARSE
-                    coarse += view(rounded, np.int64)
-                    fine += view(term - (rounded - _COARSE) + _FINE, np.int64)
+                    rest = term - (rounded - _COARSE) + _FINE
+                    high = view(rounded, np.int64) - view(splat(_COARSE), np.int64)
+                    low = view(rest, np.int64) - view(splat(_FINE), np.int64)
+                    if len(counts):
+                        high, low = high * item(counts, begin + j), low * item(counts, begin + j)
+                    coarse, fine = coarse + high, fine + low
 
-        # The integers wrap around, and come back when the constants' own bits are taken off.
-        coarse -= view(splat(_COARSE), np.int64) * (last - first)
-        fine -= view(splat(_FINE), np.int64) * (last - first)
         total = convert(coarse, np.float64) * 2.0**-31 + convert(fine, np.float64) * 2.0**-62
         store(results, 0, least)
         store(results, WIDTH, total)

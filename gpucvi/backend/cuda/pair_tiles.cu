@@ -36,8 +36,8 @@ extern "C" __global__ void fold_tile(
 
 // bins: (n_windows, n_bins, 4), as sum, least, greatest and count. One thread owns one distance.
 extern "C" __global__ void fill_bins(
-    long long size, const REAL* values, long long n_windows, long long n_bins,
-    const long long* lows, const long long* highs, const long long* origins,
+    long long size, const REAL* values, const double* repeats, long long n_windows,
+    long long n_bins, const long long* lows, const long long* highs, const long long* origins,
     const long long* shifts, double* bins
 ) {
     const long long i = thread_number();
@@ -52,8 +52,9 @@ extern "C" __global__ void fill_bins(
     if (key < lows[w] || key > highs[w]) return;
     const long long place = min(max((key - origins[w]) >> shifts[w], 0LL), n_bins - 1);
     double* bin = bins + (w * n_bins + place) * 4;
-    atomicAdd(bin, value - __longlong_as_double(origins[w] + (place << shifts[w])));
+    const double count = repeats ? repeats[i] : 1;
+    atomicAdd(bin, count * (value - __longlong_as_double(origins[w] + (place << shifts[w]))));
     if (value < current(bin + 1)) atomicMin((long long*)bin + 1, key);
     if (value > current(bin + 2)) atomicMax((long long*)bin + 2, key);
-    atomicAdd(bin + 3, 1.0);
+    atomicAdd(bin + 3, count);
 }

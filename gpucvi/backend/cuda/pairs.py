@@ -96,9 +96,9 @@ def fold_tile(tile: Array, first: int, groups: Groups, table: Array, column: int
     _fold_tile(tile.shape[1], *inputs, *_fields(groups, table))
 
 
-def tally(values: Array, windows: Windows, bins: Array) -> None:
+def tally(values: Array, windows: Windows, bins: Array, repeats: Array | None = None) -> None:
     values = cupy.ascontiguousarray(values)
-    _fill_bins(values.size, values.size, values, *bins.shape[:2], *windows, bins)
+    _fill_bins(values.size, values.size, values, repeats, *bins.shape[:2], *windows, bins)
 
 
 def _fields(groups: Groups, table: Array) -> tuple[Array | int, ...]:

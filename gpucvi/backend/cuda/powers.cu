@@ -31,7 +31,7 @@ __device__ inline void measure(
 
 extern "C" __global__ void inverse_sums(
     int n, int d, const REAL* values, const int* members, const int* starts, const int* stops,
-    long long power, double* nearest, double* sums
+    const int* counts, long long power, double* nearest, double* sums
 ) {
     const long long i = thread_number();
     if (i >= n) return;
@@ -57,8 +57,9 @@ extern "C" __global__ void inverse_sums(
                 term = power & bit ? term * term * ratio : term * term;
             }
             const double rounded = term + COARSE, rest = term - (rounded - COARSE);
-            coarse += __double_as_longlong(rounded) - __double_as_longlong(COARSE);
-            fine += __double_as_longlong(rest + FINE) - __double_as_longlong(FINE);
+            const long long count = counts && j + k < stop ? counts[j + k] : 1;
+            coarse += count * (__double_as_longlong(rounded) - __double_as_longlong(COARSE));
+            fine += count * (__double_as_longlong(rest + FINE) - __double_as_longlong(FINE));
         }
     }
     nearest[i] = least;

@@ -12,6 +12,7 @@ from gpucvi._runtime.threads import run_ranges
 from gpucvi.backend import get_backend
 from gpucvi.backend.types import BackendName, Norm, Rule
 from gpucvi.data.dataset import ALL_METRICS, Dataset
+from gpucvi.data.distinct import equal_rows
 from gpucvi.data.effort import announce_work
 from gpucvi.data.labels import Partition
 from gpucvi.data.spheres import arcs, squared_chords
@@ -59,8 +60,8 @@ def dbcv_score(
     distances are not squared, and among equally cheap edges it takes the one to the lowest row
     rather than the earliest found.
 
-    Time is quadratic in the size of each cluster, and memory linear in the rows. The trees are
-    grown on the CPU under either backend.
+    Time is quadratic in the distinct rows of each cluster, and memory linear in the rows. The trees
+    are grown on the CPU under either backend.
 
     Examples
     --------
@@ -123,17 +124,16 @@ def _score(data: Dataset, partition: Partition, n_features: int) -> float:
     X = data.shared("rows on the host", lambda: arrays.to_host(data.X))
     sizes = counts[is_cluster]
     shares = sizes / data.n_rows
-    if data.metric != "precomputed":
-        members, sizes = _drop_copies(X, members, sizes)
+    members, sizes, repeats = _drop_copies(data, members, sizes)
     _announce(data, sizes)
 
     degree = 1 if data.metric == "euclidean" else 2  # s is a reduced distance to this power
     norm: Norm = data.index.tree.norm
     clusters = np.arange(len(sizes), dtype=np.int32).repeat(sizes)
     if data.metric == "haversine":
-        cores = _great_circle_cores(X[members], sizes, degree * n_features)
+        cores = _great_circle_cores(X[members], sizes, repeats, degree * n_features)
     else:
-        cores = _core_distances(data, norm, members, sizes, degree * n_features)
+        cores = _core_distances(data, norm, members, sizes, repeats, degree * n_features)
     internal, sparseness = _interiors(clusters, sizes, *prim_trees(X, norm, members, sizes, cores))
     separation = _separations(data, members[internal], clusters[internal], cores[internal])
     if data.metric == "haversine":  # chords order the edges as arcs do, but have other ratios
@@ -145,16 +145,25 @@ def _score(data: Dataset, partition: Partition, n_features: int) -> float:
 
 
 def _drop_copies(
-    X: np.ndarray, members: np.ndarray, sizes: np.ndarray
-) -> tuple[np.ndarray, np.ndarray]:
-    """Keep two rows of each cluster whose rows are all equal, which scores the same."""
-    starts, keep, sizes = sizes.cumsum() - sizes, np.ones(len(members), bool), sizes.copy()
-    for cluster in np.flatnonzero(sizes > 1024):
-        run = slice(starts[cluster], starts[cluster] + sizes[cluster])
-        blocks = np.array_split(members[run], sizes[cluster] // 1024)
-        if all((X[block] == X[members[run.start]]).all() for block in blocks):
-            keep[run.start + 2 : run.stop], sizes[cluster] = False, 2
-    return members[keep], sizes
+    data: Dataset, members: np.ndarray, sizes: np.ndarray
+) -> tuple[np.ndarray, np.ndarray, np.ndarray | None]:
+    """Keep a cluster's first two copies of each row; return them, and the rows each stands for.
+
+    Later copies would be leaves beside the second, with the same parent and cost. So the internal
+    rows and their edges are the same without them.
+    """
+    if (points := equal_rows(data)) is None:
+        return members, sizes, None
+    clusters = np.arange(len(sizes)).repeat(sizes)
+    keys = clusters * points.n_clusters + data.backend.arrays.to_host(points.labels)[members]
+    kinds, n_kinds = get_backend("cpu").tables.renumber(keys)  # by first member
+    is_first = np.diff(np.maximum.accumulate(kinds), prepend=-1) > 0
+    later, seconds = np.flatnonzero(~is_first), np.full(n_kinds, len(members))
+    np.minimum.at(seconds, kinds[later], later)
+    counts = np.append(is_first, False).astype(np.int32)
+    counts[seconds] = np.bincount(kinds) - 1
+    kept = np.flatnonzero(counts)
+    return members[kept], np.bincount(clusters[kept]), counts[kept]
 
 
 def _announce(data: Dataset, sizes: np.ndarray) -> None:
@@ -171,16 +180,23 @@ def _announce(data: Dataset, sizes: np.ndarray) -> None:
 
 
 def _core_distances(
-    data: Dataset, norm: Norm, members: np.ndarray, sizes: np.ndarray, power: int
+    data: Dataset,
+    norm: Norm,
+    members: np.ndarray,
+    sizes: np.ndarray,
+    repeats: np.ndarray | None,
+    power: int,
 ) -> np.ndarray:
     """Return each member's core distance, as a reduced distance."""
     arrays, stops = data.backend.arrays, sizes.cumsum(dtype=np.int32)
     runs = members, (stops - sizes).astype(np.int32).repeat(sizes), stops.repeat(sizes)
     on_backend = [arrays.asarray(part) for part in runs]
-    found = data.backend.powers.inverse_sums(data.X, norm, *on_backend, power)
+    counts = None if repeats is None else arrays.asarray(repeats)
+    found = data.backend.powers.inverse_sums(data.X, norm, *on_backend, power, counts)
     nearest, sums = map(arrays.to_host, found)
     nearest, sums = np.where(sums > 0, nearest, 0.0), np.maximum(sums, 1.0)
-    factors = ((sizes - 1).repeat(sizes) / sums) ** (1 / power)
+    n_rows = sizes if repeats is None else np.add.reduceat(repeats, stops - sizes)
+    factors = ((n_rows - 1).repeat(sizes) / sums) ** (1 / power)
     # On a grid, different sums can give equal cores, or a core equal to a distance. Dropping the
     # last bits keeps those ties. A factor of 1 is exact already.
     fractions, exponents = np.frexp(nearest * factors)
@@ -188,23 +204,27 @@ def _core_distances(
     return np.where(factors == 1, nearest, rounded)
 
 
-def _great_circle_cores(points: np.ndarray, sizes: np.ndarray, power: int) -> np.ndarray:
+def _great_circle_cores(
+    points: np.ndarray, sizes: np.ndarray, repeats: np.ndarray | None, power: int
+) -> np.ndarray:
     """Do as `_core_distances` for the members' places on the sphere, on the host."""
     measure, cores = get_backend("cpu").centres.distances, np.empty(len(points))
 
-    def fill(start: int, stop: int, cluster: np.ndarray, found: np.ndarray) -> None:
+    counts = np.ones(len(points)) if repeats is None else repeats
+
+    def fill(start: int, stop: int, run: slice) -> None:
+        cluster, found = points[run], cores[run]
         squares = measure(cluster, cluster[start:stop])
         squares[squares == 0] = np.inf  # a row's copies add nothing
         least = squares.min(axis=1)
         least[least == np.inf] = 0
         nearest = arcs(np, np.sqrt(least))
-        sums = ((nearest[:, None] / arcs(np, np.sqrt(squares))) ** power).sum(axis=1)
-        factors = ((len(cluster) - 1) / np.maximum(sums, 1.0)) ** (1 / power)
+        sums = ((nearest[:, None] / arcs(np, np.sqrt(squares))) ** power * counts[run]).sum(axis=1)
+        factors = ((counts[run].sum() - 1) / np.maximum(sums, 1.0)) ** (1 / power)
         found[start:stop] = np.where(factors == 1, least, squared_chords(nearest * factors))
 
     for stop, size in zip(sizes.cumsum().tolist(), sizes.tolist(), strict=True):
-        run = slice(stop - size, stop)
-        run_ranges(fill, size, max(_TILE // size, 1), points[run], cores[run])
+        run_ranges(fill, size, max(_TILE // size, 1), slice(stop - size, stop))
     return cores
 
 
