@@ -28,7 +28,8 @@ with suppress(*_CHANGED):  # Windows has no fork
 
 def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile on first use, release the GIL, and keep the code on disk where that is allowed."""
-    compiled: Any = numba.njit(nogil=True, error_model="numpy", no_cfunc_wrapper=True)(function)
+    options: dict[str, Any] = {"nogil": True, "error_model": "numpy", "no_cfunc_wrapper": True}
+    compiled: Any = numba.njit(**options)(function)
     with suppress(OSError, RuntimeError, *_CHANGED):
         if _kernel_cache is not None and hasattr(compiled, "_cache"):
             compiled._cache = _kernel_cache(function)

@@ -13,7 +13,7 @@ from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from importlib import import_module
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from numba import types
 from numba.core import event
@@ -67,7 +67,7 @@ def write_type(kind: Any) -> str:
         return f"Array({write_type(kind.dtype)}, {kind.ndim}, {kind.layout!r})"
     if isinstance(kind, types.BaseTuple):
         named = f", {kind.instance_class.__name__}" if hasattr(kind, "instance_class") else ""
-        return f"BaseTuple.from_types([{', '.join(map(write_type, kind))}]{named})"
+        return f"BaseTuple.from_types([{', '.join(map(write_type, cast(Any, kind)))}]{named})"
     return "boolean" if kind == types.boolean else str(kind)
 
 

@@ -172,7 +172,7 @@ def _find_nearest(
     share, slack = np.float32(max(0.998 - 1e-7 * d, 0.0)), np.float32(-2e-11 * length - 1e-30)
     point, nodes[0], floors[0], depth = load(bounds, 0), 1, 0, 1
 
-    def appraise(node: int) -> float:
+    def appraise(node: int) -> Any:
         gaps = point - minimum(maximum(point, load(lower, node * WIDTH)), load(upper, node * WIDTH))
         cost = (total(gaps * gaps) * share + slack) / (item(lightest, node) + weight)
         return cost if item(lightest, node) else np.float32(np.inf)

@@ -109,7 +109,7 @@ class IVFSearch:
                 part = sums[start:stop]
                 tiles.tally(block, tile, points, radius, float(width or 0), weights, part)
 
-        tiles.run(sum_block, len(sums), self._block_size(len(sums), 1))
+        tiles.run(sum_block, len(sums), self._block_size(len(sums), 1), self.tree.points.shape[1])
         return sums[self.places]
 
     def _match(
@@ -138,7 +138,9 @@ class IVFSearch:
             found.positions[:, slots] = xp.where(free, -1, self.positions[block.keys & NO_ROW])
             found.costs[:, slots] = xp.where(free, xp.inf, block.costs)
 
-        tiles.run(search_block, len(queries), self._block_size(len(queries), k))
+        tiles.run(
+            search_block, len(queries), self._block_size(len(queries), k), self.tree.points.shape[1]
+        )
         return found
 
     def _walk(self, block: Block, queries: Array, probes: Array) -> Iterator[Tile]:

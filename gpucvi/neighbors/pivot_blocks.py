@@ -109,7 +109,7 @@ class PivotBlocks(BlockSearch):
 
     def kth_costs(self, k: int) -> Array:
         """Do as `SearchIndex.kth_costs` does, from the bounds of all pairs and without lists."""
-        points, bounds, run = self.tree.points, self.bounds, self.backend.tiles.run
+        points, bounds, run = self.tree.points, self.bounds, self.run
         costs, count = np.empty(len(points)), len(self.slices)
         if bounds.keeps:
             run(lambda pivot_block, _: all(self.compare_own(pivot_block)), count, 1)
@@ -151,7 +151,7 @@ class PivotBlocks(BlockSearch):
     def _compare_all(self, wanted: Array) -> None:
         """Compare the pairs of pivot blocks that a mask holds either way round, if that is new."""
         pairs = np.argwhere(np.triu((wanted | wanted.T) & ~self.compared)).tolist()
-        self.backend.tiles.run(lambda at, _: self.compare(*pairs[at]).start, len(pairs), 1)
+        self.run(lambda at, _: self.compare(*pairs[at]).start, len(pairs), 1)
 
     def _kept_tile(self, numbers: Array, pivot_block: int, members: Array = None) -> Tile:
         spacings = self.bounds.spacings[pivot_block, self.owners[numbers]]

@@ -32,18 +32,19 @@ def search_all(blocks: PivotBlocks, k: int) -> tuple[Neighbors, Array]:
     found = Neighbors(np.full((k, n), -1, np.int32), np.full((k, n), np.inf))
     unsettled = np.ones(n, bool)
     lists = _Shortlists(blocks, k)
-    tiles.run(lists.compare_within, len(blocks.slices), 1)
+    blocks.run(lists.compare_within, len(blocks.slices), 1)
     # Neighbours that float32 cannot tell apart would waste the other products.
     if lists.settle(slice(None, None, -(-n // _TRIALS)))[-1].mean() > 0.5:
         return found, unsettled
-    tiles.run(lists.compare_with_later, len(blocks.slices), 1)
+    blocks.run(lists.compare_with_later, len(blocks.slices), 1)
 
     def settle(start: int, stop: int) -> None:
         own = blocks.order[start:stop]
         positions, costs, unsettled[own] = lists.settle(slice(start, stop))
         found.positions[:, own], found.costs[:, own] = positions.T, costs.T
 
-    tiles.run(settle, n, -(-_MEASURED // (lists.lists.shape[1] * blocks.tree.points.shape[1])))
+    each = lists.lists.shape[1] * (blocks.tree.points.shape[1] + 48)  # with reading and ranking
+    tiles.run(settle, n, -(-_MEASURED // each))
     return found, unsettled
 
 

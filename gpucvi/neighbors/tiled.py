@@ -6,6 +6,7 @@ for the queries that its box or the rule excludes, and the rest update their top
 
 import threading
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 
@@ -68,7 +69,7 @@ class BlockSearch:
             found.positions[:, start:stop] = xp.where(free, -1, block.keys & NO_ROW)
             found.costs[:, start:stop] = xp.where(free, xp.inf, block.costs)
 
-        tiles.run(search_block, len(queries), self._block_size(len(queries), k))
+        self.run(search_block, len(queries), self._block_size(len(queries), k))
         return found
 
     def sum_within(
@@ -87,8 +88,12 @@ class BlockSearch:
                 )
                 del tile
 
-        tiles.run(sum_block, len(sums), self._block_size(len(sums), 1))
+        self.run(sum_block, len(sums), self._block_size(len(sums), 1))
         return sums
+
+    def run(self, work: Callable[[int, int], Any], n: int, step: int) -> None:
+        """Share out blocks of range(n), for each of which `work` goes through tiles."""
+        self.backend.tiles.run(work, n, step, self.tree.lower.shape[1] or None)
 
     def _block_size(self, n_queries: int, k: int) -> int:
         height, span = self.backend.tiles.height(n_queries), self.tile_source.span

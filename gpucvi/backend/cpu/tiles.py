@@ -17,7 +17,7 @@ from gpucvi._runtime.simd import (
     store,
     total,
 )
-from gpucvi._runtime.threads import Result, run_ranges
+from gpucvi._runtime.threads import Result, run_each
 from gpucvi.backend.cpu import _products, _top_k
 from gpucvi.backend.cpu.operands import present, rule_arrays
 from gpucvi.backend.tile_types import CLIP, SHORTEST, UNDERFLOW, Block, Tile
@@ -39,9 +39,16 @@ def product_error(n_features: int) -> float:
     return _products.rounding_error(n_features)
 
 
-def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
-    """Return `work(start, stop)` for each block of `step` in range(n), in order."""
-    return run_ranges(work, n, step)
+def run(
+    work: Callable[[int, int], Result], n: int, step: int, columns: int | None = None
+) -> list[Result]:
+    """Return `work(start, stop)` for each block of `step` in range(n), in order.
+
+    Give `columns` where the work is a loop over tiles of products. It takes the GIL back a dozen
+    times a tile, so narrow tiles keep only a few threads busy, and more would slow them all.
+    """
+    at_once = None if columns is None else 4 + columns // 32
+    return run_each(lambda at: work(at, min(at + step, n)), range(0, n, step), at_once=at_once)
 
 
 def pack(

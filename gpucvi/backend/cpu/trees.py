@@ -9,7 +9,7 @@ from gpucvi.backend.cpu.arrays import take
 from gpucvi.backend.cpu.operands import present, rule_arrays
 from gpucvi.backend.types import LEAF_SIZE, Array, Neighbors, Norm, Rule, Tree, node_sums
 
-_SUBTREE = 1 << 14  # rows that one thread splits down to leaves
+_SUBTREE = 1 << 19  # values that one thread splits down to leaves, counting 28 more for each row
 _WIDE_BATCH = 256  # queries that are worth a thread, where each is costly
 
 
@@ -22,7 +22,7 @@ def build(X: Array, norm: Norm, groups: Array | None = None) -> Tree:
     keys = np.arange(len(X), dtype=np.int64)
     labels = present(groups, np.int32)
     span = n_leaves * LEAF_SIZE
-    while span > _SUBTREE:
+    while span > LEAF_SIZE and span * (X.shape[1] + 28) > _SUBTREE:
         run_ranges(_build.split, len(X), span, span, span // 2, X, labels, keys)
         span //= 2
     run_ranges(_build.split, len(X), span, span, LEAF_SIZE, X, labels, keys)

@@ -43,7 +43,9 @@ def product_error(n_features: int) -> float:
     return 0.0 if os.environ.get("CUPY_TF32", "0") in ("", "0") else 2.0**-8
 
 
-def run(work: Callable[[int, int], Result], n: int, step: int) -> list[Result]:
+def run(
+    work: Callable[[int, int], Result], n: int, step: int, columns: int | None = None
+) -> list[Result]:
     return [work(start, min(start + step, n)) for start in range(0, n, step)]
 
 
