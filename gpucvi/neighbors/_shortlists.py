@@ -33,23 +33,29 @@ ROUNDING = 2.0**-22  # more than two roundings to float32
 
 
 @kernel
-def least_bounds(values: Array, offsets: Array) -> tuple[Array, Array]:
-    """Return the least bound in each row and each column of a float32 tile, rounded down."""
+def least_bounds(values: Array, offsets: Array, by_row: Array, by_column: Array) -> float:
+    """Return the least bound in a float32 tile, rounded down.
+
+    `by_row` and `by_column`, which may be empty, get the least of each row and each column.
+    """
     height, width = values.shape
-    by_row, by_column = np.empty(height, np.float32), np.empty(width, np.float32)
+    columns, overall = np.empty(width, np.float32), np.float32(np.inf)
     for j in range(0, width, WIDTH):
-        store(by_column, j, np.inf)
+        store(columns, j, np.inf)
     for i in range(height):
         offset = item(offsets, i) - abs(item(offsets, i)) * ROUNDING
         lowest = load(values, i * width) + offset
         for j in range(0, width, WIDTH):
             lows = load(values, i * width + j) + offset
             lowest = minimum(lowest, lows)
-            store(by_column, j, minimum(load(by_column, j), lows))
-        by_row[i] = least(lowest) * (1 - ROUNDING)
-    for j in range(0, width, WIDTH):
-        store(by_column, j, load(by_column, j) * (1 - ROUNDING))
-    return by_row, by_column
+            store(columns, j, minimum(load(columns, j), lows))
+        bound = np.float32(least(lowest) * (1 - ROUNDING))
+        overall = min(overall, bound)
+        if len(by_row):
+            by_row[i] = bound
+    for j in range(len(by_column)):
+        by_column[j] = columns[j] * (1 - ROUNDING)
+    return float(overall)
 
 
 @kernel

@@ -51,8 +51,8 @@ class PivotBlocks(BlockSearch):
     def __init__(self, backend: Backend, tree: Tree) -> None:
         n, take = len(tree.rows), backend.arrays.take
         self.order, self.starts = _gather(backend, tree)
-        self.numbers = np.empty(n, np.int32)
-        self.numbers[self.order] = np.arange(n)
+        self.numbers, self._all = np.empty(n, np.int32), np.arange(n)
+        self.numbers[self.order] = self._all
         self.slices = [slice(*ends) for ends in pairwise([*self.starts, n])]
         self.owners = np.repeat(np.arange(len(self.slices)), np.diff([*self.starts, n]))
         tree = tree._replace(points=take(tree.points, self.order), rows=tree.rows[self.order])
@@ -60,16 +60,17 @@ class PivotBlocks(BlockSearch):
         self.spacings, self.gaps = self._project()
         self.floors = np.zeros((min(len(self.slices), _MOST_FLOORS // n), n), np.float32)
         self.compared = np.eye(len(self.slices), dtype=bool)
+        self._majorities: tuple[Rule | None, dict[int, Any]] = None, {}
         self.bounds = PairBounds(backend, self.tile_source, self.spacings, tree.points.shape[1])
 
     def compare_own(self, pivot_block: int) -> Iterator[Tile]:
         """Yield a pivot block's own pairs, in strips that begin at the diagonal."""
         own = self.slices[pivot_block]
         if self.bounds.is_kept[pivot_block, pivot_block]:
-            yield self._kept_tile(np.arange(own.start, own.stop), pivot_block)
+            yield self._kept_tile(self._all[own], pivot_block)
             return
         for first in range(own.start, own.stop, _STRIP):
-            members, skip = np.arange(first, min(first + _STRIP, own.stop)), first - own.start
+            members, skip = self._all[first : own.stop][:_STRIP], first - own.start
             tile = self.tile_source.bound(self.tree.points, members, own.start, skip=skip)
             self.bounds.keep(tile)
             yield tile
@@ -78,20 +79,17 @@ class PivotBlocks(BlockSearch):
     def compare(self, pivot_block: int, other: int) -> Tile:
         """Return the tile from one pivot block to another, and raise their floors to its bounds."""
         own, theirs = self.slices[pivot_block], self.slices[other]
-        members = np.arange(own.start, own.stop)
+        members = self._all[own]
         if self.bounds.is_kept[pivot_block, other]:
             return self._kept_tile(members, other)
         tile = self.tile_source.bound(self.tree.points, members, theirs.start)
         if not self.compared[pivot_block, other]:
-            by_row, by_column = least_bounds(tile.values, tile.offsets)
-            self.floors[other : other + 1, own] = by_row
-            self.floors[pivot_block : pivot_block + 1, theirs] = by_column[
-                : theirs.stop - theirs.start
-            ]
-            pair = [pivot_block, other], [other, pivot_block]
-            self.gaps[pair] = max(self.gaps[pivot_block, other], by_row.min())
+            floors = self.floors[other : other + 1, own], self.floors[pivot_block:][:1, theirs]
+            gap = least_bounds(tile.values, tile.offsets, *(each.ravel() for each in floors))
             self.bounds.keep(tile)
-            self.compared[pair], self.bounds.is_kept[pair] = True, self.bounds.keeps
+            for pair in (pivot_block, other), (other, pivot_block):
+                self.gaps[pair] = max(self.gaps[pair], gap)
+                self.compared[pair], self.bounds.is_kept[pair] = True, self.bounds.keeps
         return tile
 
     def find(self, k: int, rule: Rule, queries: Array, bounds: Array | None = None) -> Neighbors:
@@ -186,14 +184,17 @@ class PivotBlocks(BlockSearch):
         np.maximum(known, self.floors.take(queries, axis=1), out=known)
         gaps *= self.tile_source.scale**-2
         select, nearest = self._selector(queries, block, rule, ranges), gaps.min(axis=1)
+        own = None if rule.components is None else rule.components[queries]
         in_reach = np.flatnonzero((gaps <= block.costs[-1]).any(axis=1))
         for pivot_block in in_reach[nearest[in_reach].argsort()].tolist():
             if nearest[pivot_block] > block.costs[-1].max():
                 return
             if len(members := select(pivot_block, gaps[pivot_block])):
-                yield from self._tiles(block, members, pivot_block, rule)
+                yield from self._tiles(block, members, pivot_block, rule, own)
 
-    def _tiles(self, block: Block, members: Array, pivot_block: int, rule: Rule) -> Iterator[Tile]:
+    def _tiles(
+        self, block: Block, members: Array, pivot_block: int, rule: Rule, components: Array | None
+    ) -> Iterator[Tile]:
         """Yield a pivot block's tile. Queries of its main component meet only its other points."""
         numbers = self.slices[pivot_block]
         if self.bounds.keeps:
@@ -201,21 +202,30 @@ class PivotBlocks(BlockSearch):
             if (is_kept := self.bounds.is_kept[pivot_block, self.owners[own]]).any():
                 yield self._kept_tile(own[is_kept], pivot_block, members[is_kept])
             members = members[~is_kept]
-        if rule.components is not None:
-            theirs = rule.components[numbers]
-            main = np.sort(theirs)[len(theirs) // 2]
-            inside, rest = rule.components[block.positions[members]] == main, theirs != main
-            if rule.weights is not None:
-                rest &= rule.weights[numbers] < np.inf
-            if inside.any() and _FEW * np.count_nonzero(rest) < len(rest):
-                if rest.any():
-                    wanted = np.flatnonzero(rest)
-                    yield self.tile_source.bound(
-                        block.coordinates, members[inside], numbers.start, wanted
-                    )
-                members = members[~inside]
+        if components is not None and (majority := self._majority(rule, pivot_block)):
+            inside, wanted = components[members] == majority[0], majority[1]
+            if len(wanted) and inside.any():
+                yield self.tile_source.bound(
+                    block.coordinates, members[inside], numbers.start, wanted
+                )
+            members = members[~inside]
         if len(members):
             yield self.tile_source.bound(block.coordinates, members, numbers.start)
+
+    def _majority(self, rule: Rule, pivot_block: int) -> tuple[int, Array] | None:
+        """Return a pivot block's main component and the places of its other points, if few."""
+        known_rule, known = self._majorities
+        if known_rule is not rule:  # all the blocks of queries in a search ask the same
+            known_rule, known = self._majorities = rule, {}
+        if pivot_block not in known:
+            assert rule.components is not None
+            theirs = rule.components[self.slices[pivot_block]]
+            rest = theirs != (main := np.sort(theirs)[len(theirs) // 2])
+            if rule.weights is not None:
+                rest &= rule.weights[self.slices[pivot_block]] < np.inf
+            wanted = np.flatnonzero(rest)
+            known[pivot_block] = (main, wanted) if _FEW * len(wanted) < len(rest) else None
+        return known[pivot_block]
 
     def _ranges(self, values: Array) -> tuple[np.ndarray, np.ndarray]:
         return np.minimum.reduceat(values, self.starts), np.maximum.reduceat(values, self.starts)

@@ -75,8 +75,10 @@ class _Shortlists:
         blocks, limits = self.blocks, self.limits
         own, floors = blocks.slices[block], (blocks.gaps[block].view(np.int64) & ~ROW).tolist()
         for other in (following + blocks.spacings[block, following:].argsort()).tolist():
+            floor = floors[other] | blocks.first_rows[other]
             if (
-                floors[other] | blocks.first_rows[other] < limits[own].max()
+                floor < limits[own.start]  # which usually settles it
+                or floor < limits[own].max()
                 or floors[other] | blocks.first_rows[block] < limits[blocks.slices[other]].max()
             ):
                 tile = blocks.compare(block, other)

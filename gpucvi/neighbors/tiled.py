@@ -45,11 +45,10 @@ class BlockSearch:
         rule = Rule(groups, components, ranks, weights, rule.additive)
         lock = threading.Lock()
 
-        def share_bounds(block: Block) -> None:
+        def share_bounds(block: Block, own: Array) -> None:
             """Lower the bounds to the block's matches, and drop the matches that they beat."""
             assert bounds is not None
-            assert components is not None
-            own, costs, keys = components[block.positions], block.costs[0], block.keys[0]
+            costs, keys = block.costs[0], block.keys[0]
             with lock:
                 self.backend.arrays.lower_at(bounds, own, xp.where(keys == NO_KEY, xp.inf, costs))
                 limits = bounds[own]
@@ -58,13 +57,14 @@ class BlockSearch:
 
         def search_block(start: int, stop: int) -> None:
             block = new_block(xp, self.tile_source, self.tree, source, queries[start:stop], k, FAR)
-            if bounds is not None:
-                share_bounds(block)
+            own = None if bounds is None or components is None else components[block.positions]
+            if own is not None:
+                share_bounds(block, own)
             for tile in self._walk(source, queries[start:stop], block, rule, ranges):
                 tiles.update_top_k(block, tile, self.tree.points, self.rows, rule)
                 del tile  # so that the next one can take its memory
-                if bounds is not None:
-                    share_bounds(block)
+                if own is not None:
+                    share_bounds(block, own)
             free = block.keys == NO_KEY
             found.positions[:, start:stop] = xp.where(free, -1, block.keys & NO_ROW)
             found.costs[:, start:stop] = xp.where(free, xp.inf, block.costs)

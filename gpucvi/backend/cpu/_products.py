@@ -61,20 +61,14 @@ def condense(factors: Array) -> Array:
 
 def multiply(queries: Array, points: Array) -> Array:
     """Return `queries @ points.T`; the points are from `condense`, and a multiple of WIDTH."""
-    if points.dtype != np.int32:
-        return _product(queries, points)
-    left = condense(queries)
-    own, theirs = left[:, -3:].view(np.float32).copy(), points[:, -3:].view(np.float32).T.copy()
-    left[:, -3:] = 0
-    products = _product(left, points)
-    _finish(products, own, theirs, products.view(np.float32))
-    return products.view(np.float32)
-
-
-def _product(queries: Array, points: Array) -> Array:
     n, d = points.shape
     panels = aligned((2 * max(_CACHED // (2 * WIDTH * d), 1), d, WIDTH), points.dtype)
     products = aligned((len(queries), n), points.dtype)
+    if points.dtype == np.int32:
+        left = np.empty((len(queries), d), np.int32)
+        forms = left, left.view(np.int16), left.view(np.float32)
+        _multiply_rounded(queries, *forms, points, panels, products)
+        return products.view(np.float32)
     _multiply(queries, points, panels, products)
     return products
 
@@ -105,15 +99,34 @@ def _round(factors: Array, whole: Array, reals: Array) -> None:
 
 
 @kernel
-def _finish(products: Array, own: Array, theirs: Array, out: Array) -> None:
-    """Scale the products back, and add those of the last two columns; `theirs` is transposed."""
-    m, n = products.shape
+def _multiply_rounded(
+    queries: Array,
+    left: Array,
+    whole: Array,
+    reals: Array,
+    points: Array,
+    panels: Array,
+    products: Array,
+) -> None:
+    """Round, multiply and scale back, in one call: each return to Python may wait for the GIL.
+
+    `left`, `whole` and `reals` are three views of the room for the condensed queries.
+    """
+    (m, n), d = products.shape, points.shape[1]
+    own, theirs = np.empty((m, 3), np.float32), np.empty((3, n), np.float32)
+    _round(queries, whole, reals)
+    for c in range(3):
+        for i in range(m):
+            own[i, c], left[i, d - 3 + c] = reals[i, d - 3 + c], 0
+        for j in range(n):
+            theirs[c, j] = np.int32(points[j, d - 3 + c]).view(np.float32)
+    _multiply(left, points, panels, products)
     for i in range(m):
         unit, first, second = own[i, 0], own[i, 1], own[i, 2]
         for j in range(0, n, WIDTH):
             value = convert(load(products, i * n + j), np.float32) * unit * load(theirs, j)
             value = fma(load(theirs, n + j), first, value)
-            store(out, i * n + j, fma(load(theirs, 2 * n + j), second, value))
+            store(products, i * n + j, view(fma(load(theirs, 2 * n + j), second, value), np.int32))
 
 
 @inline

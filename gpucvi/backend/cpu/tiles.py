@@ -30,8 +30,12 @@ def span() -> int:
 
 
 def height(n_queries: int) -> int:
-    """Return how many of `n_queries` to search together."""
-    return min(max(n_queries // 16, 256), 1024)  # few queries still make work for several threads
+    """Return how many of `n_queries` to search together.
+
+    Few queries still make work for several threads. Above 500 values NumPy hands over the GIL in
+    every operation, which takes longer than the operation does.
+    """
+    return min(max(n_queries // 16, 256), 496)
 
 
 def product_error(n_features: int) -> float:
@@ -44,7 +48,7 @@ def run(
 ) -> list[Result]:
     """Return `work(start, stop)` for each block of `step` in range(n), in order.
 
-    Give `columns` where the work is a loop over tiles of products. It takes the GIL back a dozen
+    Give `columns` where the work is a loop over tiles of products. It takes the GIL back several
     times a tile, so narrow tiles keep only a few threads busy, and more would slow them all.
     """
     at_once = None if columns is None else 4 + columns // 32
