@@ -8,6 +8,7 @@ import numpy as np
 
 SEED = 0
 _FEWEST_ROWS = 300
+_WARMING_ROWS = 600  # more than any case's min_samples
 
 
 def _blobs(random, labels, columns, spreads=1.0):
@@ -137,7 +138,7 @@ class Data(NamedTuple):
 
     def small(self):
         """The input of the first call, which loads and compiles."""
-        return self.scaled(min(0.02, 5_000 / self.rows))
+        return self.scaled(min(max(0.02, _WARMING_ROWS / self.rows), 5_000 / self.rows, 1))
 
     def write(self, folder):
         """Write the input unless it is there."""

@@ -20,7 +20,8 @@ def time_side(stage, group, number, place, data, folder, seconds, cuda):
     """Return the timings, memory and answer of a side. `stage(name)` is called before each wait.
 
     The first call, on a small input, loads and compiles. Calls on the whole input then repeat
-    until they have taken `seconds`, and one that had to compile more is not counted.
+    until they have taken `seconds`, or five times that for the first three, since the first may
+    still load code. One that had to compile more is not counted.
     """
     case = import_module(f"benchmarks.speed.{group}").CASES[number]
     side = case.sides[place]
@@ -71,7 +72,7 @@ def _repeat(stage, timed, inputs, seconds):
     from numba.core.event import install_recorder
 
     times = []
-    while not times or (sum(times) < seconds and len(times) < _MOST_RUNS):
+    while len(times) < _MOST_RUNS and sum(times) <= (seconds if len(times) > 2 else 5 * seconds):
         stage("call")
         answer = None  # the last answer must not add to this call's memory
         with install_recorder("numba:compile") as compiled:

@@ -124,7 +124,9 @@ class PivotBlocks(BlockSearch):
             own = strips[number]
             members = np.arange(own.start, own.stop)
             tiles = (self.tile_source.bound(points, members, start) for start in self.starts)
-            lows = bounds.rows(own) if bounds.keeps else np.hstack([*map(lower_bounds, tiles)])
+            lows = (
+                bounds.rows(own) if bounds.keeps else lower_bounds(tiles, len(members), len(points))
+            )
             floors = np.partition(lows, k, axis=1)[:, k].copy()
             lengths = (
                 bounds.radii[: len(points)] + bounds.spacings[self.owners[own.start], self.owners]

@@ -214,7 +214,7 @@ def test_a_processor_without_avx512_gets_the_same_costs_and_products(tmp_path):
         from gpucvi.backend.cpu import centres, tiles
         X = np.random.default_rng(0).integers(99, size=(80, 140)).astype(np.float32)
         costs = [centres.distances(X[:, :d] / 7, X[:7, :d] / 3.0) for d in (5, 37, 140)]
-        factors = X[:, :9].copy(), X
+        factors = X[:, :9].copy(), X[:, :90].copy()  # wider ones may be rounded to int16
         products = [tiles.multiply(each[:7], tiles.condense(each)) for each in factors]
         np.savez(sys.argv[1], *costs, *products)
     """
