@@ -48,7 +48,7 @@ class PivotBlocks(BlockSearch):
 
     tile_source: Products
 
-    def __init__(self, backend: Backend, tree: Tree) -> None:
+    def __init__(self, backend: Backend, tree: Tree, may_keep: bool = False) -> None:
         n, take = len(tree.rows), backend.arrays.take
         self.order, self.starts = _gather(backend, tree)
         self.numbers, self._all = np.empty(n, np.int32), np.arange(n)
@@ -61,7 +61,9 @@ class PivotBlocks(BlockSearch):
         self.floors = np.zeros((min(len(self.slices), _MOST_FLOORS // n), n), np.float32)
         self.compared = np.eye(len(self.slices), dtype=bool)
         self._majorities: tuple[Rule | None, dict[int, Any]] = None, {}
-        self.bounds = PairBounds(backend, self.tile_source, self.spacings, tree.points.shape[1])
+        self.bounds = PairBounds(
+            backend, self.tile_source, self.spacings, tree.points.shape[1], may_keep
+        )
 
     def compare_own(self, pivot_block: int) -> Iterator[Tile]:
         """Yield a pivot block's own pairs, in strips that begin at the diagonal."""
@@ -124,14 +126,12 @@ class PivotBlocks(BlockSearch):
             own = strips[number]
             members = np.arange(own.start, own.stop)
             tiles = (self.tile_source.bound(points, members, start) for start in self.starts)
-            lows = (
-                bounds.rows(own) if bounds.keeps else lower_bounds(tiles, len(members), len(points))
-            )
+            lows = bounds.rows(own) if bounds.keeps else np.hstack([*map(lower_bounds, tiles)])
             floors = np.partition(lows, k, axis=1)[:, k].copy()
             lengths = (
                 bounds.radii[: len(points)] + bounds.spacings[self.owners[own.start], self.owners]
             )
-            inputs = np.ascontiguousarray(lows), floors, bounds.radii[own], lengths
+            inputs = lows, floors, bounds.radii[own], lengths
             _top_k.kth_costs(own.start, *inputs, k, points, costs)
 
         run(measure, len(strips), 1)

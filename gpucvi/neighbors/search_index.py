@@ -108,7 +108,7 @@ class SearchIndex:
         # Lists measure each of k neighbours. Among few rows, bounding all pairs costs less.
         by_products = self.backend.name == "cpu" and self.engine in ("tiles", "shortlists")
         if by_products and not is_matrix and n <= _ROWS_PER_NEIGHBOR * k:
-            return self._searcher(PivotBlocks).kth_costs(k)
+            return self._searcher(PivotBlocks, may_keep=True).kth_costs(k)
 
         def measure(queries: Array) -> Array:
             if is_matrix:
@@ -184,8 +184,8 @@ class SearchIndex:
             self._announce = None
             announce(n_queries * query_work(self.backend, self.tree))
 
-    def _searcher(self, kind: type) -> Any:
-        """Prepare an engine on first use. Threads that race here prepare equal ones."""
+    def _searcher(self, kind: type, **options: Any) -> Any:
+        """Prepare an engine on first use. Threads that race here prepare equally good ones."""
         if kind not in self._searchers:
-            self._searchers[kind] = kind(self.backend, self.tree)
+            self._searchers[kind] = kind(self.backend, self.tree, **options)
         return self._searchers[kind]

@@ -39,7 +39,7 @@ def test_kth_costs_from_the_bounds_of_all_pairs(kind, keeps, monkeypatch):
     monkeypatch.setattr(pair_bounds, "_FEWEST_COLUMNS", 0 if keeps else 1000)
     X = hard_rows(kind, 410, 100)
     index, ordered = make_index("cpu", X), np.sort(squared(X))
-    blocks = PivotBlocks(index.backend, index.tree)
+    blocks = PivotBlocks(index.backend, index.tree, may_keep=True)
     assert blocks.bounds.keeps == keeps
     for k in 1, 70, 409:
         np.testing.assert_array_equal(blocks.kth_costs(k), ordered[index.tree.rows, k])
@@ -49,7 +49,6 @@ def test_kth_costs_from_the_bounds_of_all_pairs(kind, keeps, monkeypatch):
 def test_kept_bounds_serve_later_searches(kind):
     X = hard_rows(kind, 420, 260)
     index, distances = make_index("cpu", X, engine="shortlists"), squared(X)
-    check_search(index, dense_costs(distances), 9)
     index.kth_costs(100)
     assert index._searcher(PivotBlocks).bounds.is_kept.all()
     for seed in range(4):

@@ -15,6 +15,7 @@ from gpucvi._runtime.simd import (
     bits,
     borrow,
     convert,
+    count_bits,
     gather_columns,
     item,
     least,
@@ -28,7 +29,14 @@ from gpucvi._runtime.simd import (
     view,
     where,
 )
-from gpucvi.backend.cpu._matches import SHORT, keep_cheapest, list_room, offer, sort_matches
+from gpucvi.backend.cpu._matches import (
+    SHORT,
+    cheaper,
+    keep_cheapest,
+    list_room,
+    offer,
+    sort_matches,
+)
 from gpucvi.backend.tile_types import FAR, NO_KEY
 from gpucvi.backend.types import LEAF_SIZE, NO_ROW, Array
 
@@ -117,7 +125,7 @@ def walk(
         for level in range(depth):
             nodes[level], places[level] = (home >> depth - 1 - level) ^ 1, 2 * level
         nodes[depth], places[depth] = home, 2 * depth
-        depth, n_fresh = depth + 1, depth + 1
+        depth, n_fresh, are_empty = depth + 1, depth + 1, True
         while depth:
             # Rounding is monotone, so no point in a box comes out nearer than the box does.
             nearest = other_nearest = 0.0
@@ -198,16 +206,24 @@ def walk(
                     is_hit = (splat(hits) >> load(LANE_NUMBERS, 0)) & 1 != 0
                     hits &= bits(cost == least(where(is_hit, cost, np.inf)))
                 store(offers, 0, view(cost, np.int64))
-                at, count = lane * slots, item(sizes, lane)
-                while hits:
-                    hit, hits = lowest_bit(hits), hits & (hits - 1)
+                at, count, left = lane * slots, item(sizes, lane), hits
+                keys = convert(their_rows, np.int64) << 32 | load(LANE_NUMBERS, 0) + first
+                while left:
+                    hit, left = lowest_bit(left), left & (left - 1)
                     key = np.int64(item(rows, first + hit)) << 32 | first + hit
-                    count = offer(
-                        borrow(best_costs), borrow(best_keys), at, k, count, item(offers, hit), key
-                    )
+                    value = item(offers, hit)
+                    if are_empty:  # each goes straight to its place, and none waits for another
+                        ahead = bits(cheaper(view(cost, np.int64), keys, value, key)) & hits
+                        to_slot = np.uint64(at + count_bits(ahead))
+                        best_costs[to_slot], best_keys[to_slot] = value, key
+                    else:
+                        count = offer(
+                            borrow(best_costs), borrow(best_keys), at, k, count, value, key
+                        )
                 sizes[np.uint64(lane)] = count
                 limits[np.uint64(lane)] = np.int64(item(best_costs, at + k - 1)).view(np.float64)
                 limit_rows[np.uint64(lane)] = item(best_keys, at + k - 1) >> 32
+            are_empty = False
 
         for lane in range(size):
             if k > SHORT:
