@@ -211,6 +211,9 @@ def test_products_change_no_label_and_no_fit(d, k, kind, dtype, monkeypatch):
 def test_a_processor_without_avx512_gets_the_same_costs_and_products(tmp_path):
     script = """if True:
         import sys, numpy as np
+        from gpucvi._runtime import lanes
+        if sys.argv[1].endswith("narrow"):  # as on Arm
+            lanes.register_bits = lambda: 128
         from gpucvi.backend.cpu import centres, tiles
         X = np.random.default_rng(0).integers(99, size=(80, 140)).astype(np.float32)
         costs = [centres.distances(X[:, :d] / 7, X[:7, :d] / 3.0) for d in (5, 37, 140)]
@@ -221,9 +224,11 @@ def test_a_processor_without_avx512_gets_the_same_costs_and_products(tmp_path):
     if not get_host_cpu_features().get("avx512f"):
         pytest.skip("the other tests run without AVX-512 here")
     older = {"NUMBA_CPU_NAME": "haswell", "NUMBA_CPU_FEATURES": "+avx2,+fma"}
-    for name, environment in ("own", {}), ("older", older):
+    narrow = older | {"NUMBA_CACHE_DIR": str(tmp_path / "cache")}
+    for name, environment in ("own", {}), ("older", older), ("narrow", narrow):
         command = [sys.executable, "-c", script, tmp_path / name]
         subprocess.run(command, env=os.environ | environment, check=True)
-    with np.load(tmp_path / "own.npz") as own, np.load(tmp_path / "older.npz") as other:
-        for name in own:
-            assert_array_equal(other[name], own[name])
+    for file in "older.npz", "narrow.npz":
+        with np.load(tmp_path / "own.npz") as own, np.load(tmp_path / file) as other:
+            for name in own:
+                assert_array_equal(other[name], own[name])
