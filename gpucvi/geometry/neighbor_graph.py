@@ -40,11 +40,14 @@ def neighbor_graph(data: Dataset, n_neighbors: int) -> Graph:
         n, k = data.n_rows, n_neighbors
         by_position = data.backend.arrays.take(data.rows, data.neighbors(k).positions)
         near = data.backend.arrays.to_host(data.by_row(data.xp.ascontiguousarray(by_position.T)))
-        overlaps = get_backend("cpu").graphs.weigh_shared(near, jaccard_weights(k)).astype(np.int64)
-        directed = csr_array((overlaps.ravel(), near.ravel(), np.arange(0, n * k + 1, k)), (n, n))
+        overlaps = get_backend("cpu").graphs.weigh_shared(near, jaccard_weights(k))
+        # Narrow types until the end, since the time goes into moving memory.
+        offsets = np.arange(0, n * k + 1, k, np.int32 if n * k < 2**31 else np.int64)
+        directed = csr_array((overlaps.ravel(), near.ravel(), offsets), (n, n))
         graph = directed.maximum(directed.T).tocsr()
-        starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32)
-        return Graph(starts, ends, graph.data, graph.sum(axis=1))
+        starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)
+        weights = graph.data.astype(np.int64)
+        return Graph(starts, ends, weights, np.add.reduceat(weights, starts[:-1]))
 
     return data.shared(("neighbor graph", n_neighbors), build)
 
