@@ -77,7 +77,7 @@ class KMeans(ClassNamePrefixFeaturesOutMixin, TransformerMixin, Clusterer):
     Seeding is greedy k-means++: each seed is the best of 4 drawn rows, or of 8 after the 16th. The
     seeds for k are the first k of those for any larger k, so a sweep gives the labels of single
     fits. Lloyd's iterations skip the rows whose centre cannot have changed (Hamerly's bounds), and
-    an empty cluster takes the row that is farthest from its centre.
+    empty clusters take the rows that are farthest from their centres, but never two copies.
 
     As in scikit-learn, weighted rows and repeated rows draw different seeds. The distances of
     sparse rows come from products, so centre any column of theirs that lies far from 0.

@@ -7,7 +7,7 @@ from gpucvi.backend.types import Array, Neighbors, Rule
 from gpucvi.data.dataset import Dataset
 from gpucvi.data.nearest import no_matches, update_matches
 
-LONGEST_LIST = 64  # the largest min_samples that is read from lists, whose cost grows as its square
+LONGEST_LIST = 64  # the largest min_samples that is read from lists, which are then kept
 _LIST_CELLS = 1 << 25  # longer lists give their last entry and are not kept
 _FEW_TREES = 1024  # sorting the exits of so few costs less than a search
 

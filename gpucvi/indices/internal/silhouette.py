@@ -131,7 +131,7 @@ SILHOUETTE = InternalIndex(
     _compute,
     better="higher",
     range="-1 to 1",
-    cost="one pass over all pairs, less if rows repeat often; rows × clusters for cosine",
+    cost="one pass over all pairs; rows × clusters for cosine",
     misleads="Favours round, equally spread clusters, and merges groups that lie near each other.",
     metrics=ALL_METRICS,
     sparse=True,
