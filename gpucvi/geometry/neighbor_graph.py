@@ -42,7 +42,7 @@ def neighbor_graph(data: Dataset, n_neighbors: int) -> Graph:
         near = data.backend.arrays.to_host(data.by_row(data.xp.ascontiguousarray(by_position.T)))
         overlaps = get_backend("cpu").graphs.weigh_shared(near, jaccard_weights(k))
         # Narrow types until the end, since the time goes into moving memory.
-        offsets = np.arange(0, n * k + 1, k, np.int32 if n * k < 2**31 else np.int64)
+        offsets = np.arange(0, n * k + 1, k, dtype=np.int32 if n * k < 2**31 else np.int64)
         directed = csr_array((overlaps.ravel(), near.ravel(), offsets), (n, n))
         graph = directed.maximum(directed.T).tocsr()
         starts, ends = graph.indptr.astype(np.int64), graph.indices.astype(np.int32, copy=False)

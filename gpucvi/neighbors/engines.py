@@ -15,6 +15,7 @@ _PROBES = 12
 _NEIGHBORS = 8
 _NEAR_LEAVES = 32  # the leaves in which a probe's neighbours are looked for
 _DETOURS = 5  # queries that walk the tree together visit this many times the leaves that one needs
+_BOX_SHARE = 1 / 3  # of a tile's points, which cost as much as the walk through its boxes
 # Costs on a CPU, in multiply-adds of a product.
 _TREE_COLUMN = 7  # one column of a distance in the tree
 _TILE_VALUE = 40  # writing and reading one value of a tile
@@ -69,6 +70,8 @@ def choose_engine(backend: Backend, tree: Tree) -> str:
     in_leaves, in_tiles = _probe(backend, tree) if n > _NEAR_LEAVES * LEAF_SIZE else (n, n)
     by_tree, by_tiles = _costs(d, in_leaves, in_tiles)
     if backend.name == "cpu":
+        # Where the upper boxes rule out little, the way down costs more than the leaves do.
+        by_tree = max(by_tree, _TREE_COLUMN * d * (in_tiles - backend.tiles.span()) * _BOX_SHARE)
         by_tiles = min(by_tiles, (d + _TILE_VALUE) * n / 2 + _LISTED_QUERY)
     if by_tree <= by_tiles:
         return "tree"

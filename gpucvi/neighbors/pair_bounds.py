@@ -1,7 +1,7 @@
 """Lower bounds that serve a pair of points from either end, and may be kept for later searches.
 
 In many columns a product costs far more than reading its bound again. So where the rows are few for
-their width, the tiles between pivot blocks are kept, in a few times the memory of the rows.
+their width, the tiles between pivot blocks are kept, in up to 16 times the memory of the rows.
 """
 
 import numpy as np
@@ -13,8 +13,8 @@ from gpucvi.backend.tile_types import CLIP, Tile
 from gpucvi.backend.types import LEAF_SIZE, Array
 from gpucvi.neighbors._shortlists import ROUNDING
 
-_FEWEST_COLUMNS = 256
-_ROWS_PER_COLUMN = 8
+_FEWEST_COLUMNS = 128
+_ROWS_PER_COLUMN = 16
 _MOST_BYTES = 1 << 29
 
 

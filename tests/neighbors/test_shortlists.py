@@ -180,3 +180,11 @@ def test_wide_clusters_are_joined_in_about_half_a_pass(sizes):
     assert sum(sizes) < 0.2 * 1500**2
     spanning_tree(data)
     assert sum(sizes) < 0.7 * 1500**2
+
+
+def test_wide_rows_on_many_curves_are_not_left_to_the_tree():
+    random = np.random.default_rng(0)
+    for n_curves, engine in (3, "tree"), (80, "shortlists"):
+        speeds, phases = random.uniform(1, 6, (2, n_curves, 200))[:, np.arange(5000) % n_curves]
+        X = np.sin(speeds * random.random((5000, 1)) + phases)
+        assert make_index("cpu", X, engine="auto").engine == engine

@@ -30,8 +30,11 @@ def is_worthwhile(X: Array, n_rows: int, centres: Array) -> bool:
     return k >= fewest
 
 
-def settle(X: Array, centres: Array, state: Assignment) -> int:
-    """Give the open rows their labels and margins, and return how many are left as they were."""
+def settle(X: Array, centres: Array, state: Assignment, least_lead: float) -> int:
+    """Give the open rows their labels and margins, and return how many are left as they were.
+
+    Where only the labels matter, a positive `least_lead` settles the rows with ties too.
+    """
 
     def is_open(rows: Array) -> Array:
         return state.margins[rows] <= state.travel[np.maximum(state.labels[rows], 0)]
@@ -47,7 +50,7 @@ def settle(X: Array, centres: Array, state: Assignment) -> int:
 
     def settle_block(start: int, stop: int) -> None:
         tile = tile_source.bound(X, rows[start:stop], 0)
-        _centres.settle(X, rounded, vanishing, tile.members, *tile[3:], *state)
+        _centres.settle(X, rounded, vanishing, least_lead, tile.members, *tile[3:], *state)
 
     run_ranges(settle_block, len(rows), max(_BLOCK // (k + d), _LEAST_ROWS))
     return int(is_open(rows).sum())

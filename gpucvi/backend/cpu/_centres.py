@@ -202,6 +202,7 @@ def settle(
     X: Array,
     centres: Array,
     vanishing: float,
+    least_lead: float,
     rows: Array,
     values: Array,
     unit: float,
@@ -216,7 +217,8 @@ def settle(
 ) -> None:
     """Update an `Assignment` from a `Tile` of bounds from some rows to all centres.
 
-    A row is left as it was if it has a tie. `vanishing` is what a cost can lose to underflow.
+    A row is left as it was if it has a tie, unless `least_lead` gives it a margin.
+    `vanishing` is what a cost can lose to underflow.
     """
     (k, d), width, never = centres.shape, values.shape[1], np.float32(np.inf)
     listed = np.empty(width, np.int64)
@@ -258,7 +260,7 @@ def settle(
                 near, far = min(near, cost), min(far, max(near, cost))
             other = least(others)
         far = min(far, max((offsets[i] + other) * unit - vanishing, 0.0))
-        lead = np.sqrt(far) * (1 - slack) - np.sqrt(near) * (1 + slack)
+        lead = max(np.sqrt(far) * (1 - slack) - np.sqrt(near) * (1 + slack), least_lead)
         if lead > 0:
             labels[rows[i]], margins[rows[i]] = winner, lead + travel[winner]
 

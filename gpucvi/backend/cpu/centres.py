@@ -45,7 +45,8 @@ def nearest(X: Array, centres: Array) -> Array:
         _centre_tree.assign(X, centres, np.empty(0), 0.0, labels, costs)
     elif _centre_products.is_worthwhile(X, len(X), centres):
         labels[:], costs[:] = -1, 0
-        _by_products(X, centres, Assignment(labels, costs, np.zeros(len(centres)), cost_slack(X)))
+        state = Assignment(labels, costs, np.zeros(len(centres)), cost_slack(X))
+        _by_products(X, centres, state, least_lead=1.0)
     else:
         _by_differences(X, centres, Assignment(labels, costs, np.empty(0), 0.0))
     return labels
@@ -88,8 +89,8 @@ def reassign(X: Array, weights: Array | None, centres: Array, state: Assignment)
     return _change(X, weights, before, state.labels, centres)
 
 
-def _by_products(X: Array, centres: Array, state: Assignment) -> None:
-    if n_open := _centre_products.settle(X, centres, state):
+def _by_products(X: Array, centres: Array, state: Assignment, least_lead: float = 0.0) -> None:
+    if n_open := _centre_products.settle(X, centres, state, least_lead):
         _by_differences(X, centres, state, spacing=len(X) // n_open)
 
 

@@ -31,7 +31,7 @@ def silhouette_score(
     A row's silhouette is (b - a) / max(a, b), where a is its mean distance to the rest of its
     cluster and b its smallest mean distance to another cluster (Rousseeuw, 1987). It is 0 for a row
     that is alone in its cluster, and where a and b are both 0. Memory is linear in rows; time is
-    quadratic, or linear for the cosine metric. Euclidean rows that repeat often count once.
+    quadratic, or linear for the cosine metric. Dense rows that repeat often count once.
 
     Parameters
     ----------
