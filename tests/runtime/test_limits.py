@@ -194,7 +194,7 @@ def test_a_crowded_gpu_gets_smaller_tiles_or_the_size_needed(emulated, monkeypat
 
     tiles, heights = get_backend("cuda").tiles, []
     run, expected = tiles.run, search("cuda")
-    monkeypatch.setattr(tiles, "run", lambda f, n, step: heights.append(step) or run(f, n, step))
+    monkeypatch.setattr(tiles, "run", lambda *given: heights.append(given[2]) or run(*given))
     monkeypatch.setattr(cupy.cuda.runtime, "memGetInfo", lambda: (8_000_000, 8 << 30))
     np.testing.assert_array_equal(search("cuda"), expected)
     assert heights[-1] * tiles.span() * 8 <= 4_000_000
