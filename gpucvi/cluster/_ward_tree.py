@@ -32,9 +32,8 @@ from gpucvi.cluster._micro_clusters import squared_distance
 
 _PANEL = 4 * WIDTH  # slots that are measured together
 _CALL = 1 << 30  # operations in one call of the kernel, so that an interrupt is soon seen
-_HOLES = 4  # the slots are laid out anew when one in this many is empty
-_FEW = 200  # but not before this many are
-_STRIDE = 13  # slots
+_FEW = 200  # the slots are laid out anew when half of them are empty, and at least this many
+_STRIDE = 13  # slots between the starts of chains
 
 
 class WardTree(NamedTuple):
@@ -50,12 +49,19 @@ class WardTree(NamedTuple):
         return labels
 
 
+class _Clusters(NamedTuple):
+    """By slot, so that clusters near each other are also near in memory."""
+
+    names: np.ndarray  # -1 for an empty slot
+    centroids: np.ndarray
+    sizes: np.ndarray
+    heights: np.ndarray  # the cost of each cluster's last merge
+
+
 class _Slots(NamedTuple):
     panels: np.ndarray  # (slots / _PANEL, d, _PANEL) float32: the centroids
     inverse_sizes: np.ndarray  # float32
     hidden: np.ndarray  # float32: infinite for a slot that is empty or on the chain, else 0
-    clusters: np.ndarray  # the cluster in each slot, or -1
-    places: np.ndarray  # the slot of each cluster
     lower: np.ndarray  # (nodes, WIDTH) float32; node 1 is the root
     upper: np.ndarray
     lightest: np.ndarray  # (nodes,) float32: no inverse size in the node is larger; 0 if empty
@@ -66,57 +72,60 @@ def link(points: np.ndarray, sizes: np.ndarray) -> WardTree:
     """Link float64 points that lie about the origin, each of which stands for `sizes` rows."""
     n, d = points.shape
     # A power of two rounds nothing, and brings the squares into the range of float32.
-    centroids = np.ldexp(points, -np.frexp(max(points.max(), -points.min()))[1])
-    sizes, clusters, (chain, parents, absorbed) = sizes.copy(), np.arange(n), np.zeros((3, n), int)
-    heights, places, depth, left = np.zeros(n), np.empty(n, int), 0, n
+    exponent = np.frexp(max(points.max(), -points.min()))[1]
+    clusters = _Clusters(np.arange(n), np.ldexp(points, -exponent), sizes, np.zeros(n))
+    n_rows = float(sizes.sum())
+    (chain, kept, absorbed), heights, depth, left = np.zeros((3, n), int), np.zeros(n), 0, n
     while left > 1:
-        slots = _lay_out(centroids, sizes, clusters[clusters >= 0], places)
-        slots.hidden[places[chain[:depth]]], clusters = np.inf, slots.clusters
-        enough, step = max(left - max(left // _HOLES, _FEW), 1), max(_CALL // (left * d), 1)
+        clusters, slots = _lay_out(clusters, chain[:depth])
+        enough, step = max(left - max(left // 2, _FEW), 1), max(_CALL // (left * d), 1)
         while left > enough:
             goal = max(left - step, enough)
             depth = _merge(
-                centroids, sizes, slots, chain, depth, left, goal, parents, absorbed, heights
+                clusters, slots, n_rows, chain, depth, left, goal, kept, absorbed, heights
             )
             left = goal
 
-    # `absorbed` lists the last merge first, so among equal heights a parent precedes its children.
-    heights[0], ranks = np.inf, np.empty(n, np.int64)
-    ranks[absorbed[np.argsort(-heights[absorbed], kind="stable")]] = np.arange(n)
+    # The last merge is listed first, so among equal heights a parent precedes its children.
+    heights[0], (parents, ranks) = np.inf, np.empty((2, n), np.int64)
+    parents[absorbed], ranks[absorbed[np.argsort(-heights, kind="stable")]] = kept, np.arange(n)
     return WardTree(parents, ranks)
 
 
-def _lay_out(
-    centroids: np.ndarray, sizes: np.ndarray, clusters: np.ndarray, places: np.ndarray
-) -> _Slots:
-    """Put clusters in slots. In more columns boxes rule out less, so the leaves are larger."""
-    n, d = len(clusters), centroids.shape[1]
+def _lay_out(clusters: _Clusters, chain: np.ndarray) -> tuple[_Clusters, _Slots]:
+    """Put the clusters in new slots, and let `chain` follow them.
+
+    In more columns boxes rule out less, so the leaves are larger.
+    """
+    old, places = np.flatnonzero(clusters.names >= 0), np.empty_like(clusters.names)
+    n, d = len(old), clusters.centroids.shape[1]
     leaf_size, n_slots = _PANEL << min(d // 2, 5), -(-n // _PANEL) * _PANEL
     n_leaves = 1 << ((n - 1) // leaf_size).bit_length()
     if n_leaves > 1:
-        tree = get_backend("cpu").trees.build(centroids[clusters, :WIDTH], "euclidean")
-        clusters = clusters[tree.rows]
-    places[clusters] = np.arange(n)
+        old = old[get_backend("cpu").trees.build(clusters.centroids[old, :WIDTH], "euclidean").rows]
+    places[old] = np.arange(n)
+    clusters, chain[:] = _Clusters(*(field.take(old, 0) for field in clusters)), places[chain]
     panels = aligned((n_slots // _PANEL, d, _PANEL), np.float32)
     inverse_sizes, hidden = np.ones((2, n_slots), np.float32)
     lower, upper = np.zeros((2, 2 * n_leaves, WIDTH), np.float32)
     panels[-1], hidden[n:], lower[:, :d], upper[:, :d] = 0, np.inf, np.inf, -np.inf
     boxes = lower, upper, np.zeros(2 * n_leaves, np.float32)
-    slots = _Slots(panels, inverse_sizes, hidden, clusters, places, *boxes, leaf_size)
-    _enter(centroids, sizes, slots, 0, n)
-    return slots
+    slots = _Slots(panels, inverse_sizes, hidden, *boxes, leaf_size)
+    _enter(clusters.centroids, clusters.sizes, slots, 0, n)
+    hidden[chain] = np.inf
+    return clusters, slots
 
 
 @kernel
 def _enter(centroids: np.ndarray, sizes: np.ndarray, slots: _Slots, start: int, stop: int) -> None:
     """Write some slots' clusters to their panels, and widen the boxes above them."""
-    panels, inverse_sizes, hidden, clusters, _, lower, upper, lightest, leaf_size = slots
+    panels, inverse_sizes, hidden, lower, upper, lightest, leaf_size = slots
     d, point = centroids.shape[1], np.zeros(WIDTH, np.float32)
     for slot in range(start, stop):
-        inverse_sizes[slot], hidden[slot] = 1 / sizes[clusters[slot]], 0
+        inverse_sizes[slot], hidden[slot] = 1 / sizes[slot], 0
         at = slot // _PANEL * d * _PANEL + slot % _PANEL
         for column in range(d):
-            panels[slot // _PANEL, column, slot % _PANEL] = centroids[clusters[slot], column]
+            panels[slot // _PANEL, column, slot % _PANEL] = centroids[slot, column]
         for column in range(min(d, WIDTH)):
             point[column] = item(panels, at + column * _PANEL)
         node = len(lightest) // 2 + slot // leaf_size
@@ -146,8 +155,7 @@ def _squares(panels: np.ndarray, query: int, first: int) -> Any:
 
 @kernel
 def _find_nearest(
-    centroids: np.ndarray,
-    sizes: np.ndarray,
+    clusters: _Clusters,
     slots: _Slots,
     tip: int,
     best: float,
@@ -155,13 +163,15 @@ def _find_nearest(
     floors: np.ndarray,
     bounds: np.ndarray,
 ) -> tuple[int, float]:
-    """Return the first cluster that `tip` joins most cheaply, under `best`, or -1; and the cost.
+    """Return the slot that slot `tip` joins most cheaply, under `best`, or -1; and the cost.
 
-    `nodes` and `floors` are room for a stack, and `bounds` for a leaf's.
+    The lowest name wins a tie. `nodes` and `floors` are room for a stack, and `bounds` for the
+    bounds of a leaf.
     """
-    panels, inverse_sizes, hidden, clusters, places, lower, upper, lightest, leaf_size = slots
-    d, own, nearest, length = panels.shape[1], places[tip], -1, np.float32(0)
-    query, weight = own // _PANEL * d * _PANEL + own % _PANEL, inverse_sizes[own]
+    names, centroids, sizes, _ = clusters
+    panels, inverse_sizes, hidden, lower, upper, lightest, leaf_size = slots
+    d, nearest, length = panels.shape[1], -1, np.float32(0)
+    query, weight = tip // _PANEL * d * _PANEL + tip % _PANEL, inverse_sizes[tip]
     store(bounds, 0, 0)
     for column in range(d):
         length += item(panels, query + column * _PANEL) ** 2
@@ -204,10 +214,11 @@ def _find_nearest(
                 while open_lanes and best > 0:
                     at, open_lanes = first + lowest_bit(open_lanes), open_lanes & (open_lanes - 1)
                     if bounds[at] < best:
-                        other, bounds[at] = clusters[start + at], np.inf
+                        other, bounds[at] = start + at, np.inf
                         cost = squared_distance(centroids, tip, centroids, other)
                         cost /= 1 / sizes[tip] + 1 / sizes[other]
-                        if cost < best or (cost == best and other < nearest):
+                        wins_tie = cost == best and nearest >= 0 and names[other] < names[nearest]
+                        if cost < best or wins_tie:
                             nearest, best = other, cost
             limit = np.float32(best)
     return nearest, best
@@ -215,50 +226,56 @@ def _find_nearest(
 
 @kernel
 def _merge(
-    centroids: np.ndarray,
-    sizes: np.ndarray,
+    clusters: _Clusters,
     slots: _Slots,
+    n_rows: float,
     chain: np.ndarray,
     depth: int,
     n_left: int,
     goal: int,
     parents: np.ndarray,
     absorbed: np.ndarray,
-    heights: np.ndarray,
+    costs: np.ndarray,
 ) -> int:
-    """Merge until `goal` clusters are left, and return the depth of the chain."""
-    hidden, clusters, places = slots.hidden, slots.clusters, slots.places
+    """Merge until `goal` clusters are left, and return the depth of the chain of slots.
+
+    A merge is listed in `parents`, `absorbed` and `costs` at the number of clusters that it leaves.
+    """
+    names, centroids, sizes, heights = clusters
     nodes, floors = np.empty(_PANEL, np.int64), np.empty(_PANEL, np.float32)
-    bounds, origin = np.empty(slots.leaf_size, np.float32), (len(clusters) - n_left) * _STRIDE
+    bounds, origin = np.empty(slots.leaf_size, np.float32), (len(names) - n_left) * _STRIDE
     while n_left > goal:
-        # Chains begin far apart. Otherwise a few clusters grow early, and their searches are wide.
+        # Chains begin apart, at clusters of at most the mean size. A chain from a large cluster
+        # would make its surroundings grow early, and the searches there would be wide.
         origin += _STRIDE * (depth == 0)
         while depth == 0:
-            origin = (origin + 1) % len(clusters)
-            chain[0], depth = clusters[origin], int(clusters[origin] >= 0)
+            origin = (origin + 1) % len(names)
+            chain[0], depth = origin, int(names[origin] >= 0 and sizes[origin] * n_left <= n_rows)
         tip = chain[depth - 1]
-        hidden[places[tip]] = np.inf
+        slots.hidden[tip] = np.inf
         # The link before wins a tie, so the chain ends. No earlier link can be nearer than it.
         previous, best = -1, np.float64(np.inf)
         if depth > 1:
             previous = chain[depth - 2]
             best = squared_distance(centroids, tip, centroids, previous)
             best /= 1 / sizes[tip] + 1 / sizes[previous]
-        nearest, best = _find_nearest(centroids, sizes, slots, tip, best, nodes, floors, bounds)
+        nearest, best = _find_nearest(clusters, slots, tip, best, nodes, floors, bounds)
         if nearest >= 0:
             chain[depth], depth = nearest, depth + 1
             continue
 
-        kept, gone = min(tip, previous), max(tip, previous)
+        # The larger cluster keeps its slot, since its centroid moves less.
+        kept, gone = (tip, previous) if sizes[tip] > sizes[previous] else (previous, tip)
         depth, n_left = depth - 2, n_left - 1
-        parents[gone], absorbed[n_left] = kept, gone
+        absorbed[n_left] = max(names[kept], names[gone])
+        parents[n_left] = names[kept] = min(names[kept], names[gone])
         # Rounding must not put a merge below those that it joins.
-        heights[kept] = heights[gone] = max(best, heights[kept], heights[gone])
+        heights[kept] = costs[n_left] = max(best, heights[kept], heights[gone])
         sizes[kept] += sizes[gone]
-        share, clusters[places[gone]] = sizes[gone] / sizes[kept], -1
+        share, names[gone] = sizes[gone] / sizes[kept], -1
         for column in range(centroids.shape[1]):
             centroids[kept, column] += share * (centroids[gone, column] - centroids[kept, column])
-        _enter(centroids, sizes, slots, places[kept], places[kept] + 1)
+        _enter(centroids, sizes, slots, kept, kept + 1)
     return depth
 
 
