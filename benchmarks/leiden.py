@@ -52,10 +52,10 @@ def on_one_graph(X, _, options):
     import igraph
 
     data = read_dataset(X, backend="cpu")
-    graph = neighbor_graph(data, NEIGHBORS)
+    graph, nodes = neighbor_graph(data, NEIGHBORS)
     # In shares of 1, for which igraph's default randomness in refinement is meant.
     edges = triu(csr_array((graph.weights / graph.weights.max(), graph.ends, graph.starts)))
-    peer = igraph.Graph(len(X), np.c_[edges.row, edges.col].tolist())
+    peer = igraph.Graph(len(X), np.argsort(nodes)[np.c_[edges.row, edges.col]].tolist())
     peer.es["weight"] = edges.data.tolist()
 
     def ours(resolution, seed):

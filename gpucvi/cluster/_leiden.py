@@ -13,7 +13,7 @@ import numpy as np
 from gpucvi._runtime.jit import inline, kernel
 from gpucvi._runtime.simd import WIDTH, item, prefetch
 from gpucvi.backend.types import Array
-from gpucvi.geometry.neighbor_graph import Graph
+from gpucvi.geometry.neighbor_graph import BLOCK, Graph
 
 _LEAST_GAIN = 1e-9  # of a node's volume: rounding must not move a node to and fro for ever
 _AHEAD = 6  # nodes
@@ -42,7 +42,9 @@ def _iterate(
     levels, any_moved = [], False
     while True:
         n = len(labels)
-        order, parts = random.permutation(n), np.empty(n, np.uint32)
+        order, parts = np.arange(n), np.empty(n, np.uint32)
+        for first in range(0, n, BLOCK):  # a shuffle of all nodes would leave the cache
+            random.shuffle(order[first : first + BLOCK])
         moved = _move(*graph, scale, order, labels)
         n_parts = _refine(*graph, scale, order, labels, parts)
         if n_parts == n and not moved:

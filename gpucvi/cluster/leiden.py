@@ -95,7 +95,7 @@ class Leiden(NeighborClusterer):
         random = make_random(self.random_state)
 
         def label(points: Dataset, n_neighbors: int) -> np.ndarray:
-            graph = neighbor_graph(points, n_neighbors)
+            graph, _ = neighbor_graph(points, n_neighbors)
             return leiden(graph, float(self.resolution), int(self.n_iterations), random)
 
         return number_clusters(data, label_nodes(data, int(self.n_neighbors), label))

@@ -1,4 +1,4 @@
-"""The average linkage of the graph of shared neighbours, on the host and by row."""
+"""The average linkage of the graph of shared neighbours, on the host and by node."""
 
 from typing import NamedTuple
 
@@ -19,12 +19,12 @@ class Communities(NamedTuple):
     starts: np.ndarray
     ends: np.ndarray
     weights: np.ndarray
-    kept: np.ndarray  # the row that stands for each merged group
-    absorbed: np.ndarray  # the row that stood for its other part
+    kept: np.ndarray  # the node that stands for each merged group
+    absorbed: np.ndarray  # the node that stood for its other part
     strengths: np.ndarray  # 0 between parts that share no edge
 
     def cut(self, n_clusters: int, n_passes: int = _SMOOTHING_PASSES) -> np.ndarray:
-        """Return each row's group, after rows at a border have moved to their heaviest side."""
+        """Return each node's group, after nodes at a border have moved to their heaviest side."""
         n = len(self.starts) - 1
         labels = np.arange(n, dtype=np.int32)
         graph = self.starts, self.ends, self.weights
@@ -35,7 +35,7 @@ class Communities(NamedTuple):
 def communities(data: Dataset, n_neighbors: int) -> Communities:
     """Return the linkage of the rows' neighbour graph, kept for reuse."""
     key = "communities", n_neighbors
-    return data.shared(key, lambda: link_nodes(neighbor_graph(data, n_neighbors)))
+    return data.shared(key, lambda: link_nodes(neighbor_graph(data, n_neighbors)[0]))
 
 
 def link_nodes(graph: Graph) -> Communities:

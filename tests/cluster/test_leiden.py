@@ -7,10 +7,12 @@ import pytest
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import connected_components
 from scipy.spatial.distance import cdist
+from sklearn.base import clone
 from sklearn.utils.estimator_checks import parametrize_with_checks
 
 import gpucvi
 from gpucvi import Leiden
+from gpucvi.cluster import _leiden
 from gpucvi.cluster._leiden import _refine, coarsen, leiden
 from gpucvi.data.dataset import read_dataset
 from gpucvi.geometry import neighbor_graph as graphs
@@ -75,12 +77,43 @@ def every_partition(n):
 
 
 @pytest.mark.parametrize("kind", KINDS)
-def test_the_graph_matches_its_definition(kind, backend):
+@pytest.mark.parametrize("block", [1, 4, 30, 89, 90])
+def test_the_graph_matches_its_definition(kind, block, backend, monkeypatch):
+    monkeypatch.setattr(graphs, "BLOCK", block)
     X = make_rows(kind, 90)
-    graph = graphs.neighbor_graph(read_dataset(X, backend=backend), 7)
+    graph, nodes = graphs.neighbor_graph(read_dataset(X, backend=backend), 7)
     expected = dense_graph(squared(X), 7)
-    np.testing.assert_array_equal(as_dense(graph), expected)
-    np.testing.assert_array_equal(graph.volumes, expected.sum(axis=1))
+    np.testing.assert_array_equal(np.sort(nodes), np.arange(90))
+    np.testing.assert_array_equal(as_dense(graph)[np.ix_(nodes, nodes)], expected)
+    np.testing.assert_array_equal(graph.volumes[nodes], expected.sum(axis=1))
+    for rows in np.split(np.argsort(nodes), range(block, 90, block)):
+        assert (np.diff(rows) > 0).all()
+
+
+def test_most_edges_stay_in_their_block(monkeypatch):
+    monkeypatch.setattr(graphs, "BLOCK", 250)
+    X = np.random.default_rng(0).random((2000, 2))
+    graph, _ = graphs.neighbor_graph(read_dataset(X, backend="cpu"), 10)
+    sources = np.repeat(np.arange(2000), np.diff(graph.starts))
+    assert (sources // 250 == graph.ends // 250).mean() > 0.7  # an eighth in row order
+
+
+@pytest.mark.parametrize("model", [Leiden(), gpucvi.GraphLinkage(12)])
+def test_blocks_do_not_depend_on_the_order_of_the_index(model, backend, monkeypatch):
+    for module in graphs, _leiden:
+        monkeypatch.setattr(module, "BLOCK", 64)
+    X = make_rows("random", 600, 2)
+    found = clone(model).set_params(backend=backend).fit_predict(X)
+    without_tree = clone(model).set_params(metric="precomputed").fit_predict(cdist(X, X))
+    np.testing.assert_array_equal(found, without_tree)
+
+
+@pytest.mark.parametrize("model", [Leiden(0.1), gpucvi.GraphLinkage(5)])
+def test_labels_come_back_by_row_from_many_blocks(model):
+    random = np.random.default_rng(0)
+    truth = random.integers(5, size=2 * graphs.BLOCK + 7)
+    X = random.normal(size=(len(truth), 6)) + 20 * np.eye(5, 6)[truth]
+    np.testing.assert_array_equal(model.fit_predict(X), by_first_row(truth))
 
 
 @pytest.mark.parametrize("resolution", [0.5, 1, 2])
@@ -217,7 +250,7 @@ def test_graph_linkage_shares_the_graph_and_neither_changes_it():
     data = read_dataset(X, backend="cpu")
     for model in gpucvi.GraphLinkage(5), Leiden():
         np.testing.assert_array_equal(model.partition(data).labels, model.fit_predict(X))
-    kept, fresh = graphs.neighbor_graph(data, 15), graphs.neighbor_graph(read_dataset(X), 15)
+    kept, fresh = (graphs.neighbor_graph(rows, 15)[0] for rows in (data, read_dataset(X)))
     assert communities_of(data, 15).weights is kept.weights
     for array, expected in zip(kept, fresh, strict=True):
         np.testing.assert_array_equal(array, expected)
