@@ -32,7 +32,8 @@ from gpucvi.cluster._micro_clusters import squared_distance
 
 _PANEL = 4 * WIDTH  # slots that are measured together
 _CALL = 1 << 30  # operations in one call of the kernel, so that an interrupt is soon seen
-_FEW = 200  # the slots are laid out anew when half of them are empty, and at least this many
+_HOLES = 4  # the slots are laid out anew when one in this many is empty
+_FEW = 200  # but not before this many are
 _STRIDE = 13  # slots between the starts of chains
 
 
@@ -74,16 +75,13 @@ def link(points: np.ndarray, sizes: np.ndarray) -> WardTree:
     # A power of two rounds nothing, and brings the squares into the range of float32.
     exponent = np.frexp(max(points.max(), -points.min()))[1]
     clusters = _Clusters(np.arange(n), np.ldexp(points, -exponent), sizes, np.zeros(n))
-    n_rows = float(sizes.sum())
     (chain, kept, absorbed), heights, depth, left = np.zeros((3, n), int), np.zeros(n), 0, n
     while left > 1:
         clusters, slots = _lay_out(clusters, chain[:depth])
-        enough, step = max(left - max(left // 2, _FEW), 1), max(_CALL // (left * d), 1)
+        enough, step = max(left - max(left // _HOLES, _FEW), 1), max(_CALL // (left * d), 1)
         while left > enough:
             goal = max(left - step, enough)
-            depth = _merge(
-                clusters, slots, n_rows, chain, depth, left, goal, kept, absorbed, heights
-            )
+            depth = _merge(clusters, slots, chain, depth, left, goal, kept, absorbed, heights)
             left = goal
 
     # The last merge is listed first, so among equal heights a parent precedes its children.
@@ -228,7 +226,6 @@ def _find_nearest(
 def _merge(
     clusters: _Clusters,
     slots: _Slots,
-    n_rows: float,
     chain: np.ndarray,
     depth: int,
     n_left: int,
@@ -244,13 +241,18 @@ def _merge(
     names, centroids, sizes, heights = clusters
     nodes, floors = np.empty(_PANEL, np.int64), np.empty(_PANEL, np.float32)
     bounds, origin = np.empty(slots.leaf_size, np.float32), (len(names) - n_left) * _STRIDE
+    n_merges = 0
     while n_left > goal:
-        # Chains begin apart, at clusters of at most the mean size. A chain from a large cluster
-        # would make its surroundings grow early, and the searches there would be wide.
+        # A chain that went on would make the clusters in one place grow early, and their searches
+        # would be wide. So it is dropped once that wastes at most one search for each merge.
+        if n_merges >= depth:
+            for at in range(depth):
+                slots.hidden[chain[at]] = 0
+            depth = n_merges = 0
         origin += _STRIDE * (depth == 0)
         while depth == 0:
             origin = (origin + 1) % len(names)
-            chain[0], depth = origin, int(names[origin] >= 0 and sizes[origin] * n_left <= n_rows)
+            chain[0], depth = origin, int(names[origin] >= 0)
         tip = chain[depth - 1]
         slots.hidden[tip] = np.inf
         # The link before wins a tie, so the chain ends. No earlier link can be nearer than it.
@@ -266,7 +268,7 @@ def _merge(
 
         # The larger cluster keeps its slot, since its centroid moves less.
         kept, gone = (tip, previous) if sizes[tip] > sizes[previous] else (previous, tip)
-        depth, n_left = depth - 2, n_left - 1
+        depth, n_left, n_merges = depth - 2, n_left - 1, n_merges + 1
         absorbed[n_left] = max(names[kept], names[gone])
         parents[n_left] = names[kept] = min(names[kept], names[gone])
         # Rounding must not put a merge below those that it joins.
